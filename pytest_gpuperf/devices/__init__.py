@@ -1,0 +1,1 @@
+"""Back ends. Each vendor library is imported by its own adapter alone, on first use."""

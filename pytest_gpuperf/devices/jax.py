@@ -1,0 +1,69 @@
+"""JAX's devices. JAX exposes no stream, so they are timed on the host clock."""
+
+import os
+import sys
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from .base import Device, DeviceInfo, Job, import_vendor
+from .cpu import cpu_name
+
+
+def _jax() -> Any:
+    return import_vendor("jax", "jax (NVIDIA: 'jax[cuda13]')")
+
+
+class JaxDevice(Device):
+    backend = "jax"
+
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        # By default JAX takes 75% of the card, which leaves none for a confirming process.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        return [
+            DeviceInfo(cls.backend, index, cpu_name(), is_gpu=False)
+            if device.platform == "cpu"
+            else DeviceInfo(cls.backend, index, device.device_kind, is_gpu=True)
+            for index, device in enumerate(_jax().local_devices())
+        ]
+
+    @classmethod
+    def in_use(cls) -> list[Self]:
+        # Asking JAX itself for its devices would start it up.
+        bridge = sys.modules.get("jax._src.xla_bridge")
+        return [cls(cls.discover()[0])] if bridge and bridge.backends_are_initialized() else []
+
+    @cached_property
+    def native(self) -> Any:
+        return _jax().local_devices()[self.info.index]
+
+    def activated(self) -> AbstractContextManager[object]:
+        manager: AbstractContextManager[object] = _jax().default_device(self.native)
+        return manager
+
+    def put(self, array: NDArray[Any]) -> Any:
+        return _jax().device_put(array.copy(), self.native)
+
+    def synchronize(self) -> None:
+        for array in _jax().live_arrays():
+            array.block_until_ready()
+
+    def finish(self, result: object) -> None:
+        """Waiting for the returned arrays is cheaper than waiting for all that are alive."""
+        jax = sys.modules["jax"]
+        if isinstance(result, jax.Array):
+            result.block_until_ready()
+        else:
+            self.synchronize()
+
+    def copy_job(self, nbytes: int) -> Job:
+        source = _jax().numpy.ones(nbytes // 4, "float32")
+        return lambda: (-source).block_until_ready()
+
+    def compute_job(self) -> tuple[Job, float]:
+        side = 4096 if self.info.is_gpu else 768
+        matrix = _jax().numpy.ones((side, side), "float32")
+        return lambda: (matrix @ matrix).block_until_ready(), 2 * side**3

@@ -1,0 +1,127 @@
+"""A card's state, read through NVML. Any query may fail alone, and none changes a setting."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ..records import Telemetry
+from .base import DeviceInfo
+
+# The software power cap (0x4) is left out: code that draws more power earns its own slowdown.
+_THROTTLES = {
+    0x08: "hardware slowdown",
+    0x20: "thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+}
+_IDLE_LOAD_PERCENT = 10
+_LOAD_WINDOW_S = 1.2  # NVML averages load over up to a second
+_TENANT_RECHECK_S = 5
+
+
+@cache
+def _nvml() -> Any:
+    try:
+        nvml = import_module("pynvml")
+    except ImportError:
+        return None
+    with suppress(nvml.NVMLError):
+        nvml.nvmlInit()
+        return nvml
+    return None
+
+
+def _ask(query: str, *arguments: object) -> Any:
+    """The answer, or None where this binding, driver or container cannot give one."""
+    function: Callable[..., Any] | None = getattr(_nvml(), f"nvml{query}", None)
+    if function:
+        with suppress(_nvml().NVMLError):
+            return function(*arguments)
+    return None
+
+
+def _ask_either(new: tuple[Any, ...], old: tuple[Any, ...]) -> Any:
+    answer = _ask(*new)
+    return _ask(*old) if answer is None else answer
+
+
+def all_cards() -> list[DeviceInfo]:
+    """Every NVIDIA card of the machine, whether or not CUDA is allowed to see it."""
+    cards = []
+    for index in range(_ask("DeviceGetCount") or 0):
+        handle = _ask("DeviceGetHandleByIndex", index)
+        if handle and (name := _ask("DeviceGetName", handle)):
+            pci = _ask("DeviceGetPciInfo", handle)
+            bus_id = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+            cards.append(DeviceInfo("nvml", index, name, True, bus_id))
+    return cards
+
+
+@cache
+def card_of(info: DeviceInfo) -> "Card | None":
+    """By PCI address or UUID: NVML's indices are not CUDA's."""
+    handle = None
+    if info.bus_id:
+        handle = _ask("DeviceGetHandleByPciBusId", info.bus_id)
+    if handle is None and info.uuid:
+        handle = _ask("DeviceGetHandleByUUID", f"GPU-{info.uuid}")
+    return None if handle is None else Card(handle)
+
+
+class Card:
+    def __init__(self, handle: object) -> None:
+        self._handle = handle
+        self._alone_until = 0.0
+
+    def environment(self) -> dict[str, str]:
+        milliwatts = _ask("DeviceGetEnforcedPowerLimit", self._handle)
+        found = {
+            "driver": _ask("SystemGetDriverVersion"),
+            "power limit": milliwatts and f"{milliwatts / 1000:.0f} W",
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def read(self, at_s: float) -> Telemetry:
+        card, nvml = self._handle, _nvml()
+        memory, load = _ask("DeviceGetMemoryInfo", card), _ask("DeviceGetUtilizationRates", card)
+        milliwatts = _ask("DeviceGetPowerUsage", card)
+        reasons = _ask_either(
+            ("DeviceGetCurrentClocksEventReasons", card),
+            ("DeviceGetCurrentClocksThrottleReasons", card),
+        )
+        throttles = [name for bit, name in _THROTTLES.items() if (reasons or 0) & bit]
+        return Telemetry(
+            at_s=round(at_s, 4),
+            memory_bytes=memory and memory.used,
+            load_percent=load and load.gpu,
+            power_w=milliwatts and milliwatts / 1000,
+            sm_clock_mhz=_ask("DeviceGetClockInfo", card, nvml.NVML_CLOCK_SM),
+            memory_clock_mhz=_ask("DeviceGetClockInfo", card, nvml.NVML_CLOCK_MEM),
+            temperature_c=_ask_either(
+                ("DeviceGetTemperatureV", card, nvml.NVML_TEMPERATURE_GPU),
+                ("DeviceGetTemperature", card, nvml.NVML_TEMPERATURE_GPU),
+            ),
+            throttling=", ".join(throttles) or None,
+        )
+
+    def tenant_load(self) -> int | None:
+        """The load of another process, if one keeps the card busy. Call it with nothing queued.
+
+        Process ids cannot be matched inside a container, and an idle neighbour does no harm.
+        So the test is whether the load stays up while this process rests.
+        """
+        processes = _ask("DeviceGetComputeRunningProcesses", self._handle)
+        if not processes or len(processes) < 2 or time.monotonic() < self._alone_until:
+            return None
+        deadline = time.monotonic() + _LOAD_WINDOW_S
+        while (load := _ask("DeviceGetUtilizationRates", self._handle)) is not None:
+            if load.gpu <= _IDLE_LOAD_PERCENT:
+                break
+            if time.monotonic() > deadline:
+                return int(load.gpu)
+            time.sleep(0.02)
+        self._alone_until = time.monotonic() + _TENANT_RECHECK_S
+        return None

@@ -1,0 +1,150 @@
+"""PyTorch's devices. On CUDA and ROCm this also covers Triton, which runs on its streams."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .base import Device, DeviceInfo, Events, Job, import_vendor
+from .cpu import cpu_name
+
+
+def _torch() -> Any:
+    return import_vendor("torch", "torch")
+
+
+@dataclass(frozen=True)
+class _TorchInfo(DeviceInfo):
+    place: str = "cpu"
+
+    @property
+    def spec(self) -> str:
+        return f"torch:{self.place}"
+
+
+def _cuda_info(index: int) -> DeviceInfo:
+    card = _torch().cuda.get_device_properties(index)
+    bus_id = None
+    if hasattr(card, "pci_bus_id"):
+        bus_id = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
+    known_as = str(card.uuid) if hasattr(card, "uuid") else None
+    return _TorchInfo("torch", index, card.name, True, bus_id, known_as, f"cuda:{index}")
+
+
+def _other_gpus() -> list[DeviceInfo]:
+    torch = _torch()
+    if torch.backends.mps.is_available():
+        return [_TorchInfo("torch", 0, f"{cpu_name()} GPU", True, place="mps")]
+    return [
+        _TorchInfo("torch", index, torch.xpu.get_device_name(index), True, place=f"xpu:{index}")
+        for index in range(torch.xpu.device_count())
+    ]
+
+
+class TorchDevice(Device):
+    backend = "torch"
+
+    def __init__(self, info: DeviceInfo) -> None:
+        super().__init__(info)
+        self.native = _torch().device(info.spec.removeprefix("torch:"))
+        self._is_cuda = self.native.type == "cuda"
+
+    @classmethod
+    def discover(cls) -> list[DeviceInfo]:
+        cuda = _torch().cuda
+        gpus = [_cuda_info(i) for i in range(cuda.device_count() if cuda.is_available() else 0)]
+        gpus = gpus or _other_gpus()
+        return [*gpus, _TorchInfo("torch", len(gpus), cpu_name(), is_gpu=False)]
+
+    @classmethod
+    def in_use(cls) -> list[Self]:
+        if "torch" not in sys.modules:
+            return []
+        cuda = _torch().cuda
+        if not cuda.is_initialized():
+            return [cls(info) for info in _other_gpus()]
+        return [cls(_cuda_info(i)) for i in range(cuda.device_count()) if cuda.memory_reserved(i)]
+
+    @property
+    def stream(self) -> Any:
+        return _torch().cuda.current_stream(self.native) if self._is_cuda else None
+
+    def activated(self) -> AbstractContextManager[object]:
+        return _torch().cuda.device(self.native) if self._is_cuda else nullcontext()
+
+    def put(self, array: NDArray[Any]) -> Any:
+        torch, host = _torch(), np.array(array, order="C")
+        if host.dtype.name == "bfloat16":
+            return torch.from_numpy(host.view("int16")).view(torch.bfloat16).to(self.native)
+        return torch.from_numpy(host).to(self.native)
+
+    def synchronize(self) -> None:
+        if self.native.type == "mps":
+            _torch().mps.synchronize()
+        elif self.info.is_gpu:
+            getattr(_torch(), self.native.type).synchronize(self.native)
+
+    @cached_property
+    def events(self) -> Events | None:
+        return _TorchEvents() if self._is_cuda else None
+
+    def environment(self) -> dict[str, str]:
+        if not self._is_cuda:
+            return {}
+        torch = _torch()
+        return {
+            "torch CUDA": str(torch.version.cuda or torch.version.hip),
+            "torch cuDNN": str(torch.backends.cudnn.version()),
+        }
+
+    @property
+    def cache_bytes(self) -> int:
+        if self._is_cuda:
+            return int(_torch().cuda.get_device_properties(self.native).L2_cache_size)
+        return super().cache_bytes
+
+    def copy_job(self, nbytes: int) -> Job:
+        source, target = (_torch().ones(nbytes // 4, device=self.native) for _ in range(2))
+        return lambda: _torch().neg(source, out=target)
+
+    def compute_job(self) -> tuple[Job, float]:
+        side = 4096 if self.info.is_gpu else 768
+        matrix = _torch().ones(side, side, device=self.native)
+        return lambda: matrix @ matrix, 2 * side**3
+
+    @contextmanager
+    def peak_memory(self) -> Iterator[list[int]]:
+        peak: list[int] = []
+        if not self._is_cuda:
+            yield peak
+            return
+        cuda = _torch().cuda
+        cuda.reset_peak_memory_stats(self.native)
+        before = cuda.memory_allocated(self.native)
+        yield peak
+        peak.append(cuda.max_memory_allocated(self.native) - before)
+
+
+class _TorchEvents(Events):
+    def __init__(self) -> None:
+        self._cuda = _torch().cuda
+
+    def mark(self) -> Any:
+        event = self._cuda.Event(enable_timing=True)
+        event.record()
+        return event
+
+    def reached(self, mark: Any) -> bool:
+        return bool(mark.query())
+
+    def seconds(self, start: Any, end: Any) -> float:
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e-3
+
+    def spin(self, steps: int) -> None:
+        self._cuda._sleep(steps)

@@ -1,0 +1,83 @@
+"""Reading and writing the files that people also edit, merge and move between machines."""
+
+import os
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from .errors import GpuperfError
+
+MAX_JSON_BYTES = 512 * 2**20
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise GpuperfError(f"{path} is a Git LFS pointer, not the file. Run `git lfs pull`.")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise GpuperfError(
+                f"{path} is over the limit of {max_bytes // 2**20} MiB. Is it the right file?"
+            )
+        refuse_lfs_pointer(path)
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise GpuperfError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if marker := re.search(r"^<{7}( |$)", text, re.MULTILINE):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise GpuperfError(f"{path}:{line}: merge-conflict marker. Resolve the conflict.")
+    return text
+
+
+def read_json(path: Path, kind: type[T], newest_format: int | None = None) -> T:
+    """Decode and validate; with `newest_format`, refuse a file from a later version."""
+    text = read_text(path, MAX_JSON_BYTES)
+    try:
+        if newest_format is not None:
+            version = msgspec.json.decode(text, type=_Versioned).format
+            if not 1 <= version <= newest_format:
+                raise GpuperfError(
+                    f"{path}: `format` is {version}, and this pytest-gpuperf reads formats up "
+                    f"to {newest_format}. Upgrade it."
+                )
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise GpuperfError(
+            f"{path} is not a valid {kind.__name__.strip('_').lower()} file: {error}. "
+            "Correct it, or restore it from version control."
+        ) from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        if path.exists() and not path.is_file():  # /dev/stdout and the like cannot be replaced
+            path.write_text(text, encoding="utf-8")
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("w", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise GpuperfError(f"cannot write {path}: {error.strerror}. It is unchanged.") from None

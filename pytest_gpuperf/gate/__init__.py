@@ -1,0 +1,1 @@
+"""Statistics and verdicts, as pure functions. docs/verdicts.md explains the rules."""

@@ -1,0 +1,165 @@
+"""One latency against another: may they be compared, on which clock, and how far apart."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from msgspec.structs import replace
+
+from ..records import Clock, Entry, Hardware, Measurement, Statistic, Trial
+from ..units import change, percent, seconds
+from . import limits
+
+# Launching and waiting cost the host about this much even when nothing escapes.
+HOST_SLACK_S = 100e-6
+_HOST_LIMIT = 0.5
+
+
+@dataclass(frozen=True)
+class Delta:
+    clock: Clock
+    statistic: Statistic
+    baseline_s: float
+    now_s: float
+    limit: float
+
+    @property
+    def ratio(self) -> float:
+        return self.now_s / self.baseline_s
+
+    @property
+    def slower(self) -> bool:
+        return self.ratio > 1 + self.limit
+
+    @property
+    def faster(self) -> bool:
+        return self.ratio * (1 + self.limit) < 1
+
+    def __str__(self) -> str:
+        return (
+            f"baseline {seconds(self.baseline_s)}, now {seconds(self.now_s)}: "
+            f"{change(self.ratio)}, limit +{percent(self.limit)} "
+            f"({self.statistic}, {self.clock} clock)"
+        )
+
+
+def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
+    """One timer's measurements, each from another process, as one entry."""
+    first = measurements[0]
+    return Entry(
+        id=trial.id,
+        timer=first.timer,
+        backend=first.backend,
+        method=first.method,
+        cache="cold" if first.settings.cache == "cold" else "warm",
+        clock="device" if median(m.clock == "device" for m in measurements) == 1 else "host",
+        inputs=trial.inputs,
+        model=trial.model,
+        seconds={
+            clock: {name: [m.seconds[clock][name] for m in measurements] for name in figures}
+            for clock, figures in first.seconds.items()
+        },
+        layers_s={
+            layer: median(m.layers_s[layer] for m in measurements if layer in m.layers_s)
+            for layer in first.layers_s
+        },
+    )
+
+
+def same_hardware(recorded: Hardware, now: Hardware, clock: Clock) -> bool:
+    """A GPU's own clock depends on the card alone; any other timing on the CPU too."""
+    if now.gpu and now.gpu != recorded.gpu:
+        return False
+    return (clock == "device" and bool(now.gpu)) or now.cpu == recorded.cpu
+
+
+def without_host(entry: Entry) -> Entry:
+    """The entry as it counts beside another CPU."""
+    return replace(entry, seconds={entry.clock: entry.seconds[entry.clock]})
+
+
+def mismatch(base: Entry, now: Entry) -> str:
+    """Why the two did not measure the same thing; empty if they did."""
+    causes = [
+        cause
+        for cause, differs in {
+            "the inputs changed": base.inputs != now.inputs,
+            "the model changed": base.model != now.model,
+            f"the timing method changed ({base.method} to {now.method})": base.method != now.method,
+            f"the cache policy changed ({base.cache} to {now.cache})": base.cache != now.cache,
+        }.items()
+        if differs
+    ]
+    return ", and ".join(causes)
+
+
+def fair_clock(base: Entry, now: Entry) -> Clock:
+    """The device clock, unless work that left it would read as a speed-up."""
+    if not all("host" in entry.seconds for entry in (base, now)):
+        return now.clock
+    if now.clock == "host" or "device" not in base.seconds:
+        return "host"
+    device_gain, host_gain = (
+        median(base.seconds[clock]["median"]) - median(now.seconds[clock]["median"])
+        for clock in ("device", "host")
+    )
+    moved = device_gain > max(HOST_SLACK_S, base.median_s / 5) and host_gain < device_gain / 4
+    return "host" if moved or base.clock == "host" else "device"
+
+
+def deltas(
+    base: Entry,
+    now: Entry,
+    tolerance: float,
+    floor_s: float,
+    pick: Callable[[list[float]], float] = min,
+) -> list[Delta]:
+    """Every gated figure, the steadiest first.
+
+    `pick` chooses among the processes of `now`. With `min`, a figure is over its limit only if
+    it was in every process.
+    """
+    clock = fair_clock(base, now)
+    if clock not in base.seconds:
+        return []
+    found = [
+        Delta(
+            clock,
+            name,
+            median(base.seconds[clock][name]),
+            pick(now.seconds[clock][name]),
+            limits.limit(base, clock, name, tolerance, floor_s),
+        )
+        for name in limits.WIDTHS
+        if name in base.seconds[clock] and name in now.seconds[clock]
+    ]
+    if clock == "device" and all("min" in e.seconds.get("host", {}) for e in (base, now)):
+        # The device clock is blind to added host work, so the host's has a wide limit too.
+        host_s = median(base.seconds["host"]["min"])
+        wide = host_limit(host_s, tolerance, floor_s)
+        found.append(Delta("host", "min", host_s, pick(now.seconds["host"]["min"]), wide))
+    return found
+
+
+def host_limit(host_s: float, tolerance: float, floor_s: float) -> float:
+    return max(_HOST_LIMIT, 3 * tolerance, max(floor_s, HOST_SLACK_S) / host_s)
+
+
+def deciding(found: Sequence[Delta]) -> Delta:
+    return next((delta for delta in found if delta.slower), found[0])
+
+
+def slower_layers(base: Entry, now: Entry) -> list[str]:
+    """The layers that account for most of a model's slowdown."""
+    added = {
+        layer: now_s - base.layers_s.get(layer, 0.0)
+        for layer, now_s in now.layers_s.items()
+        if base.layers_s and now_s > 1.1 * base.layers_s.get(layer, 0.0)
+    }
+    worst = sorted(added, key=added.__getitem__, reverse=True)[:3]
+    return [
+        f"layer {layer}: {seconds(base.layers_s[layer]) if layer in base.layers_s else 'absent'}"
+        f" before, {seconds(now.layers_s[layer])} now"
+        for layer in worst
+        if added[layer] >= sum(added.values()) / 10
+    ]

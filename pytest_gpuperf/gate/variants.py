@@ -1,0 +1,72 @@
+"""Variants of one job: who wins, by how much, and whether a required speed-up holds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from msgspec.structs import replace
+
+from ..records import Measurement, Result
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    reference: str
+    # case -> variant -> median latency
+    seconds: dict[str, dict[str, float]]
+
+    @property
+    def variants(self) -> list[str]:
+        names = {name for case in self.seconds.values() for name in case}
+        return sorted(names - {self.reference})
+
+    def winner(self, case: str) -> str:
+        return min(self.seconds[case], key=self.seconds[case].__getitem__)
+
+    def wins(self) -> Counter[str]:
+        return Counter(map(self.winner, self.seconds))
+
+    def speedup(self, case: str, variant: str | None = None) -> float | None:
+        """Over the reference: of `variant`, or else of the best of the others."""
+        timed = self.seconds[case]
+        rivals = [
+            s for name, s in timed.items() if name != self.reference and variant in (name, None)
+        ]
+        return timed[self.reference] / min(rivals) if rivals and self.reference in timed else None
+
+    def mean_speedup(self, variant: str | None = None) -> float | None:
+        found = [ratio for case in self.seconds if (ratio := self.speedup(case, variant))]
+        return geometric_mean(found) if found else None
+
+
+def groups(results: Iterable[Result]) -> list[Group]:
+    """A wrong result wins nothing, so failed tests are left out."""
+    found: dict[tuple[str, str], dict[str, dict[str, float]]] = defaultdict(dict)
+    for result in results:
+        if (variant := result.variant) and result.verdict != "failed":
+            cases = found[variant.group, variant.reference]
+            cases.setdefault(variant.case, {})[variant.name] = result.median_s
+    return [Group(name, reference, cases) for (name, reference), cases in sorted(found.items())]
+
+
+def with_required_speedup(
+    result: Result, own: Sequence[Measurement], reference: Sequence[Measurement]
+) -> Result:
+    """Fail a variant that falls short of its speed-up in every process."""
+    variant = result.variant
+    if not variant or not variant.required_speedup or result.verdict == "regressed":
+        return result
+    if not reference:
+        reason = f"it must beat {variant.reference!r}, which was not measured"
+        keep = result.verdict == "incomparable"
+        return result if keep else replace(result, verdict="inconclusive", reason=reason)
+    best = max(r.median_s / m.median_s for m, r in zip(own, reference, strict=False))
+    if best >= variant.required_speedup:
+        return result
+    reason = (
+        f"{best:.2f}x as fast as {variant.reference!r}, "
+        f"and {variant.required_speedup:g}x is required"
+    )
+    return replace(result, verdict="regressed", binding=True, reason=reason, entry=None)

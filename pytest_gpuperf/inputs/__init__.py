@@ -1,0 +1,1 @@
+"""Test inputs, and the fingerprints that tell when they have changed."""

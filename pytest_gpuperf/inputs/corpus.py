@@ -1,0 +1,95 @@
+"""The `gpu_corpus` fixture: inputs that are the same on every machine, and fingerprinted."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..errors import GpuperfError
+from . import manifest as manifests
+from .fingerprint import array_digest, file_digest, files_under, fingerprint
+
+T = TypeVar("T")
+_CHUNK = 1 << 16
+
+
+class Corpus:
+    """Everything a test draws from here goes into its input fingerprint."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._drawn: list[str] = []
+        self._unseeded = 0
+
+    @property
+    def fingerprint(self) -> str | None:
+        return fingerprint(set(self._drawn))
+
+    def random(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike = "float32",
+        seed: int | None = None,
+        *,
+        low: float | None = None,
+        high: float | None = None,
+    ) -> NDArray[Any]:
+        """Uniform in [low, high): [-1, 1) for floats and [0, 100) for integers by default.
+
+        Each unseeded draw of a test differs from the others, and is the same in every run.
+        """
+        dims = tuple(int(n) for n in np.atleast_1d(shape))
+        kind = np.dtype(dtype)
+        is_integer = kind.kind in "iu"
+        if not is_integer and kind.kind != "f" and kind != ml_dtypes.bfloat16:
+            raise GpuperfError(f"cannot draw {kind} values: ask for a float or an integer type")
+        low = float((0 if is_integer else -1) if low is None else low)
+        high = float((100 if is_integer else 1) if high is None else high)
+        if not low < high:
+            raise GpuperfError(f"low ({low:g}) must be below high ({high:g})")
+        if is_integer and not np.iinfo(kind.name).min <= low < high <= np.iinfo(kind.name).max + 1:
+            raise GpuperfError(f"[{low:g}, {high:g}) does not fit {kind}")
+        self._unseeded += seed is None
+        stream = (self._unseeded, 1) if seed is None else (int(seed), 0)
+        self._drawn.append(f"random {kind.name} {dims} {stream} {low!r} {high!r}")
+        return _uniform(math.prod(dims), kind, stream, low, high).reshape(dims)
+
+    def files(self, manifest: str | os.PathLike[str]) -> list[Path]:
+        """The files of a SHA-256 manifest, verified. A relative path starts at the test's file."""
+        paths = manifests.verify(self._folder / manifest)
+        self._drawn += [f"file {name} {file_digest(path)}" for name, path in paths.items()]
+        return list(paths.values())
+
+    def track(self, name: str, value: T) -> T:
+        """Fingerprint an array of any back end, bytes, a file or a folder, and return it."""
+        if isinstance(value, str | os.PathLike):
+            path = self._folder / value
+            if not path.exists():
+                raise GpuperfError(f"cannot track {name!r}: there is no file {path}")
+            files = files_under(path) if path.is_dir() else {"": path}
+            digest = fingerprint(f"{part} {file_digest(file)}" for part, file in files.items())
+        else:
+            digest = array_digest(value)
+        self._drawn.append(f"tracked {name} {digest}")
+        return value
+
+
+def _uniform(
+    count: int, kind: np.dtype[Any], stream: tuple[int, int], low: float, high: float
+) -> NDArray[Any]:
+    # NumPy keeps a bit generator's raw stream fixed for good, but not its distributions.
+    bits = np.random.PCG64(np.random.SeedSequence(stream[0], spawn_key=stream[1:]))
+    values = np.empty(count, kind)
+    for start in range(0, count, _CHUNK):
+        unit = (bits.random_raw(min(_CHUNK, count - start)) >> np.uint64(11)) * 2.0**-53
+        drawn = low + unit * (high - low)
+        values[start : start + _CHUNK] = np.floor(drawn) if kind.kind in "iu" else drawn
+    if kind.kind not in "iu":  # rounding to a narrow type can land on `high` itself
+        top = np.array(high, kind)
+        values[values >= top] = np.nextafter(top, np.array(-np.inf, kind))
+    return values

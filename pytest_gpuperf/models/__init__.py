@@ -1,0 +1,1 @@
+"""Whole models, run on the test's device."""

@@ -1,0 +1,112 @@
+"""ONNX Runtime sessions that run where they were asked to, or not at all."""
+
+import json
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from ..devices.base import Device, import_vendor
+from ..errors import GpuperfError
+from ..files import refuse_lfs_pointer
+from ..inputs.fingerprint import file_digest
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_PROFILED_RUNS = 5
+
+
+def onnxruntime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
+    return import_vendor("onnxruntime", "onnx onnxruntime (NVIDIA: onnxruntime-gpu)")
+
+
+def open_session(
+    path: Path,
+    device: Device,
+    session_options: Mapping[str, object],
+    provider_options: Mapping[str, object],
+) -> Any:
+    ort = onnxruntime()
+    options = ort.SessionOptions()
+    for name, value in session_options.items():
+        if "." in name:
+            options.add_session_config_entry(name, str(value))
+        elif hasattr(options, name):
+            setattr(options, name, value)
+        else:
+            raise GpuperfError(f"ONNX Runtime has no session option {name!r}")
+    provider, settings = _CPU, dict(provider_options)
+    if device.backend == "cuda":
+        provider = _CUDA
+        if _CUDA in ort.get_available_providers():
+            ort.preload_dlls()
+        # Left alone, ONNX Runtime makes a stream of its own, which the device's events miss.
+        stream = device.stream.ptr  # type: ignore[attr-defined]
+        ours = {"device_id": device.info.index, "user_compute_stream": stream, "use_tf32": 0}
+        settings = ours | settings
+    session = None
+    if provider in ort.get_available_providers():
+        session = ort.InferenceSession(path, options, [(provider, settings)], enable_fallback=False)
+    if session is None or session.get_providers()[0] != provider:
+        raise GpuperfError(
+            f"ONNX Runtime would run {path.name} on the CPU, not on {device.name}. Install "
+            "'onnxruntime-gpu[cuda,cudnn]' in place of onnxruntime, or use devices=['cpu']."
+        )
+    return session
+
+
+def model_digests(path: Path) -> list[str]:
+    """Of the model file, and of each file of external data that it names."""
+    if not path.is_file():
+        raise GpuperfError(f"there is no model file {path}")
+    refuse_lfs_pointer(path)
+    digests = [file_digest(path)]
+    for name in _external_files(path, digests[0]):
+        if not (path.parent / name).is_file():
+            raise GpuperfError(f"{path} keeps its weights in {name}, which is missing")
+        refuse_lfs_pointer(path.parent / name)
+        digests.append(file_digest(path.parent / name))
+    return digests
+
+
+@cache
+def _external_files(path: Path, _digest: str) -> list[str]:
+    onnx = import_vendor("onnx", "onnx")
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except Exception as error:  # protobuf's error classes differ between its implementations
+        raise GpuperfError(f"{path} is not an ONNX model: {error}") from None
+    found = (field for tensor in _tensors(model) for field in tensor.external_data)
+    return sorted({field.value for field in found if field.key == "location"})
+
+
+def _tensors(message: Any) -> Iterator[Any]:
+    """Initialisers and attributes, in subgraphs and functions too."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if hasattr(value, "DESCRIPTOR") else value:
+                yield from _tensors(part)
+
+
+def profile_layers(
+    open_with: Callable[[Mapping[str, object]], Any], inputs: Mapping[str, Any]
+) -> dict[str, float]:
+    """Each layer's median time, from a session of its own: profiling slows a run."""
+    with tempfile.TemporaryDirectory() as folder:
+        session = open_with({"enable_profiling": True, "profile_file_prefix": f"{folder}/layers"})
+        for _ in range(1 + _PROFILED_RUNS):
+            session.run(None, dict(inputs))
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    microseconds = defaultdict(list)
+    for event in events:
+        if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
+            layer = f"{event['name'].removesuffix('_kernel_time')} ({event['args']['op_name']})"
+            microseconds[layer].append(event["dur"])
+    return {layer: median(taken[1:] or taken) * 1e-6 for layer, taken in microseconds.items()}

@@ -1,0 +1,66 @@
+"""The pytest plugin. Every pytest run loads this module, so it imports next to nothing."""
+
+import os
+import sys
+from collections.abc import Generator
+
+import pytest
+
+from ..errors import GpuperfError
+from . import options
+from .fixtures import gpu_corpus, gpu_device, gpu_model, gpu_timer
+
+__all__ = ["gpu_corpus", "gpu_device", "gpu_model", "gpu_timer"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser
+) -> Generator[None, None, None]:
+    # A fresh process must start as this one did, before any conftest changed it.
+    early_config.stash[options.PRISTINE] = list(sys.path), dict(os.environ)
+    yield
+    early_config.stash[options.HAS_ALIAS] = options.offer_baseline_alias(parser)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    if launch := os.environ.pop("GPUPERF_CHILD", None):
+        from .child import Server
+
+        config.pluginmanager.register(Server(config, launch), "gpuperf-server")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", options.MARKER_HELP)
+    try:
+        if config.pluginmanager.has_plugin("gpuperf-server"):
+            return
+        if not options.is_active(config):
+            options.check_inactive(config)
+            return
+        from .runner import Runner
+
+        runner = Runner.measuring(config)
+        config.pluginmanager.register(runner, "gpuperf-runner")
+        if not hasattr(config, "workerinput"):
+            from .controller import Controller
+
+            config.pluginmanager.register(Controller(config, runner), "gpuperf-controller")
+    except GpuperfError as error:
+        raise pytest.UsageError(f"gpuperf: {error}") from None
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    marks = metafunc.definition.iter_markers("gpuperf")
+    devices = next((mark.kwargs["devices"] for mark in marks if "devices" in mark.kwargs), None)
+    if devices is None or not {"gpu_device", "gpu_timer"} & set(metafunc.fixturenames):
+        return
+    if "gpu_device" not in metafunc.fixturenames:
+        metafunc.fixturenames.append("gpu_device")
+    specs = [devices] if isinstance(devices, str) else list(devices)
+    metafunc.parametrize("gpu_device", specs, indirect=True)

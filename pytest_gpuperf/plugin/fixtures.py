@@ -1,0 +1,49 @@
+"""The fixtures. Each imports what it needs only when a test asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from ..devices.base import Device
+    from ..inputs.corpus import Corpus
+    from ..models.onnx import Model
+    from ..timing.timer import Timer
+    from .workbench import Workbench
+
+
+def _workbench(request: pytest.FixtureRequest) -> Workbench:
+    from .workbench import workbench_of
+
+    return workbench_of(request.node)
+
+
+@pytest.fixture
+def gpu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
+    """The device to run on: `.put()`, `.get()`, `.synchronize()` and its native objects."""
+    device = _workbench(request).open_device()
+    with device.activated():
+        yield device
+
+
+@pytest.fixture
+def gpu_corpus(request: pytest.FixtureRequest) -> Corpus:
+    """Repeatable, fingerprinted inputs: `.random()`, `.files()` and `.track()`."""
+    return _workbench(request).corpus
+
+
+@pytest.fixture
+def gpu_timer(request: pytest.FixtureRequest) -> Timer:
+    """Times `gpu_timer(fn)`, or each `with lap:` of `gpu_timer.laps()`. Needs --gpuperf."""
+    if "gpu_device" in request.fixturenames:
+        request.getfixturevalue("gpu_device")
+    return _workbench(request).timer
+
+
+@pytest.fixture
+def gpu_model(request: pytest.FixtureRequest, gpu_device: Device) -> Callable[..., Model]:
+    """Loads an ONNX model on the test's device: `gpu_model(path).time(inputs)`."""
+    return _workbench(request).load_model

@@ -1,0 +1,145 @@
+"""Command-line options and ini keys."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ..errors import GpuperfError
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+PRISTINE = pytest.StashKey[tuple[list[str], dict[str, str]]]()
+HAS_ALIAS = pytest.StashKey[bool]()
+
+MARKER_HELP = (
+    "gpuperf(tolerance=, budget=, devices=, cache=, clock=, variant=, reference=, ...): "
+    "how this test's latency is measured and judged"
+)
+_TIMER_KEYS = {
+    "tolerance": "smallest slowdown worth failing (5%%)",
+    "floor": "smallest absolute slowdown worth failing (0)",
+    "clock": "the clock to gate on: device or host",
+    "cache": "warm, or cold: flushed before each call",
+    "max_warmup": "longest warm-up (500ms)",
+    "min_time": "sample for at least this long (100ms)",
+    "max_time": "stop sampling after this long (250ms)",
+    "min_samples": "take at least this many samples (5)",
+}
+# name -> (default, help)
+_RUN_KEYS = {
+    "baseline": ("", "the baseline's name (the one recorded on this hardware)"),
+    "baseline_dir": ("baselines", "the folder of baselines, from the rootdir (baselines)"),
+    "device": ("auto", "the device to run on (auto)"),
+    "strict": ("", "whether an unchecked latency fails (true where CI is set)"),
+    "processes": ("5", "how many processes an update measures in (5)"),
+    "timeout": ("300s", "how long a fresh process may stay silent (300s)"),
+    "build": ("", "a shell command that builds the old code for --gpuperf-against"),
+    "junit": ("true", "whether figures go into JUnit XML as properties (true)"),
+}
+_REPORTS = ("json", "html", "markdown")
+
+
+def declare(parser: pytest.Parser) -> None:
+    add = parser.getgroup("gpuperf", "latency gate (write options as --name=value)").addoption
+    add("--gpuperf", action="store_true", help="measure, judge and report latencies")
+    add("--gpuperf-baseline", metavar="NAME", help="baselines/NAME.json, or a path to a .json file")
+    add("--gpuperf-update", action="store_true", help="record or refresh the baseline")
+    add("--gpuperf-prune", action="store_true", help="with an update, drop entries with no test")
+    add("--gpuperf-against", metavar="REF", help="compare with a git ref or a folder, by turns")
+    add(
+        "--gpuperf-allow",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="accept a slowdown, removal or change of inputs in matching tests",
+    )
+    add(
+        "--gpuperf-device",
+        metavar="SPEC",
+        help="auto, cpu, cuda[:N], opencl[:N or :name], torch[:device] or jax",
+    )
+    add("--gpuperf-tolerance", metavar="5%", help=_TIMER_KEYS["tolerance"])
+    strictness: dict[str, Any] = {"dest": "gpuperf_strict", "action": "store_const"}
+    add("--gpuperf-strict", const="true", help="fail unchecked latencies (as in CI)", **strictness)
+    add("--gpuperf-no-strict", const="false", help="only list unchecked latencies", **strictness)
+    for kind in _REPORTS:
+        add(f"--gpuperf-{kind}", metavar="FILE", help=f"write the run as {kind}")
+    for name, text in _TIMER_KEYS.items():
+        parser.addini(f"gpuperf_{name}", text.replace("%%", "%"))
+    for name, (default, text) in _RUN_KEYS.items():
+        parser.addini(f"gpuperf_{name}", text, default=default)
+
+
+def offer_baseline_alias(parser: pytest.Parser) -> bool:
+    """Add `--baseline` unless the project has its own: a clash would stop every pytest run."""
+    # pytest has no public way to ask, and pytest 8 raises only later, when it parses.
+    groups = [*parser._groups, parser._anonymous]
+    if any("--baseline" in option.names() for group in groups for option in group.options):
+        return False
+    parser.getgroup("gpuperf").addoption(
+        "--baseline", dest="gpuperf_baseline", metavar="NAME", help="short for --gpuperf-baseline"
+    )
+    return True
+
+
+def value(config: pytest.Config, name: str) -> str:
+    """The option if it was given, or else the ini key."""
+    given = getattr(config.option, f"gpuperf_{name}", None)
+    try:
+        return str(config.getini(f"gpuperf_{name}") if given is None else given)
+    except TypeError:
+        raise GpuperfError(f"write the ini key gpuperf_{name} as a string, in quotes") from None
+
+
+def flag(config: pytest.Config, name: str) -> bool:
+    text = value(config, name).lower()
+    if text not in ("true", "false"):
+        raise GpuperfError(f"gpuperf_{name}: expected true or false, got {text!r}")
+    return text == "true"
+
+
+def is_strict(config: pytest.Config) -> bool:
+    if value(config, "strict"):
+        return flag(config, "strict")
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def is_active(config: pytest.Config) -> bool:
+    option = config.option
+    return bool(option.gpuperf or option.gpuperf_update or option.gpuperf_against is not None)
+
+
+def check_inactive(config: pytest.Config) -> None:
+    """An option that reads like a gate must not pass while nothing is measured."""
+    for name in ("baseline", "prune", *_REPORTS):
+        if getattr(config.option, f"gpuperf_{name}"):
+            needs = "--gpuperf-update" if name == "prune" else "--gpuperf"
+            raise GpuperfError(f"--gpuperf-{name} does nothing without {needs}. Add that.")
+    if config.option.gpuperf_device:
+        from ..devices.registry import resolve
+
+        resolve(config.option.gpuperf_device)
+
+
+def check_active(config: pytest.Config) -> None:
+    option = config.option
+    if option.gpuperf_prune and not option.gpuperf_update:
+        raise GpuperfError("--gpuperf-prune does nothing without --gpuperf-update. Add that.")
+    if option.gpuperf_against == "":
+        raise GpuperfError("--gpuperf-against is empty: give it a ref or a folder")
+    if option.gpuperf_against and (option.gpuperf_update or option.gpuperf_baseline):
+        raise GpuperfError("--gpuperf-against uses no baseline: drop it, or the baseline options")
+
+
+def timer_settings(config: pytest.Config) -> "Settings":
+    from ..settings import Settings
+
+    given = {name: text for name in _TIMER_KEYS if (text := value(config, name))}
+    return Settings().overridden(given, "in the options or ini keys")
+
+
+def baseline_dir(config: pytest.Config) -> Path:
+    return Path(os.path.normpath(config.rootpath / value(config, "baseline_dir")))

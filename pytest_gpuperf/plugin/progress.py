@@ -1,0 +1,39 @@
+"""Signs of life on the terminal while verdicts are pending."""
+
+from typing import Any
+
+import pytest
+
+from ..reports.text import printable
+
+
+class Progress:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._dots = 0
+
+    @property
+    def _terminal(self) -> Any:
+        return self._config.pluginmanager.get_plugin("terminalreporter")
+
+    def pending(self, nodeid: str) -> None:
+        if not self._terminal:
+            return
+        if self._config.option.verbose > 0:
+            self._terminal.write_line(f"{printable(nodeid)} measured; its verdict follows")
+        else:
+            self._terminal.write("~", flush=True)
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        """Appends only, so that it reads the same in a terminal and in a CI log."""
+        if not self._terminal:
+            return
+        if done == 0:
+            self._dots = 0
+            self._terminal.ensure_newline()
+            if self._config.get_terminal_writer().width_of_current_line:
+                self._terminal.write("\n")
+            self._terminal.write(f"gpuperf: {printable(label)} ")
+        dots = min(total, 20) * done // max(total, 1)
+        self._terminal.write("." * (dots - self._dots) + "\n" * (done == total), flush=True)
+        self._dots = dots

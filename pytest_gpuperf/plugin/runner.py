@@ -1,0 +1,117 @@
+"""Runs wherever tests do: locks the device, and attaches each test's `Trial` to its report."""
+
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import pytest
+
+from ..locks import holding
+from ..timing.timer import Mode
+from . import keys, options
+from .workbench import WORKBENCH, Workbench
+
+_USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_device"}
+
+
+@dataclass
+class Collection:
+    """What collection says of tests that leave no trial. Only plain data: xdist carries it."""
+
+    selected: list[str] = field(default_factory=list)
+    deselected: list[str] = field(default_factory=list)
+    skipped_paths: list[str] = field(default_factory=list)
+
+
+class Runner:
+    def __init__(self, config: pytest.Config, anchor: Path, mode: Mode, *, lock: bool) -> None:
+        self.anchor, self.mode = anchor, mode
+        self.slot = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:] or 0)
+        self.collection = Collection()
+        self._config, self._lock = config, lock
+        self._defaults = options.timer_settings(config)
+        self._held = ExitStack()
+        self._body_ended = self._body_passed = False
+
+    @classmethod
+    def measuring(cls, config: pytest.Config) -> Self:
+        brief = bool(config.option.gpuperf_against)
+        mode = Mode(brief=brief, rate_against_peak=not brief)
+        return cls(config, options.baseline_dir(config).parent, mode, lock=True)
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self.collection.deselected += [keys.id_of(item, self.anchor) for item in items]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if report.skipped:
+            self.collection.skipped_paths.append(keys.relative(collector.path, self.anchor))
+        return report
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.collection.selected = [keys.id_of(item, self.anchor) for item in session.items]
+        if hasattr(self._config, "workeroutput"):
+            self._config.workeroutput["gpuperf"] = msgspec.json.encode(self.collection).decode()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._held.close()
+        self._body_ended = self._body_passed = False
+        bench = item.stash[WORKBENCH] = Workbench(item, self._defaults, self.mode, self.slot)
+        if not _USES_DEVICE.isdisjoint(getattr(item, "fixturenames", ())):
+            bench.locks = bench.needed_locks()
+            if self._lock:
+                self._held.enter_context(holding(bench.locks))
+        yield
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        try:
+            yield
+            item.stash[WORKBENCH].check_finished()
+            self._body_passed = True
+        finally:
+            self._body_ended = True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            yield
+        finally:
+            del item.stash[WORKBENCH]  # it holds models and device buffers
+            self._held.close()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        # Subtests come through here as calls too, while the body is still running.
+        is_last = self._body_ended if call.when == "call" else not report.passed
+        bench = item.stash.get(WORKBENCH, None)
+        if is_last and bench and (keys.is_timed(item) or "timer" in vars(bench)):
+            trial = bench.trial(keys.id_of(item, self.anchor), passed=self._body_passed)
+            # One string: xdist drops a worker whose report holds anything but built-in types.
+            vars(report).update(
+                gpuperf_trial=msgspec.json.encode(trial).decode(),
+                gpuperf_xpassed=self._body_passed and _is_xpass(item, report),
+            )
+        return report
+
+    def pytest_unconfigure(self) -> None:
+        self._held.close()
+
+
+def _is_xpass(item: pytest.Item, report: pytest.TestReport) -> bool:
+    """Whether an xfail mark is in force that a failed latency would satisfy."""
+    if not (hasattr(report, "wasxfail") or str(report.longrepr).startswith("[XPASS(strict)]")):
+        return False
+    expected = [mark.kwargs.get("raises") for mark in item.iter_markers("xfail")]
+    return any(kind in (None, AssertionError, Exception) for kind in expected)

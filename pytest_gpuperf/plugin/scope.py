@@ -1,0 +1,95 @@
+"""Which baseline entries this run should have visited, and which no longer have a test."""
+
+from collections.abc import Iterable, Sequence
+
+import pytest
+
+from ..devices import registry
+from ..records import Key, Result, Trial
+from . import keys, options
+from .runner import Collection, Runner
+
+_FILTERS = {
+    "keyword": "-k",
+    "deselect": "--deselect",
+    "lf": "--lf",
+    "stepwise": "--stepwise",
+    "pyargs": "--pyargs",
+    "ignore": "--ignore",
+    "ignore_glob": "--ignore-glob",
+}
+
+
+def _under(id: str, paths: Iterable[str]) -> bool:
+    file = id.partition("::")[0]
+    return any(path in (".", file) or file.startswith(f"{path}/") for path in paths)
+
+
+class Scope:
+    def __init__(self, config: pytest.Config, runner: Runner) -> None:
+        self._config, self._anchor = config, runner.anchor
+        self.collection: Collection = runner.collection
+        # Timed tests that measured nothing: skipped, expected to fail, or broken.
+        self.idle: list[Trial] = []
+        self.failed_ids: set[str] = set()
+
+    @property
+    def filter(self) -> str | None:
+        """What makes this run take only some of the tests in its paths."""
+        if any("::" in argument for argument in self._config.args):
+            return "a test id"
+        option = self._config.option
+        return next((flag for name, flag in _FILTERS.items() if getattr(option, name, None)), None)
+
+    def _paths(self) -> list[str]:
+        start = self._config.invocation_params.dir
+        return [keys.relative(start / argument, self._anchor) for argument in self._config.args]
+
+    def why_partial(self) -> str | None:
+        config = self._config
+        if self.filter:
+            return self.filter
+        if any(argument.startswith("-m") for argument in config.invocation_params.args):
+            return "-m"
+        paths = self._paths()
+        whole = [
+            keys.relative(config.rootpath / p, self._anchor) for p in config.getini("testpaths")
+        ]
+        root = keys.relative(config.rootpath, self._anchor)
+        covered = root in paths or (whole and all(_under(path, paths) for path in whole))
+        return None if covered or config.args_source.name == "TESTPATHS" else "a path"
+
+    def missing(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
+        """Entries in the paths that were run, unless a marker deselected their test."""
+        if self.filter:
+            return []
+        paths, excused = self._paths(), {*self.collection.deselected, *self.failed_ids}
+        measured = {(result.id, result.timer) for result in results}
+        named_device = options.value(self._config, "device") != "auto"
+        return [
+            key
+            for key in unvisited
+            if _under(key.id, paths)
+            and key.id not in excused
+            # One card's file may hold a test under several back ends, and a run uses one.
+            and not (key[:2] in measured and (named_device or registry.is_usable(key.backend)))
+        ]
+
+    def absent_backends(self, unvisited: Sequence[Key]) -> list[str]:
+        skipped = {(trial.id, trial.absent_backend) for trial in self.idle}
+        return sorted({key.backend for key in unvisited if (key.id, key.backend) in skipped})
+
+    def orphans(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
+        """Entries whose test is gone, or ran on their back end without their timer."""
+        collection, paths = self.collection, self._paths()
+        known = {*collection.selected, *collection.deselected}
+        ran = {(result.id, result.backend) for result in results}
+
+        def is_gone(id: str) -> bool:
+            if not (self._anchor / id.partition("::")[0]).exists():
+                return True
+            return (
+                id not in known and _under(id, paths) and not _under(id, collection.skipped_paths)
+            )
+
+        return [key for key in unvisited if (key.id, key.backend) in ran or is_gone(key.id)]

@@ -1,0 +1,127 @@
+"""What the fixtures of one test share, and the `Trial` that they add up to."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pytest
+
+from .. import accuracy
+from ..devices import machine, registry
+from ..devices.base import Device, DeviceInfo
+from ..errors import DeviceUnavailable, GpuperfError
+from ..inputs.corpus import Corpus
+from ..inputs.fingerprint import fingerprint
+from ..records import Trial
+from ..settings import Settings
+from ..timing.timer import Mode, Timer
+from . import keys, options
+from .markers import Marker
+
+if TYPE_CHECKING:
+    from ..models.onnx import Model
+
+WORKBENCH = pytest.StashKey["Workbench"]()
+
+
+class Workbench:
+    def __init__(self, item: pytest.Item, defaults: Settings, mode: Mode, slot: int = 0) -> None:
+        self._item, self._defaults, self._mode, self._slot = item, defaults, mode, slot
+        self._device: Device | None = None
+        self._models: list[Model] = []
+        self._absent_backend: str | None = None
+        self.locks: list[str] = []
+        accuracy.observed_errors.clear()
+
+    @cached_property
+    def _marker(self) -> Marker:
+        return Marker(self._item)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus(self._item.path.parent)
+
+    @cached_property
+    def timer(self) -> Timer:
+        settings = self._marker.settings(self._defaults)
+        return Timer(self._device or registry.host(), settings, self._mode)
+
+    def _device_info(self) -> DeviceInfo:
+        """The marker chooses the back end; the option, if it names that one, its device."""
+        chosen = options.value(self._item.config, "device")
+        marked = keys.parameters(self._item).get("gpu_device")
+        if not isinstance(marked, str) or chosen.partition(":")[0] == marked:
+            return registry.resolve(chosen, self._slot)
+        return registry.resolve(marked, self._slot)
+
+    def needed_locks(self) -> list[str]:
+        if "gpu_device" not in getattr(self._item, "fixturenames", ()):
+            return machine.locks(None)
+        try:
+            return machine.locks(self._device_info())
+        except GpuperfError:  # the fixture will say what is wrong
+            return []
+
+    def open_device(self) -> Device:
+        try:
+            self._device = registry.open_device(self._device_info())
+        except DeviceUnavailable as error:
+            marked = keys.parameters(self._item).get("gpu_device")
+            if marked is None:
+                raise
+            self._absent_backend = marked.partition(":")[0]
+            pytest.skip(str(error))
+        return self._device
+
+    def load_model(
+        self,
+        path: str | os.PathLike[str],
+        session_options: Mapping[str, object] | None = None,
+        provider_options: Mapping[str, object] | None = None,
+    ) -> "Model":
+        from ..models.onnx import Model
+
+        file = self._item.path.parent / path
+        self._models.append(Model(file, self.timer, session_options, provider_options))
+        return self._models[-1]
+
+    def check_finished(self) -> None:
+        if "timer" in vars(self):
+            if abandoned := self.timer.unfinished():
+                raise GpuperfError(
+                    f"the timer {abandoned[0]!r} was left before it had measured. "
+                    "Let its loop run to the end, and do not catch its errors."
+                )
+            self._marker.variants(self.timer.measurements)
+
+    def trial(self, id: str, *, passed: bool) -> Trial:
+        timer: Timer | None = vars(self).get("timer")
+        measurements = [found for found in timer.measurements.values() if found] if timer else []
+        config = self._item.config
+        used_gpu = next((m.hardware for m in measurements if m.hardware.gpu), None)
+        path, line, _ = self._item.location
+        return Trial(
+            id=id,
+            path=path.replace(os.sep, "/"),
+            line=(line or 0) + 1,
+            measurements=measurements,
+            inputs=self.corpus.fingerprint,
+            model=fingerprint(str(model.fingerprint) for model in self._models),
+            error=max(accuracy.observed_errors, default=None),
+            variants=self._marker.variants(m.timer for m in measurements) if passed else {},
+            environment=timer.environment if timer else {},
+            machine=used_gpu or machine.default_hardware(options.value(config, "device")),
+            absent_backend=self._absent_backend,
+            slot=self._slot,
+            locks=self.locks,
+        )
+
+
+def workbench_of(item: pytest.Item) -> Workbench:
+    """The runner has made one if latencies are being measured; otherwise bodies run once."""
+    if WORKBENCH not in item.stash:
+        settings = options.timer_settings(item.config)
+        item.stash[WORKBENCH] = Workbench(item, settings, Mode(measuring=False))
+        item.addfinalizer(lambda: item.stash.__delitem__(WORKBENCH))
+    return item.stash[WORKBENCH]

@@ -1,0 +1,244 @@
+"""The data that passes between layers, and into baseline and run files.
+
+device + inputs -> Measurement -> judged against an Entry -> Result -> Run -> reports, update
+"""
+
+from statistics import median
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from .settings import Settings
+
+BASELINE_FORMAT = 1
+RUN_FORMAT = 1
+DEFAULT_TIMER = "main"
+
+Clock = Literal["device", "host"]
+Statistic = Literal["min", "median", "p90"]
+Verdict = Literal[
+    "failed", "regressed", "incomparable", "inconclusive", "new", "improved", "reference", "pass"
+]
+Seconds = Annotated[float, Meta(ge=1e-12, le=1e6)]
+# Each statistic with its value in every process that measured it.
+Times = Annotated[dict[Statistic, Annotated[list[Seconds], Meta(min_length=1)]], Meta(min_length=1)]
+
+
+class Record(Struct, forbid_unknown_fields=True):
+    """A misspelt field in a hand-edited file must be an error, not a default."""
+
+
+class Key(NamedTuple):
+    id: str
+    timer: str
+    backend: str
+
+    def __str__(self) -> str:
+        return self.id if self.timer == DEFAULT_TIMER else f"{self.id} ({self.timer})"
+
+
+class Hardware(Record):
+    """Only what stays the same from boot to boot, and from one such machine to the next."""
+
+    gpu: str | None = None
+    cpu: str | None = None
+
+    def __str__(self) -> str:
+        return " with ".join(filter(None, (self.gpu, self.cpu))) or "unknown hardware"
+
+
+class Entry(Record, omit_defaults=True, kw_only=True):
+    """One timer's latency over one or more processes, and what makes it comparable."""
+
+    id: str
+    timer: str
+    backend: str
+    method: Literal["events", "host"]
+    cache: Literal["warm", "cold"]
+    # The clock that stands for the latency: `host` with `events` when work escaped the events.
+    clock: Clock
+    inputs: str | None = None
+    model: str | None = None
+    imported: bool = False
+    seconds: dict[Clock, Times]
+    # Between-process noise taken over from the entry that this one replaced.
+    noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
+    layers_s: dict[str, float] = {}
+
+    def __post_init__(self) -> None:
+        if "median" not in self.seconds.get(self.clock, {}):
+            raise ValueError(f"`seconds.{self.clock}.median` is missing")
+
+    @property
+    def key(self) -> Key:
+        return Key(self.id, self.timer, self.backend)
+
+    @property
+    def median_s(self) -> float:
+        return median(self.seconds[self.clock]["median"])
+
+    @property
+    def processes(self) -> int:
+        return len(self.seconds[self.clock]["median"])
+
+
+class Baseline(Record, omit_defaults=True, kw_only=True):
+    format: int
+    hardware: Hardware
+    credit: str | None = None
+    environment: dict[str, str] = {}
+    entries: list[Entry]
+
+
+class Telemetry(Record):
+    """The card's state at one moment of a measurement. Any query may have failed."""
+
+    at_s: float
+    memory_bytes: int | None = None
+    load_percent: int | None = None
+    power_w: float | None = None
+    sm_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    temperature_c: int | None = None
+    throttling: str | None = None
+
+
+class Doubt(Record):
+    """Why a measurement cannot be trusted."""
+
+    kind: Literal["throttling", "tenant", "drift", "tracer", "impossible"]
+    text: str
+
+
+class Measurement(Record, kw_only=True):
+    """What one timer saw in one process. The named figures are on `clock`."""
+
+    timer: str
+    backend: str
+    hardware: Hardware
+    settings: Settings
+    method: Literal["events", "host"]
+    clock: Clock
+    seconds: dict[Clock, dict[Statistic, float]]
+    first_call_s: float
+    samples: int
+    batch: int = 1
+    spread: float = 0.0  # interquartile range over the median
+    p95_s: float | None = None
+    p99_s: float | None = None
+    gflops: float | None = None
+    gbps: float | None = None
+    share_of_peak: float | None = None
+    peak_memory_bytes: int | None = None
+    # Evenly thinned, in order, for drawing.
+    warmup_s: list[float] = []
+    samples_s: list[float] = []
+    telemetry: list[Telemetry] = []
+    layers_s: dict[str, float] = {}
+    doubts: list[Doubt] = []
+    notes: list[str] = []
+
+    @property
+    def median_s(self) -> float:
+        return self.seconds[self.clock]["median"]
+
+    @property
+    def host_median_s(self) -> float:
+        return self.seconds["host"]["median"]
+
+
+class Variant(Record):
+    """A timer's place among the ways of doing one job."""
+
+    group: str
+    case: str
+    name: str
+    reference: str
+    required_speedup: float | None = None
+
+
+class Trial(Record, kw_only=True):
+    """One test, run once, in one process."""
+
+    id: str
+    path: str = ""
+    line: int = 0
+    measurements: list[Measurement] = []
+    inputs: str | None = None
+    model: str | None = None
+    error: float | None = None
+    variants: dict[str, Variant] = {}
+    environment: dict[str, str] = {}
+    machine: Hardware = Hardware()
+    # Set when the test was skipped because this back end has no device.
+    absent_backend: str | None = None
+    # What another process needs to run the test on the same device, alone.
+    slot: int = 0
+    locks: list[str] = []
+
+
+class Result(Record, kw_only=True):
+    """The verdict on one timer. `ratio` is `now_s / baseline_s`, both of `statistic`."""
+
+    id: str
+    timer: str
+    backend: str
+    verdict: Verdict
+    clock: Clock
+    median_s: float
+    first_call_s: float | None = None
+    statistic: Statistic = "min"
+    baseline_s: float | None = None
+    now_s: float
+    ratio: float | None = None
+    limit: float | None = None
+    error: float | None = None
+    reason: str = ""
+    notes: list[str] = []
+    # `binding` verdicts rest on the test's own terms (a budget, a speed-up), not on a baseline.
+    binding: bool = False
+    allowed: bool = False
+    fails: bool = False
+    noisy: bool = False
+    tolerance: float = Settings.tolerance
+    floor_s: float = 0.0
+    processes: int = 1
+    path: str = ""
+    line: int = 0
+    variant: Variant | None = None
+    hardware: Hardware = Hardware()
+    # What a baseline would record: absent when the test failed or its timing is untrusted.
+    entry: Entry | None = None
+    measurement: Measurement | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.id, self.timer, self.backend)
+
+    @property
+    def checked(self) -> bool:
+        return self.verdict in ("pass", "improved", "regressed")
+
+
+class Run(Record, kw_only=True):
+    format: int = RUN_FORMAT
+    mode: Literal["gate", "update", "against"] = "gate"
+    strict: bool = False
+    hardware: Hardware = Hardware()
+    environment: dict[str, str] = {}
+    # The baseline's name, or the ref.
+    baseline: str | None = None
+    baseline_hardware: Hardware | None = None
+    baseline_environment: dict[str, str] = {}
+    results: list[Result]
+    # Entries that no test of this run visited, and those of them that one should have.
+    unvisited: list[Key] = []
+    missing: list[Key] = []
+    failed_tests: list[str] = []
+    # Reasons for which the run fails as a whole.
+    problems: list[str] = []
+    notes: list[str] = []
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.problems or self.failed_tests) or any(r.fails for r in self.results)

@@ -1,0 +1,1 @@
+"""Renderers of a `Run`. They format; they never judge."""

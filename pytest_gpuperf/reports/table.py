@@ -1,0 +1,144 @@
+"""What every report says, as plain cells and sentences."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import get_args
+
+from ..records import Key, Measurement, Result, Run, Verdict
+from ..units import change, count, percent, seconds, size, three_digits
+
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
+HEADINGS = ("baseline", "now", "delta", "limit", "error", "verdict")
+_STATISTICS = {"min": "fastest call", "median": "median", "p90": "90th percentile"}
+
+
+def worst_first(results: Iterable[Result]) -> list[Result]:
+    def rank(result: Result) -> tuple[object, ...]:
+        used = (result.ratio - 1) / (result.limit or 1) if result.ratio else 0
+        return not result.fails, VERDICTS.index(result.verdict), -used, result.key
+
+    return sorted(results, key=rank)
+
+
+def cells(result: Result) -> list[str]:
+    return [
+        seconds(result.baseline_s) if result.baseline_s else "-",
+        seconds(result.now_s),
+        change(result.ratio) if result.ratio else "-",
+        percent(result.limit) if result.limit is not None else "-",
+        "-" if result.error is None else f"{result.error:.0e}" if result.error else "0",
+        result.verdict + " (allowed)" * result.allowed,
+    ]
+
+
+def _rate(measured: Measurement) -> str:
+    rates = [(measured.gflops, "GFLOP/s"), (measured.gbps, "GB/s")]
+    return ", ".join(f"{three_digits(rate)} {unit}" for rate, unit in rates if rate)
+
+
+DETAILS: dict[str, Callable[[Measurement], str]] = {
+    "rate": _rate,
+    "of peak": lambda m: percent(m.share_of_peak) if m.share_of_peak else "",
+    "median": lambda m: seconds(m.median_s),
+    "spread": lambda m: percent(m.spread) if m.spread >= 0.001 else "0%",
+    "first call": lambda m: seconds(m.first_call_s),
+    "p95": lambda m: seconds(m.p95_s) if m.p95_s else "",
+    "p99": lambda m: seconds(m.p99_s) if m.p99_s else "",
+    "host time": lambda m: seconds(m.host_median_s) if m.clock == "device" else "",
+    "memory": lambda m: size(m.peak_memory_bytes) if m.peak_memory_bytes else "",
+}
+
+
+def short_names(keys: Iterable[Key]) -> dict[Key, str]:
+    """Each test without its file or back end, unless two would then read the same."""
+    unique = set(keys)
+    short = {key: str(key).partition("::")[2] or str(key) for key in unique}
+    files = Counter(name for name, _ in {(short[key], key.id) for key in unique})
+    backends = Counter(key[:2] for key in unique)
+    return {
+        key: (short[key] if files[short[key]] == 1 else str(key))
+        + f" on {key.backend}" * (backends[key[:2]] > 1)
+        for key in unique
+    }
+
+
+def _usual(results: Sequence[Result]) -> tuple[str, str]:
+    statistic = Counter(result.statistic for result in results).most_common(1)[0][0]
+    return statistic, Counter(result.clock for result in results).most_common(1)[0][0]
+
+
+def labels(results: Sequence[Result]) -> dict[Key, str]:
+    """Short names, tagged where a row's statistic or clock is not the table's usual one."""
+    names = short_names(result.key for result in results)
+    usual = _usual(results) if results else ()
+    for result in {result.key: result for result in results}.values():
+        tags = {result.statistic: result.statistic, result.clock: f"{result.clock} clock"}
+        if unusual := [text for tag, text in tags.items() if tag not in usual]:
+            names[result.key] += f" by {', '.join(unusual)}"
+    return names
+
+
+def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} {before[name]} -> {value}"
+        for name, value in sorted(now.items())
+        if before.get(name, value) != value
+    ]
+
+
+def header(run: Run) -> dict[str, str]:
+    against = run.baseline or "none for this hardware; record one with --gpuperf-update"
+    if run.baseline_hardware and run.baseline_hardware != run.hardware:
+        against += f", recorded on {run.baseline_hardware}"
+    lines = {
+        "hardware": str(run.hardware) * bool(run.results),
+        "software": ", ".join(f"{name} {value}" for name, value in sorted(run.environment.items())),
+        "against" if run.mode == "against" else "baseline": against * bool(run.results),
+        "changed": ", ".join(differences(run.baseline_environment, run.environment)),
+    }
+    if run.results:
+        statistic, clock = _usual(run.results)
+        backends = sorted({r.backend for r in run.results if r.clock == "device"})
+        source = f"{' and '.join(backends)} events" if clock == "device" else "the host clock"
+        lines["figures"] = f"{_STATISTICS[statistic]}, by {source}"
+    return {name: text for name, text in lines.items() if text}
+
+
+def remarks(run: Run) -> list[tuple[str, list[str]]]:
+    """What there is to say beyond the table, each with the tests that it is about."""
+    names = short_names([*(result.key for result in run.results), *run.missing])
+    about: dict[str, list[str]] = defaultdict(list)
+    for result in worst_first(run.results):
+        said = list(result.notes)
+        explained_by_row = result.verdict == "regressed" and not result.binding
+        if result.reason and not explained_by_row and not (run.mode == "update" and result.entry):
+            cause = result.reason.partition("\n")[0]
+            said = [f"{result.verdict}: {cause}", *(note for note in said if note not in cause)]
+        if result.verdict == "improved" and run.mode == "gate":
+            said.append("faster than the baseline; keep the gain with --gpuperf-update")
+        if result.noisy:
+            said.append("too noisy to hold the tolerance")
+        for text in said:
+            about[text].append(names[result.key])
+    if run.missing:
+        gone = "removed or skipped" if run.mode == "against" else "in the baseline, but not run"
+        about[gone] = [names[key] for key in run.missing]
+    return list(about.items())
+
+
+def some(names: Sequence[str], most: int) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def conclusion(run: Run) -> str:
+    tally = Counter(result.verdict for result in run.results)
+    total = len(run.results) + len(run.missing)
+    if run.mode == "update":
+        sound = sum(result.entry is not None for result in run.results)
+        return f"{sound} of {count(total, 'latency', 'latencies')} measured for the baseline"
+    parts = [f"{tally[verdict]} {verdict}" for verdict in VERDICTS if tally[verdict]]
+    parts += [f"{len(run.missing)} not run"] * bool(run.missing)
+    checked = sum(result.checked for result in run.results)
+    breakdown = f": {', '.join(parts)}" if parts else ""
+    return f"{checked} of {count(total, 'latency', 'latencies')} checked{breakdown}"

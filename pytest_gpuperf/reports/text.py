@@ -1,0 +1,17 @@
+"""Keeping users' text as text."""
+
+import re
+
+
+def printable(text: str) -> str:
+    """One line, with control characters shown as escapes instead of being obeyed."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def log_safe(line: str) -> str:
+    """CI runners obey a log line that starts with `::`, or holds `##[`, as a command."""
+    return re.sub(r"^(\s*):(?=:)", r"\1\\:", line).replace("##[", "##\\[")
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|~&$#@!]|:(?=/|\w+:)|(?<=www)\.", r"\\\g<0>", printable(text))

@@ -1,0 +1,57 @@
+"""What a run and its fresh processes say to each other, one JSON object to a line."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ..gate.paired import Block
+from ..records import Trial
+
+
+class Go(Struct, tag=True):
+    """Run one test. `then` is the next, so that fixtures which both share are kept."""
+
+    id: str
+    then: str | None
+    slot: int = 0
+    take_turns: bool = False
+    rate_against_peak: bool = False
+    brief: bool = False
+
+
+class Turn(Struct, tag=True):
+    core: int | None = None
+
+
+class Proceed(Struct, tag=True):
+    """No more turns for this timer."""
+
+
+class Collected(Struct, tag=True):
+    ids: list[str]
+    timed: list[str]
+    # The error of each file or folder that could not be collected.
+    broken: dict[str, str]
+
+
+class Ready(Struct, tag=True):
+    """A timer has warmed up, and waits for its turns."""
+
+    timer: str
+    single_threaded: bool
+
+
+class Took(Struct, tag=True):
+    block: Block
+
+
+class Done(Struct, tag=True):
+    status: Literal["passed", "failed", "skipped"]
+    message: str = ""
+    trial: Trial | None = None
+    # On the old side: a complaint, if code was loaded from anywhere but the old tree.
+    wrong_origin: str = ""
+
+
+Command = Go | Turn | Proceed
+Reply = Collected | Ready | Took | Done

@@ -1,0 +1,166 @@
+"""Which laps to run: the first call, the warm-up, and then samples until there are enough."""
+
+import math
+import time
+from collections.abc import Generator, Iterator
+from statistics import median
+from typing import Protocol
+
+from ..devices import nvml
+from ..errors import GpuperfError
+from ..gate.paired import Block
+from ..gate.statistics import median_interval
+from ..records import Telemetry
+from ..settings import Settings
+from .stopwatch import Lap, Reading, Stopwatch
+
+_WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
+_PRECISION = 0.02  # width of the median's interval, over the median
+_TURN_S = 0.003
+_TELEMETRY_EVERY_S = 0.05
+# A batch lasts long enough for the cost of reading the clock to vanish in it.
+_HOST_BATCH_S, _SYNCED_BATCH_S = 50e-6, 500e-6
+_MAX_QUEUED_CALLS = 32
+_MAX_HOLD_S, _HOLD_ATTEMPTS = 0.05, 4
+_HOST_SAMPLE_EVERY = 4
+
+
+class Turns(Protocol):
+    """Lets another process decide when this one may use the device."""
+
+    def take(self, timer: str, single_threaded: bool) -> Iterator[Block]:
+        """Yield an empty block to fill at each turn."""
+
+
+class Sampler:
+    def __init__(self, stopwatch: Stopwatch, settings: Settings, *, may_batch: bool) -> None:
+        self.stopwatch, self.settings = stopwatch, settings
+        self._may_batch = may_batch and settings.cache == "warm"
+        self._now = stopwatch.now
+        self.first_call_s = 0.0
+        self.warmup_s: list[float] = []
+        self.samples: Block = {"device": [], "host": []} if stopwatch.events else {"host": []}
+        self.unheld: list[Reading] = []
+        self.telemetry: list[Telemetry] = []
+        self.peak_memory_bytes: int | None = None
+        self.batch = 1
+        self.hold_s = 0.0
+        self._missed_holds = 0
+
+    def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
+        self.first_call_s = (yield from self._lap()).host_s
+        self.stopwatch.calibrate()
+        self.card = nvml.card_of(self.stopwatch.subject.info)
+        yield from self._watch_memory()
+        wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
+        self._plan((yield from self._warm_up()))
+        self._began = self._next_telemetry = self._now()
+        if turns is None:
+            yield from self._until_precise()
+            return
+        own_s = time.thread_time() - thread_s
+        alone = own_s > 0.8 * max(self._began - wall_s, time.process_time() - process_s)
+        for block in turns.take(timer, alone and not self.stopwatch.events):
+            yield from self._turn(block)
+
+    def _lap(self, calls: int = 1, hold_s: float = 0.0) -> Generator[Lap, None, Reading]:
+        lap = Lap(self.stopwatch, calls, hold_s)
+        yield lap
+        if lap.reading is None:
+            raise GpuperfError("a lap was not timed: put the work inside `with lap:`")
+        return lap.reading
+
+    def _watch_memory(self) -> Generator[Lap, None, None]:
+        """In a lap of its own, because watching allocations slows them."""
+        subject = self.stopwatch.subject
+        if subject.info.is_gpu or self.settings.memory_budget_bytes is not None:
+            if self.settings.cache == "cold":
+                yield from self._lap()  # the flush may still have to allocate its buffers
+            with subject.peak_memory() as peak:
+                yield from self._lap()
+            self.peak_memory_bytes = peak[0] if peak else None
+
+    def _warm_up(self) -> Generator[Lap, None, list[Reading]]:
+        """Run windows of calls until one is no faster than the last, and return that one."""
+        deadline = self._now() + self.settings.max_warmup_s
+        previous_s = math.inf
+        while True:
+            window: list[Reading] = []
+            window_ends = self._now() + _WINDOW_S
+            while len(window) < _WINDOW_CALLS or self._now() < window_ends:
+                window.append((yield from self._lap()))
+                if self._now() >= deadline:
+                    break
+            self.warmup_s += [reading.device_s or reading.host_s for reading in window]
+            typical_s = median(reading.host_s for reading in window)
+            if typical_s >= _SETTLED * previous_s or self._now() >= deadline:
+                return window
+            previous_s = typical_s
+
+    def _plan(self, warm: list[Reading]) -> None:
+        self._call_s = min(reading.host_s for reading in warm)
+        submit_s = median(reading.submit_s for reading in warm)
+        if not self.stopwatch.events:
+            if self._may_batch and self._call_s < _HOST_BATCH_S:
+                synced = self.stopwatch.others or self.stopwatch.device.info.is_gpu
+                target_s = _SYNCED_BATCH_S if synced else _HOST_BATCH_S
+                self.batch = math.ceil(target_s / max(self._call_s, 50e-9))
+            return
+        if self._may_batch and not warm[-1].from_kernel_events:
+            self.batch = min(_MAX_QUEUED_CALLS, math.ceil(_SYNCED_BATCH_S / self._call_s))
+        wanted_s = 2 * self.batch * submit_s + 200e-6
+        self.hold_s = wanted_s if wanted_s <= _MAX_HOLD_S else 0.0
+
+    def _sample(self, into: Block) -> Generator[Lap, None, None]:
+        """Add a sample. The device's is taken with its queue held, the host's with it free."""
+        reading = yield from self._lap(self.batch, self.hold_s)
+        while self.hold_s and not reading.held:
+            self._lengthen_hold()
+            reading = yield from self._lap(self.batch, self.hold_s)
+        self._missed_holds = 0
+        if reading.device_s is not None:
+            into.setdefault("device", []).append(reading.device_s)
+        if self.hold_s > 0.02 * self.batch * self._call_s:  # enough to distort the host's figure
+            if len(into["device"]) % _HOST_SAMPLE_EVERY != 1:
+                return
+            reading = yield from self._lap(self.batch)
+        into.setdefault("host", []).append(reading.host_s)
+        if self.stopwatch.events:
+            self.unheld.append(reading)
+        # Between laps, not from a thread, so that reading the card cannot disturb a timed call.
+        if self.card and self._now() >= self._next_telemetry:
+            self.telemetry.append(self.card.read(self._now() - self._began))
+            self._next_telemetry = self._now() + _TELEMETRY_EVERY_S
+
+    def _lengthen_hold(self) -> None:
+        """The hold ends by itself, so code that synchronises outwaits it and cannot hang."""
+        self._missed_holds += 1
+        if self._missed_holds < _HOLD_ATTEMPTS:
+            self.hold_s = min(2 * self.hold_s, _MAX_HOLD_S)
+        else:
+            self.hold_s = 0.0
+
+    def _until_precise(self) -> Generator[Lap, None, None]:
+        gated = self.samples["device" if self.stopwatch.events else "host"]
+        settings, next_check = self.settings, 20
+        while True:
+            yield from self._sample(self.samples)
+            elapsed_s = self._now() - self._began
+            if len(gated) < settings.min_samples or elapsed_s < settings.min_time_s:
+                continue
+            if elapsed_s >= settings.max_time_s:
+                return
+            if len(gated) >= next_check:
+                low, high = median_interval(gated)
+                if high - low <= _PRECISION * low:
+                    return
+                next_check = len(gated) * 5 // 4
+
+    def _turn(self, block: Block) -> Generator[Lap, None, None]:
+        if self._call_s < _TURN_S:
+            yield from self._lap(self.batch)  # the other side has had the caches
+        ends = self._now() + _TURN_S
+        while not block or self._now() < ends:
+            yield from self._sample(block)
+        for clock, samples in block.items():
+            self.samples[clock] += samples

@@ -1,0 +1,113 @@
+"""From a sampler's laps to a `Measurement`, with every reason to doubt it."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import TypeVar
+
+from ..devices import machine
+from ..gate.comparison import HOST_SLACK_S
+from ..gate.statistics import drift, quantile, summarize
+from ..records import Clock, Doubt, Measurement
+from ..units import change, seconds
+from . import peaks
+from .sampler import Sampler
+
+T = TypeVar("T")
+_KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
+
+
+def measurement_of(
+    sampler: Sampler, timer: str, flops: float | None, bytes_moved: float | None, rate: bool
+) -> Measurement:
+    """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
+    stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
+    clock, notes = _clock(sampler)
+    samples = sampler.samples[clock]
+    ordered = sorted(samples)
+    median_s = quantile(ordered, 0.5)
+    gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
+    doubts, share = list(_disturbances(sampler)), None
+    if ratio := drift(samples):
+        text = f"latency drifted {change(ratio)} during the measurement"
+        if ratio > 1:
+            doubts.append(Doubt("drift", text))
+        else:
+            notes.append(f"{text}: it may need a longer warm-up")
+    if rate and (flops or bytes_moved) and peaks.can_vouch_for(subject):
+        share = peaks.share_of_peak(subject, gflops, gbps)
+        if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
+            doubts.append(Doubt("impossible", question))
+    return Measurement(
+        timer=timer,
+        backend=stopwatch.device.backend,
+        hardware=machine.hardware(subject.info),
+        settings=sampler.settings,
+        method="events" if stopwatch.events else "host",
+        clock=clock,
+        seconds={name: summarize(taken) for name, taken in sampler.samples.items()},
+        first_call_s=sampler.first_call_s,
+        samples=len(samples),
+        batch=sampler.batch,
+        spread=(quantile(ordered, 0.75) - quantile(ordered, 0.25)) / median_s,
+        p95_s=quantile(ordered, 0.95) if len(ordered) >= 20 else None,
+        p99_s=quantile(ordered, 0.99) if len(ordered) >= 100 else None,
+        gflops=gflops,
+        gbps=gbps,
+        share_of_peak=share,
+        peak_memory_bytes=sampler.peak_memory_bytes,
+        warmup_s=[float(f"{s:.4g}") for s in _thinned(sampler.warmup_s, _KEPT_WARMUP)],
+        samples_s=[float(f"{s:.4g}") for s in _thinned(samples, _KEPT_SAMPLES)],
+        telemetry=_thinned(sampler.telemetry, _KEPT_TELEMETRY),
+        doubts=doubts,
+        notes=notes,
+    )
+
+
+def _thinned(values: Sequence[T], most: int) -> list[T]:
+    kept = min(most, len(values))
+    return [values[i * len(values) // kept] for i in range(kept)]
+
+
+def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
+    """The clock that tells the truth about this work, and what the device's did not see."""
+    if not sampler.stopwatch.events:
+        return "host", []
+    device_s, host_s = (median(sampler.samples[clock]) for clock in ("device", "host"))
+    slack_s = HOST_SLACK_S / sampler.batch
+    elsewhere_s = median(reading.elsewhere_s for reading in sampler.unheld)
+    submit_s = median(reading.submit_s for reading in sampler.unheld)
+    if elsewhere_s > max(slack_s, device_s / 4):
+        escaped = f"{seconds(elsewhere_s)} of work ran on another stream or queue"
+        return "host", [f"{escaped}, so it is timed on the host clock"]
+    if host_s > max(HOST_SLACK_S, 100 * device_s):
+        return "host", ["next to nothing ran on the device, so it is timed on the host clock"]
+    if not sampler.hold_s:
+        return "device", ["it synchronises or blocks, so its device time includes host delays"]
+    if submit_s > max(2 * HOST_SLACK_S, device_s):
+        return "device", [f"{seconds(submit_s)} of host work per call is not in the device time"]
+    return "device", []
+
+
+def _disturbances(sampler: Sampler) -> Iterator[Doubt]:
+    if tracer := _tracer():
+        yield Doubt("tracer", f"it ran under {tracer}")
+    throttled = [state for state in sampler.telemetry if state.throttling]
+    if 4 * len(throttled) >= len(sampler.telemetry) > 0:
+        state = throttled[-1]
+        known = [(state.temperature_c, "C"), (state.sm_clock_mhz, "MHz")]
+        details = [str(state.throttling), *(f"{value} {unit}" for value, unit in known if value)]
+        yield Doubt("throttling", f"the GPU was throttled ({', '.join(details)})")
+    if sampler.card and (load := sampler.card.tenant_load()):
+        yield Doubt("tenant", f"another process kept the GPU {load}% busy")
+
+
+def _tracer() -> str | None:
+    if sys.gettrace():
+        return "coverage or a debugger"
+    if sys.getprofile():
+        return "a profiler"
+    if monitoring := getattr(sys, "monitoring", None):  # Python 3.12 and later
+        tools = (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID, monitoring.PROFILER_ID)
+        return next(filter(None, map(monitoring.get_tool, tools)), None)
+    return None

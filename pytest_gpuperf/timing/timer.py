@@ -1,0 +1,140 @@
+"""The `gpu_timer` fixture."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import repeat
+from numbers import Real
+from typing import TypeVar
+
+from ..devices import machine
+from ..devices.base import Device
+from ..errors import GpuperfError
+from ..records import DEFAULT_TIMER, Measurement
+from ..settings import Settings
+from .sampler import Sampler, Turns
+from .stopwatch import Lap, Stopwatch
+from .summary import measurement_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How this process times: the same for all its tests."""
+
+    measuring: bool = True
+    # A few samples only, because other processes will do the real measuring.
+    brief: bool = False
+    rate_against_peak: bool = True
+    turns: Turns | None = None
+    now: Callable[[], float] = time.perf_counter
+
+
+class Timer:
+    def __init__(self, device: Device, settings: Settings, mode: Mode) -> None:
+        self.device, self.mode = device, mode
+        self._settings = settings
+        # By timer name; None when nothing is being measured.
+        self.measurements: dict[str, Measurement | None] = {}
+        self.environment: dict[str, str] = {}
+
+    def __call__(
+        self,
+        fn: Callable[[], T],
+        *,
+        name: str = DEFAULT_TIMER,
+        setup: Callable[[], object] | None = None,
+        flops: float | None = None,
+        bytes_moved: float | None = None,
+        **settings: object,
+    ) -> T:
+        """Warm up, sample `fn()`, and return its last result. `setup()` precedes each, untimed."""
+        __tracebackhide__ = True
+        if not callable(fn):
+            raise GpuperfError("gpu_timer takes a function: write gpu_timer(lambda: work(x))")
+        with closing(self._laps(name, flops, bytes_moved, settings, setup is None)) as laps:
+            for lap in laps:
+                last: list[T] = []  # the previous result is freed here, outside the timed region
+                if setup:
+                    setup()
+                all_but_last = repeat(None, lap.calls - 1)
+                with lap:
+                    for _ in all_but_last:
+                        fn()
+                    lap.result = fn()
+                    last = [lap.result]
+                if inspect.iscoroutine(last[0]) or inspect.isgenerator(last[0]):
+                    last[0].close()
+                    raise GpuperfError(
+                        "the timed function returned a coroutine or generator that has not run. "
+                        "Run it inside the function, or time it with gpu_timer.laps()."
+                    )
+        return last[0]
+
+    def laps(
+        self,
+        name: str = DEFAULT_TIMER,
+        *,
+        flops: float | None = None,
+        bytes_moved: float | None = None,
+        **settings: object,
+    ) -> Iterator[Lap]:
+        """Yield as many laps as the measurement needs. Only `with lap:` is timed."""
+        return self._laps(name, flops, bytes_moved, settings, may_batch=False)
+
+    def _laps(
+        self,
+        name: str,
+        flops: float | None,
+        bytes_moved: float | None,
+        overrides: dict[str, object],
+        may_batch: bool,
+    ) -> Generator[Lap, None, None]:
+        __tracebackhide__ = True
+        settings = self._settings.overridden(overrides, "gpu_timer")
+        flops, bytes_moved = _amount("flops", flops), _amount("bytes_moved", bytes_moved)
+        if not isinstance(name, str) or not name:
+            raise GpuperfError(f"a timer's name must be some text, got {name!r}")
+        if name in self.measurements:
+            raise GpuperfError(f"this test already has a timer {name!r}: give each its own name=")
+        self.measurements[name] = None
+        if not self.mode.measuring:
+            yield Lap(None)
+            self.device.synchronize()
+            return
+        if self.mode.brief:
+            settings = replace(settings, min_time_s=0, max_time_s=0, max_warmup_s=0)
+        stopwatch = Stopwatch(
+            self.device,
+            use_events=settings.clock == "device",
+            cold=settings.cache == "cold",
+            now=self.mode.now,
+        )
+        sampler = Sampler(stopwatch, settings, may_batch=may_batch)
+        yield from sampler.laps(name, self.mode.turns)
+        rate = self.mode.rate_against_peak
+        self.measurements[name] = measurement_of(sampler, name, flops, bytes_moved, rate)
+        self.environment |= machine.environment(stopwatch.subject)
+
+    def unfinished(self) -> list[str]:
+        """Timers that were started, and abandoned before they had measured."""
+        abandoned = [name for name, found in self.measurements.items() if found is None]
+        return abandoned if self.mode.measuring else []
+
+    def on(self, device: Device) -> "Timer":
+        """A timer for another device, whose measurements count as this one's."""
+        other = Timer(device, self._settings, self.mode)
+        other.measurements, other.environment = self.measurements, self.environment
+        return other
+
+
+def _amount(name: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise GpuperfError(f"{name} must be a number that is not negative, got {value!r}")
+    return float(value)
