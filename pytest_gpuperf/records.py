@@ -37,7 +37,7 @@ class Key(NamedTuple):
         return self.id if self.timer == DEFAULT_TIMER else f"{self.id} ({self.timer})"
 
 
-class Hardware(Record):
+class Hardware(Struct, frozen=True, forbid_unknown_fields=True):
     """Only what stays the same from boot to boot, and from one such machine to the next."""
 
     gpu: str | None = None
