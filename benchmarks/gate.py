@@ -112,7 +112,9 @@ def red_tests(folder: Path, mode: str, number: int, data: dict) -> dict[str, dic
     if mode != "peer":
         return {mode: {result["id"]: result["fails"] for result in data["results"]}}
     recording = folder / f"record-peer-{number // ROUNDS_PER_RECORDING}.json"
-    before = {b["name"]: b["stats"] for b in json.loads(recording.read_bytes())["data"]["benchmarks"]}
+    before = {
+        b["name"]: b["stats"] for b in json.loads(recording.read_bytes())["data"]["benchmarks"]
+    }
     return {
         f"pytest-benchmark {rule}": {
             b["name"]: b["stats"][field] > before[b["name"]][field] * (1 + limit)

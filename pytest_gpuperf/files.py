@@ -7,7 +7,9 @@ from typing import TypeVar
 
 import msgspec
 
-from .errors import GpuperfError
+from .errors import GpuperfError, is_for_users
+
+__tracebackhide__ = is_for_users
 
 MAX_JSON_BYTES = 512 * 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from .errors import GpuperfError
+from .errors import GpuperfError, is_for_users
 from .units import parse_bytes, parse_fraction, parse_seconds
+
+__tracebackhide__ = is_for_users
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def size(amount: float) -> str:
 
 def change(ratio: float) -> str:
     """A ratio as a signed percentage, or as a factor once percentages stop being readable."""
-    return f"{ratio - 1:+.1%}" if ratio < 3 else f"{three_digits(ratio)}x"
+    return f"{ratio - 1:+z.1%}" if ratio < 3 else f"{three_digits(ratio)}x"
 
 
 def percent(fraction: float) -> str:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
 
 from msgspec.structs import replace
 
@@ -108,7 +107,7 @@ def _why_replace(old: Entry, new: Entry, tolerance: float, floor_s: float) -> st
         return "was imported"
     if mismatch := comparison.mismatch(old, new):
         return mismatch
-    found = comparison.deltas(old, new, tolerance, floor_s, pick=median)
+    found = comparison.deltas(old, new, tolerance, floor_s, pick=comparison.middles)
     if not found:
         return "work left the device clock"
     delta = comparison.deciding(found)

@@ -63,7 +63,7 @@ class CudaDevice(Device):
 
     @classmethod
     def in_use(cls) -> list[Self]:
-        if "cupy" in sys.modules:
+        if sys.modules.get("cupy"):
             with suppress(RuntimeError):  # imported, but with no GPU to use
                 return [cls(cls._describe(_cupy().cuda.runtime.getDevice()))]
         return []

@@ -111,7 +111,7 @@ class OpenCLDevice(Device):
 
     @classmethod
     def in_use(cls) -> list[Self]:
-        if "pyopencl" not in sys.modules:
+        if not sys.modules.get("pyopencl"):
             return []
         _queues.refresh()
         used = {queue.device for queue in _queues}

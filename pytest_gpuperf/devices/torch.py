@@ -63,7 +63,7 @@ class TorchDevice(Device):
 
     @classmethod
     def in_use(cls) -> list[Self]:
-        if "torch" not in sys.modules:
+        if not sys.modules.get("torch"):
             return []
         cuda = _torch().cuda
         if not cuda.is_initialized():

@@ -45,14 +45,14 @@ class Delta:
 
 def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
     """One timer's measurements, each from another process, as one entry."""
-    first = measurements[0]
+    first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
     return Entry(
         id=trial.id,
         timer=first.timer,
         backend=first.backend,
         method=first.method,
         cache="cold" if first.settings.cache == "cold" else "warm",
-        clock="device" if median(m.clock == "device" for m in measurements) == 1 else "host",
+        clock="device" if 2 * on_device > len(measurements) else "host",
         inputs=trial.inputs,
         model=trial.model,
         seconds={
@@ -107,18 +107,32 @@ def fair_clock(base: Entry, now: Entry) -> Clock:
     return "host" if moved or base.clock == "host" else "device"
 
 
-def deltas(
-    base: Entry,
-    now: Entry,
-    tolerance: float,
-    floor_s: float,
-    pick: Callable[[list[float]], float] = min,
-) -> list[Delta]:
-    """Every gated figure, the steadiest first.
+# From one figure's values in the recorded processes and in the present ones, the two to compare.
+Pick = Callable[[list[float], list[float]], tuple[float, float]]
 
-    `pick` chooses among the processes of `now`. With `min`, a figure is over its limit only if
-    it was in every process.
+
+def middles(recorded: list[float], now: list[float]) -> tuple[float, float]:
+    return median(recorded), median(now)
+
+
+def harshest(recorded: list[float], now: list[float]) -> tuple[float, float]:
+    return median(recorded), max(now)
+
+
+def kindest(recorded: list[float], now: list[float]) -> tuple[float, float]:
+    """Like with like: middle with middle, or best with best, whichever speaks for the code.
+
+    The best is what shows through a busy spell. Of the recorded ones it is the second, so that
+    one lucky process does not set the bar.
     """
+    bests = sorted(recorded)[len(recorded) > 2], min(now)
+    return min(middles(recorded, now), bests, key=lambda pair: pair[1] / pair[0])
+
+
+def deltas(
+    base: Entry, now: Entry, tolerance: float, floor_s: float, pick: Pick = kindest
+) -> list[Delta]:
+    """Every gated figure, the steadiest first."""
     clock = fair_clock(base, now)
     if clock not in base.seconds:
         return []
@@ -126,8 +140,7 @@ def deltas(
         Delta(
             clock,
             name,
-            median(base.seconds[clock][name]),
-            pick(now.seconds[clock][name]),
+            *pick(base.seconds[clock][name], now.seconds[clock][name]),
             limits.limit(base, clock, name, tolerance, floor_s),
         )
         for name in limits.WIDTHS
@@ -135,9 +148,9 @@ def deltas(
     ]
     if clock == "device" and all("min" in e.seconds.get("host", {}) for e in (base, now)):
         # The device clock is blind to added host work, so the host's has a wide limit too.
-        host_s = median(base.seconds["host"]["min"])
-        wide = host_limit(host_s, tolerance, floor_s)
-        found.append(Delta("host", "min", host_s, pick(now.seconds["host"]["min"]), wide))
+        before_s, now_s = pick(base.seconds["host"]["min"], now.seconds["host"]["min"])
+        wide = host_limit(before_s, tolerance, floor_s)
+        found.append(Delta("host", "min", before_s, now_s, wide))
     return found
 
 

@@ -3,7 +3,7 @@
 import math
 from statistics import median
 
-from ..records import Clock, Entry, Statistic
+from ..records import Clock, Entry, Result, Statistic
 from .statistics import quantile
 
 # statistic -> (multiple of the tolerance that it gets at least, most that noise can widen it to).
@@ -15,6 +15,8 @@ WIDTHS: dict[Statistic, tuple[float, float]] = {
 }
 MIN_PROCESSES_FOR_NOISE = 3
 _MARGIN = 1.025
+# Enough to outlast a busy spell of a shared machine, which can go on for half a minute.
+PATIENT_CONFIRMATIONS = 20
 
 
 def noise(entry: Entry, clock: Clock, statistic: Statistic) -> float:
@@ -44,3 +46,10 @@ def too_noisy(entry: Entry, tolerance: float, floor_s: float = 0.0) -> bool:
 def confirmations(timers: int) -> int:
     """How many fresh processes must repeat a slowdown. False alarms add up over a suite."""
     return 4 + sum(timers >= size for size in (20, 80, 500))
+
+
+def needs_patience(entry: Entry, result: Result) -> bool:
+    """Whether the entry's own recording saw unchanged code run about as slowly as this."""
+    if result.binding or result.limit is None:
+        return False
+    return result.now_s <= max(entry.seconds[result.clock][result.statistic]) * (1 + result.limit)

@@ -96,7 +96,7 @@ def compared(result: Result, now: Entry, base: Entry, recorded_on: Hardware) -> 
     # A lucky process is no improvement: it must beat every recorded one, and not just at best.
     fastest_recorded_s = min(base.seconds[delta.clock][delta.statistic])
     improved = (
-        comparison.deltas(*terms, pick=max)[0].faster
+        comparison.deltas(*terms, pick=comparison.harshest)[0].faster
         and delta.now_s * (1 + result.tolerance) < fastest_recorded_s
         and all(other.ratio < 1 for other in found if other.statistic == "median")
     )
@@ -135,7 +135,7 @@ def confirmed(result: Result, measurements: Sequence[Measurement], needed: int) 
     disturbances = [found[0] for m in measurements if (found := doubts(m, "throttling", "tenant"))]
     if len(measurements) - len(disturbances) >= needed:
         where = count(len(measurements), "process", "processes")
-        return Judgement(replace(result, reason=f"{result.reason}, in each of {where}"))
+        return Judgement(replace(result, reason=f"{result.reason}, over {where}"))
     cause = next(iter(disturbances + doubts(measurements[0])), "not confirmed in fresh processes")
     return Judgement(_inconclusive(result, cause), wants_more=len(disturbances) <= RETRIES)
 

@@ -10,9 +10,11 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from . import manifest as manifests
 from .fingerprint import array_digest, file_digest, files_under, fingerprint
+
+__tracebackhide__ = is_for_users
 
 T = TypeVar("T")
 _CHUNK = 1 << 16

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import to_numpy
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
+
+__tracebackhide__ = is_for_users
 
 
 def fingerprint(parts: Iterable[str]) -> str | None:

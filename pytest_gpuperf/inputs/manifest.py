@@ -4,9 +4,11 @@ import re
 import unicodedata
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from ..files import read_text, refuse_lfs_pointer
 from .fingerprint import file_digest, files_under
+
+__tracebackhide__ = is_for_users
 
 MAX_MANIFEST_BYTES = 64 * 2**20
 

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from ..devices import registry
 from ..devices.base import Device
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from ..inputs.fingerprint import fingerprint
 from ..timing.timer import Timer
 from . import runtime
+
+__tracebackhide__ = is_for_users
 
 Arrays = Mapping[str, NDArray[Any]]
 _KEPT_LAYERS = 40

@@ -11,9 +11,11 @@ from statistics import median
 from typing import Any
 
 from ..devices.base import Device, import_vendor
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from ..files import refuse_lfs_pointer
 from ..inputs.fingerprint import file_digest
+
+__tracebackhide__ = is_for_users
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _PROFILED_RUNS = 5

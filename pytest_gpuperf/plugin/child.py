@@ -69,7 +69,12 @@ class Server:
         while isinstance(go, Go):
             turns = self._link if go.take_turns else None
             runner.slot = go.slot
-            runner.mode = Mode(brief=go.brief, rate_against_peak=go.rate_against_peak, turns=turns)
+            runner.mode = Mode(
+                brief=go.brief,
+                linger_s=go.linger_s,
+                rate_against_peak=go.rate_against_peak,
+                turns=turns,
+            )
             self._done = Done("passed")
             config.hook.pytest_runtest_protocol(
                 item=items[go.id], nextitem=items.get(go.then or "")

@@ -3,9 +3,9 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import pytest
@@ -27,6 +27,8 @@ from .child import brief_failure
 from .ledger import Ledger
 from .progress import Progress
 from .runner import Collection, Runner
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -209,7 +211,7 @@ class Controller:
                 ledger.removed = referee.removed(present, locks)
 
 
-def _parsed(parse: Any, config: pytest.Config, name: str) -> Any:
+def _parsed(parse: Callable[[object], T], config: pytest.Config, name: str) -> T:
     try:
         return parse(options.value(config, name))
     except GpuperfError as error:

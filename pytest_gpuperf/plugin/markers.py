@@ -6,10 +6,12 @@ from typing import Any
 
 import pytest
 
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from ..records import DEFAULT_TIMER, Variant
 from ..settings import SETTINGS, Settings
 from .keys import REPEAT_PARAMETER, parameters
+
+__tracebackhide__ = is_for_users
 
 _WHERE = "@pytest.mark.gpuperf"
 _OWN = ("devices", "variant", "reference", "group", "speedup")

@@ -10,7 +10,7 @@ import pytest
 from .. import accuracy
 from ..devices import machine, registry
 from ..devices.base import Device, DeviceInfo
-from ..errors import DeviceUnavailable, GpuperfError
+from ..errors import DeviceUnavailable, GpuperfError, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
 from ..records import Trial
@@ -18,6 +18,8 @@ from ..settings import Settings
 from ..timing.timer import Mode, Timer
 from . import keys, options
 from .markers import Marker
+
+__tracebackhide__ = is_for_users
 
 if TYPE_CHECKING:
     from ..models.onnx import Model

@@ -7,22 +7,16 @@ import msgspec
 
 from ..files import write_text
 from ..records import Run
-from . import markdown
+from . import html, markdown
 
 
 def _json(run: Run) -> str:
     return msgspec.json.encode(run).decode() + "\n"
 
 
-def _html(run: Run) -> str:
-    from . import html  # Jinja is slow to import
-
-    return html.render_run(run)
-
-
 RENDERERS: dict[str, Callable[[Run], str]] = {
     "json": _json,
-    "html": _html,
+    "html": html.render_run,
     "markdown": markdown.render,
 }
 

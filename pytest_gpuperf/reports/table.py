@@ -12,12 +12,13 @@ HEADINGS = ("baseline", "now", "delta", "limit", "error", "verdict")
 _STATISTICS = {"min": "fastest call", "median": "median", "p90": "90th percentile"}
 
 
-def worst_first(results: Iterable[Result]) -> list[Result]:
-    def rank(result: Result) -> tuple[object, ...]:
-        used = (result.ratio - 1) / (result.limit or 1) if result.ratio else 0
-        return not result.fails, VERDICTS.index(result.verdict), -used, result.key
+def severity(result: Result) -> tuple[bool, int, float, Key]:
+    used = (result.ratio - 1) / (result.limit or 1) if result.ratio else 0
+    return not result.fails, VERDICTS.index(result.verdict), -used, result.key
 
-    return sorted(results, key=rank)
+
+def worst_first(results: Iterable[Result]) -> list[Result]:
+    return sorted(results, key=severity)
 
 
 def cells(result: Result) -> list[str]:
@@ -110,7 +111,9 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
     about: dict[str, list[str]] = defaultdict(list)
     for result in worst_first(run.results):
         said = list(result.notes)
-        explained_by_row = result.verdict == "regressed" and not result.binding
+        explained_by_row = (result.verdict == "regressed" and not result.binding) or (
+            result.verdict == "new" and run.mode != "against"
+        )
         if result.reason and not explained_by_row and not (run.mode == "update" and result.entry):
             cause = result.reason.partition("\n")[0]
             said = [f"{result.verdict}: {cause}", *(note for note in said if note not in cause)]

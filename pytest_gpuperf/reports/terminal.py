@@ -40,15 +40,18 @@ def render(run: Run, width: int = 80, colour: bool = False, verbose: bool = Fals
     return lines
 
 
-def _wrapped(text: str, width: int, code: str = "", indent: int = 2) -> Iterator[_Line]:
-    lines = textwrap.wrap(
+def wrapped(text: str, width: int, indent: int = 2) -> list[str]:
+    return textwrap.wrap(
         printable(text),
         width,
         subsequent_indent=" " * indent,
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return ((line, code, 0) for line in lines)
+
+
+def _wrapped(text: str, width: int, code: str = "", indent: int = 2) -> Iterator[_Line]:
+    return ((line, code, 0) for line in wrapped(text, width, indent))
 
 
 def aligned(
@@ -119,8 +122,13 @@ def _add_details_that_fit(rows: list[list[str]], results: Sequence[Result], widt
 def _details(run: Run, width: int) -> Iterator[_Line]:
     results = table.worst_first(run.results)
     names = table.short_names(result.key for result in results)
-    if columns := list(_detail_columns(results)):
-        first = ["test", *(names[result.key] for result in results)]
+    first = ["test", *(names[result.key] for result in results)]
+    tables: list[list[list[str]]] = []
+    for column in _detail_columns(results):
+        if not tables or sum(max(map(len, c)) + 2 for c in [*tables[-1], column]) > width:
+            tables.append([])
+        tables[-1].append(column)
+    for columns in tables:
         rows = list(zip(first, *columns, strict=True))
         for number, lines in enumerate(aligned(rows, width, words_last=False)):
             yield from ((line, _BOLD * (number == 0), 0) for line in lines)

@@ -34,7 +34,7 @@ class PairedReferee(Referee):
 
     @cached_property
     def _old_launch(self) -> Launch:
-        self.progress(f"checking out {'and building ' * bool(self._build)}{self._old}", 0, 0)
+        self.progress(f"{'building' if self._build else 'preparing'} {self._old}", 0, 0)
         return checkout.prepare(self._old, self.launch, self._build, self._rootdir, self.janitor)
 
     def measurements(self, case: Case, timer: str) -> list[Measurement]:

@@ -17,6 +17,7 @@ class Go(Struct, tag=True):
     take_turns: bool = False
     rate_against_peak: bool = False
     brief: bool = False
+    linger_s: float = 0.0
 
 
 class Turn(Struct, tag=True):

@@ -18,6 +18,7 @@ from .process import Launch, Side
 
 # Told what is under way, how many tests of it are done, and of how many.
 Progress = Callable[[str, int, int], None]
+_LINGER_S = 1.0
 
 
 @dataclass(eq=False)
@@ -103,8 +104,11 @@ class Referee:
 
     def _judge(self, case: Case, timer: str) -> Judgement:
         taken = self.measurements(case, timer)
-        needed = 1 + limits.confirmations(self.suite_size)
-        return verdicts.confirmed(self._against_baseline(case, taken), taken, needed)
+        result = self._against_baseline(case, taken)
+        base, needed = self._entries.get(result.key), limits.confirmations(self.suite_size)
+        if base and limits.needs_patience(base, result):
+            needed = limits.PATIENT_CONFIRMATIONS
+        return verdicts.confirmed(result, taken, 1 + needed)
 
     def _against_baseline(self, case: Case, taken: Sequence[Measurement]) -> Result:
         base = self._entries.get(Key(case.trial.id, taken[0].timer, taken[0].backend))
@@ -138,9 +142,15 @@ class Referee:
             self.run_round([case for case in self.cases if case in wanted], number)
 
     def run_round(self, cases: Sequence[Case], number: int) -> None:
+        linger_s = self._linger_s(number) / sum(len(case.timers) for case in cases)
         with Side(self.launch, self.janitor, [case.trial.id for case in cases]) as side:
             for case in self._in_turn(cases, f"fresh process {number}"):
-                case.add(side.start(Go(case.trial.id, None, case.trial.slot), case.patience_s))
+                go = Go(case.trial.id, None, case.trial.slot, linger_s=linger_s)
+                case.add(side.start(go, case.patience_s))
+
+    def _linger_s(self, number: int) -> float:
+        """A round that only patience asks for spends at least this long on its samples."""
+        return _LINGER_S if number > limits.confirmations(self.suite_size) else 0.0
 
     def _in_turn(self, cases: Sequence[Case], where: str) -> Iterator[Case]:
         """Each case, with its device locked and the progress shown."""
@@ -164,3 +174,6 @@ class Recorder(Referee):
     def _judge(self, case: Case, timer: str) -> Judgement:
         taken = self.measurements(case, timer)
         return verdicts.recorded(self._against_baseline(case, taken), taken, self._processes)
+
+    def _linger_s(self, number: int) -> float:
+        return 0.0

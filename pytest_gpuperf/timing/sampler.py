@@ -7,12 +7,14 @@ from statistics import median
 from typing import Protocol
 
 from ..devices import nvml
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from ..gate.paired import Block
 from ..gate.statistics import median_interval
 from ..records import Telemetry
 from ..settings import Settings
 from .stopwatch import Lap, Reading, Stopwatch
+
+__tracebackhide__ = is_for_users
 
 _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
 _PRECISION = 0.02  # width of the median's interval, over the median

@@ -9,7 +9,9 @@ from typing import Any, Self
 
 from ..devices import registry
 from ..devices.base import Device, Events, Job
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
+
+__tracebackhide__ = is_for_users
 
 SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.

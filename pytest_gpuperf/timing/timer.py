@@ -12,12 +12,14 @@ from typing import TypeVar
 
 from ..devices import machine
 from ..devices.base import Device
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from ..records import DEFAULT_TIMER, Measurement
 from ..settings import Settings
 from .sampler import Sampler, Turns
 from .stopwatch import Lap, Stopwatch
 from .summary import measurement_of
+
+__tracebackhide__ = is_for_users
 
 T = TypeVar("T")
 
@@ -29,6 +31,8 @@ class Mode:
     measuring: bool = True
     # A few samples only, because other processes will do the real measuring.
     brief: bool = False
+    # Sample for at least this long, to see a quiet moment of a busy machine.
+    linger_s: float = 0.0
     rate_against_peak: bool = True
     turns: Turns | None = None
     now: Callable[[], float] = time.perf_counter
@@ -108,6 +112,8 @@ class Timer:
             return
         if self.mode.brief:
             settings = replace(settings, min_time_s=0, max_time_s=0, max_warmup_s=0)
+        if self.mode.linger_s > settings.min_time_s:
+            settings = replace(settings, min_time_s=self.mode.linger_s)
         stopwatch = Stopwatch(
             self.device,
             use_events=settings.clock == "device",

@@ -1,0 +1,167 @@
+"""The `gpuperf` command. Its exit status is 1 if a check fails, and 2 on bad input."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .baselines import choose
+from .devices import registry
+from .errors import DeviceUnavailable, GpuperfError
+from .files import write_text
+from .inputs import manifest
+from .reports import github, html, outputs, side_by_side, terminal
+from .reports.text import log_safe, printable
+from .saved import compare, sources
+from .saved.accept import accept
+from .saved.merge import merge
+from .units import count, parse_fraction
+
+
+def _say(lines: Iterable[str]) -> None:
+    print("\n".join(log_safe(printable(line)) for line in lines))
+
+
+def _devices(_: argparse.Namespace) -> bool:
+    lines = []
+    for backend in registry.backends():
+        try:
+            found = registry.discover(backend)
+            lines += [f"{i.spec:13} {'GPU' if i.is_gpu else 'CPU'}  {i.name}" for i in found]
+        except DeviceUnavailable as error:
+            lines.append(f"{backend:13} not usable: {' '.join(str(error).split())}")
+    _say([*lines, "", f"auto chooses {registry.resolve('auto').spec}"])
+    return True
+
+
+def _corpus(args: argparse.Namespace) -> bool:
+    path: Path = args.manifest
+    if args.action == "write":
+        text = manifest.render(manifest.corpus_folder(path), path)
+        write_text(path, text)
+        _say([f"wrote {path}: {count(len(manifest.parse(text, path)), 'file')}"])
+        return True
+    try:
+        _say([f"{path}: {count(len(manifest.verify(path)), 'file matches', 'files match')}"])
+    except GpuperfError as error:
+        _say(str(error).splitlines())
+        return False
+    return True
+
+
+def _locate(name: str, folder: Path) -> Path:
+    if Path(name).is_file() or name.endswith(".json"):
+        return Path(name)
+    return choose.named(name, folder, Path(), must_exist=True)
+
+
+def _compare(args: argparse.Namespace) -> bool:
+    given = [args.baseline] * bool(args.baseline) + args.files
+    paths = list(dict.fromkeys(_locate(name, args.baseline_dir) for name in given))
+    if len(paths) < 2:
+        raise GpuperfError("name at least two different runs or baselines")
+    stems_differ = len({path.stem for path in paths}) == len(paths)
+    every = [sources.read(path, path.stem if stems_differ else str(path)) for path in paths]
+    tolerance = None if args.tolerance is None else parse_fraction(args.tolerance)
+    terms = compare.Terms(args.strict, args.allow, tolerance)
+
+    def view(base: sources.Source) -> side_by_side.View:
+        runs = {s.name: compare.judge(s, base, terms) for s in every if s is not base}
+        return side_by_side.View(base.name, runs)
+
+    chosen = view(every[0])
+    print("\n".join(side_by_side.render(chosen, shutil.get_terminal_size().columns)))
+    if args.html:
+        write_text(args.html, html.render([chosen, *map(view, every[1:])]))
+    return not ((args.fail or args.strict) and any(run.fails for run in chosen.runs.values()))
+
+
+def _merge(args: argparse.Namespace) -> bool:
+    run = merge({str(path): sources.read_run(path) for path in args.runs}, args.allow)
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    report = terminal.render(run, shutil.get_terminal_size().columns, colour, args.verbose)
+    print("\n".join(report + github.annotations(run, Path.cwd())))
+    outputs.write(run, {kind: file for kind in outputs.RENDERERS if (file := getattr(args, kind))})
+    github.append_summary(run)
+    return not run.fails
+
+
+def _accept(args: argparse.Namespace) -> bool:
+    run, folder = sources.read_run(args.run), args.baseline_dir
+    if args.baseline:
+        path = choose.named(args.baseline, folder, Path(), must_exist=False)
+    else:
+        known = choose.read_all(folder)
+        used = next((path for path in known if path.stem == run.baseline), None)
+        own = used if used and known[used].hardware.gpu == run.hardware.gpu else None
+        path = (
+            own
+            or choose.recorded_on(run.hardware, known)
+            or choose.fresh_path(run.hardware, folder)
+        )
+    _say(accept(run, path, args.only, args.improvements))
+    return True
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gpuperf", description="The tools of pytest-gpuperf.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(action: object, name: str, text: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text)
+        added.set_defaults(command=action)
+        return added
+
+    def patterns(to: argparse.ArgumentParser, flag: str, text: str) -> None:
+        to.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
+
+    def baselines(to: argparse.ArgumentParser, text: str) -> None:
+        to.add_argument("--baseline", metavar="NAME", help=text)
+        to.add_argument(
+            "--baseline-dir", metavar="DIR", type=Path, default="baselines", help="(baselines)"
+        )
+
+    command(_devices, "devices", "list the usable devices, and say why the others are not")
+
+    sub = command(_corpus, "corpus", "write or check a SHA-256 manifest")
+    sub.add_argument("action", choices=["write", "check"])
+    sub.add_argument(
+        "manifest", type=Path, help="NAME.txt lists the folder NAME beside it, or else its own"
+    )
+
+    sub = command(_compare, "compare", "lay runs and baselines side by side")
+    sub.add_argument(
+        "files", nargs="+", metavar="FILE", help="a run, a baseline or pytest-benchmark's JSON"
+    )
+    baselines(sub, "the one to compare the others with (the first)")
+    sub.add_argument("--tolerance", metavar="5%", help="in place of each result's own")
+    sub.add_argument("--fail", action="store_true", help="exit with 1 where the plugin would fail")
+    sub.add_argument("--strict", action="store_true", help="as --fail, for a strict run")
+    patterns(sub, "--allow", "accept a slowdown, removal or change of inputs")
+    sub.add_argument("--html", metavar="FILE", type=Path, help="write a self-contained page")
+
+    sub = command(_merge, "merge", "join the runs of CI shards into one report and one verdict")
+    sub.add_argument("runs", nargs="+", metavar="RUN", type=Path)
+    patterns(sub, "--allow", "accept that no shard ran these entries")
+    sub.add_argument("-v", "--verbose", action="store_true", help="list every result")
+    for kind in outputs.RENDERERS:
+        sub.add_argument(f"--{kind}", metavar="FILE", type=Path, help=f"write the run as {kind}")
+
+    sub = command(_accept, "accept", "take a run's figures into a baseline")
+    sub.add_argument("run", type=Path)
+    baselines(sub, "the one to change (the one that the run used)")
+    patterns(sub, "--only", "take only matching tests")
+    sub.add_argument("--improvements", action="store_true", help="take only what got faster")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        return 0 if args.command(args) else 1
+    except GpuperfError as error:
+        lines = f"gpuperf: error: {error}".splitlines()
+        print("\n".join(log_safe(printable(line)) for line in lines), file=sys.stderr)
+        return 2

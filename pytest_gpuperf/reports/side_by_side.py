@@ -1,0 +1,80 @@
+"""Several runs, each judged against the same baseline, as one table."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ..records import Key, Result, Run
+from ..units import change, seconds
+from . import table
+from .terminal import aligned, wrapped
+from .text import log_safe
+
+
+@dataclass(frozen=True)
+class View:
+    baseline: str
+    runs: dict[str, Run]
+
+    def rows(self) -> dict[Key, list[Result | None]]:
+        """Worst first. Back ends share a row, unless one run timed a test on several."""
+        runs = list(self.runs.values())
+        counts = [Counter(result.key[:2] for result in run.results) for run in runs]
+        placed = [(r, column) for column, run in enumerate(runs) for r in run.results]
+        rows: dict[Key, list[Result | None]] = {}
+        for result, column in sorted(placed, key=lambda pair: table.severity(pair[0])):
+            several = any(seen[result.key[:2]] > 1 for seen in counts)
+            key = result.key if several else result.key._replace(backend="")
+            rows.setdefault(key, [None] * len(runs))[column] = result
+        return rows
+
+    def machines(self) -> list[list[str]]:
+        """Headings, then a row for the hardware and for each piece of software."""
+        runs = list(self.runs.values())
+        hardware = [runs[0].baseline_hardware, *(run.hardware for run in runs)]
+        software = [runs[0].baseline_environment, *(run.environment for run in runs)]
+        names = sorted({name for environment in software for name in environment})
+        return [
+            ["", self.baseline, *self.runs],
+            ["hardware", *(str(found or "-") for found in hardware)],
+            *([name, *(found.get(name, "-") for found in software)] for name in names),
+        ]
+
+
+def differs(row: list[str]) -> bool:
+    return len(set(row[1:]) - {"-"}) > 1
+
+
+def anchor(row: list[Result | None]) -> Result | None:
+    """The result whose baseline figure the row shows."""
+    return next((result for result in row if result and result.baseline_s), None)
+
+
+def _cells(result: Result | None, shown: Result | None) -> list[str]:
+    if result is None:
+        return ["-", ""]
+    delta = change(result.ratio) if result.ratio else ""
+    verdict = "" if result.verdict in ("pass", "reference") else result.verdict
+    statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
+    return [seconds(result.now_s), " ".join(filter(None, (delta, verdict, statistic)))]
+
+
+def render(view: View, width: int) -> list[str]:
+    rows, lines = view.rows(), []
+    (_, *columns), *facts = view.machines()
+    for fact, *values in (row for row in facts if row[0] == "hardware" or differs(row)):
+        each = (f"{value} ({name})" for name, value in zip(columns, values, strict=True))
+        lines += wrapped(f"{fact}: {'; '.join(each) if len(set(values)) > 1 else values[0]}", width)
+    names = table.short_names(rows)
+    body = [["test", view.baseline, *(text for name in view.runs for text in (name, ""))]]
+    for key, row in rows.items():
+        shown = anchor(row)
+        base = f"{shown.statistic} {seconds(shown.baseline_s or 0)}" if shown else "-"
+        body.append([names[key], base, *(text for r in row for text in _cells(r, shown))])
+    lines += ["", *(line.rstrip() for row in aligned(body, width) for line in row)]
+    for name, run in view.runs.items():
+        said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]
+        said += [f"{test} failed" for test in run.failed_tests]
+        said += [f"error: {problem}" for problem in run.problems]
+        lines += ["", *wrapped(f"{name}: {table.conclusion(run)}", width)]
+        lines += [f"  {line}" for text in said for line in wrapped(text, width - 2)]
+    return list(map(log_safe, lines))

@@ -1,0 +1,1 @@
+"""Work on saved runs and baselines: comparing, merging and accepting them."""

@@ -1,0 +1,45 @@
+"""Taking a saved run into a baseline, for people who lack the hardware."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..baselines import store
+from ..baselines.update import require_same_hardware, update
+from ..errors import GpuperfError
+from ..gate import policy
+from ..records import Run
+from .compare import rejudged
+
+
+def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> list[str]:
+    """Update the file, and say what was done."""
+    if run.mode == "against":
+        raise GpuperfError(
+            "this run compared with a ref, so it holds no figures for a baseline. "
+            "Use a run of pytest --gpuperf or --gpuperf-update."
+        )
+    for pattern in only:
+        if not any(policy.matches(result.key, [pattern]) for result in run.results):
+            raise GpuperfError(f"no result of the run matches {pattern!r}")
+    baseline = store.read(path) if path.exists() else None
+    entries = {entry.key: entry for entry in baseline.entries} if baseline else {}
+    taken, refused, kept = [], [], 0
+    for result in run.results:
+        if only and not policy.matches(result.key, only):
+            continue
+        if result.entry is None:
+            cause = result.reason.partition("\n")[0] or "its timing is not to be trusted"
+            refused.append(f"  not recorded: {result.key}: {cause}")
+            continue
+        if baseline:
+            require_same_hardware(path, baseline, result)
+        recorded_on = baseline.hardware if baseline else run.hardware
+        verdict = rejudged(result, entries.get(result.key), recorded_on).verdict
+        # A gated run stops measuring once it passes, which is too little to replace an entry.
+        if verdict == "improved" or not (improvements or (verdict, run.mode) == ("pass", "gate")):
+            taken.append(result)
+        else:
+            kept += verdict == "pass"
+    changes = update(path, taken, run.environment, run.hardware)
+    changes.kept += kept
+    return changes.describe(path) + refused
