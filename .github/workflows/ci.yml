@@ -1,0 +1,43 @@
+name: ci
+on:
+  pull_request:
+  push:
+    branches: [main]
+permissions:
+  contents: read
+
+jobs:
+  checks:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
+
+  # The example suite against the base branch, on PoCL. docs/ci.md explains the steps.
+  gpuperf:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make .venv/examples
+      - name: Gate
+        shell: bash
+        env:
+          BASE: origin/${{ github.base_ref }}
+        run: |
+          mapfile -t allow < <(git log "$BASE..HEAD" --format='%(trailers:key=Gpuperf-Allow,valueonly)' | sed -n 's/^./--gpuperf-allow=&/p')
+          .venv/bin/pytest --gpuperf-against="$BASE" --gpuperf-device=opencl --gpuperf-html=gpuperf.html "${allow[@]}"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gpuperf
+          path: gpuperf.html

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TEST := -m pytest -q -n 2 -p no:randomly -p no:benchmark
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-oldest lint gpu-check wheelhouse
+
+# The example suite beside a Titan X's figures; then this machine is recorded, and gated.
+demo: .venv/examples
+	$(BIN)/pytest --gpuperf --baseline=titanx --gpuperf-no-strict
+	$(BIN)/pytest --gpuperf-update --baseline=local
+	$(BIN)/pytest --gpuperf --baseline=local
+
+test: .venv/dev
+	$(BIN)/python $(TEST) tests
+
+test-oldest: .venv-oldest/oldest
+	.venv-oldest/bin/python $(TEST) $(addprefix tests/test_,$(addsuffix .py, \
+		accuracy corpus device_contract files gating reports timer usage))
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# With whichever Python has CuPy, PyTorch and pytest. It needs no network.
+gpu-check:
+	PYTHON=$(PYTHON) scripts/gpu_check.sh
+
+# What a GPU machine with no network may lack. Set WHEELS_FOR to that machine's Python.
+WHEELS_FOR ?= 3.12
+wheelhouse:
+	$(PYTHON) -m pip download --quiet --dest wheelhouse --only-binary :all: --no-deps \
+		--python-version $(WHEELS_FOR) filelock jinja2 markupsafe ml-dtypes msgspec psutil tabulate
+
+.venv/examples .venv/dev: .venv/%: requirements/%.txt requirements/examples.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement $< --editable '.[pocl]'
+	touch $@
+
+.venv-oldest/oldest: requirements/oldest.txt pyproject.toml
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet --requirement $< --editable '.[pocl]'
+	touch $@

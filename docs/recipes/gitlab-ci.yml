@@ -1,0 +1,29 @@
+# Keep the one job that suits your runner.
+.gpuperf:
+  tags: [gpu]
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  before_script:
+    - pip install --editable '.[test]' # your project, with pytest-gpuperf
+  artifacts:
+    when: always
+    paths: [gpuperf.html, gpuperf.json]
+    reports:
+      junit: junit.xml
+
+# A dedicated runner. An intended slowdown: `gpuperf accept gpuperf.json`, and commit.
+baseline:
+  extends: .gpuperf
+  script:
+    - pytest --gpuperf --gpuperf-device=cuda --gpuperf-json=gpuperf.json --gpuperf-html=gpuperf.html --junitxml=junit.xml
+
+# A shared runner. An intended slowdown: end a commit message with `Gpuperf-Allow: test_name`.
+against:
+  extends: .gpuperf
+  variables:
+    GIT_DEPTH: 0
+    BASE: $CI_MERGE_REQUEST_DIFF_BASE_SHA
+  script:
+    - |
+      mapfile -t allow < <(git log "$BASE..HEAD" --format='%(trailers:key=Gpuperf-Allow,valueonly)' | sed -n 's/^./--gpuperf-allow=&/p')
+      pytest --gpuperf-against="$BASE" --gpuperf-device=cuda --gpuperf-html=gpuperf.html --junitxml=junit.xml "${allow[@]}"

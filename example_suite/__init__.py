@@ -1,0 +1,1 @@
+"""Convolution, SGD and model inference: the plugin at work. See docs/example-suite.md."""

@@ -1,0 +1,66 @@
+"""The convolution to beat: cuDNN on CUDA, ONNX Runtime on a CPU."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pytest
+
+from pytest_gpuperf import Device
+
+from .cases import Case, Inputs
+
+
+class CudnnConvolution:
+    clock = "device"
+
+    def __init__(self, device: Any, case: Case, inputs: Inputs) -> None:
+        self._torch = torch = pytest.importorskip("torch")
+        if not torch.cuda.is_available():
+            pytest.skip("cuDNN needs a CUDA build of PyTorch")
+        place = torch.device("cuda", device.info.index)
+        self._tensors = [torch.tensor(array, device=place) for array in inputs]
+        self._stream = torch.cuda.ExternalStream(device.stream.ptr, place)  # the one that is timed
+        self._case = case
+
+    def run(self) -> None:
+        torch, case = self._torch, self._case
+        exact_and_tuned = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
+        with exact_and_tuned, torch.cuda.stream(self._stream):
+            self.output = torch.nn.functional.conv2d(*self._tensors, case.stride, case.pad).relu_()
+
+
+class OnnxConvolution:
+    clock = "host"  # it does not run on the OpenCL queue
+
+    def __init__(self, case: Case, inputs: Inputs) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        onnx, ort = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+        model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 17]>
+            convolution (float{list(case.in_shape)} x) => (float{list(case.out_shape)} y) {{
+                summed = Conv <strides = {[case.stride] * 2}, pads = {[case.pad] * 4}> (x, w, b)
+                y = Relu(summed)
+            }}""")
+        model.graph.initializer.extend(map(onnx.numpy_helper.from_array, inputs[1:], "wb"))
+        self._session = ort.InferenceSession(
+            model.SerializeToString(), providers=["CPUExecutionProvider"]
+        )
+        self.output = np.full(case.out_shape, np.nan, np.float32)
+        self._binding = self._session.io_binding()
+        self._binding.bind_cpu_input("x", inputs.images)
+        self._binding.bind_output(
+            "y", "cpu", 0, np.float32, case.out_shape, self.output.ctypes.data
+        )
+
+    def run(self) -> None:
+        self._session.run_with_iobinding(self._binding)
+
+
+def library_convolution(
+    device: Device, case: Case, inputs: Inputs
+) -> CudnnConvolution | OnnxConvolution:
+    if device.backend == "cuda":
+        return CudnnConvolution(device, case, inputs)
+    if device.info.is_gpu:
+        pytest.skip("there is no library convolution for a GPU through OpenCL")
+    return OnnxConvolution(case, inputs)

@@ -1,0 +1,1 @@
+"""ONNX models, and the images that they run on."""

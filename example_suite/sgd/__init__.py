@@ -1,0 +1,1 @@
+"""The SGD update: its cases, a reference, and fused and unfused kernels."""

@@ -1,0 +1,21 @@
+import pytest
+
+from pytest_gpuperf import assert_close
+
+pytest.importorskip("onnx")
+
+from .inference import classifier, images
+
+
+@pytest.mark.gpuperf(group="classifier", variant="{dtype}", reference="float32")
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_classifier(gpu_model, gpu_corpus, scratch, dtype):
+    int8 = dtype == "int8"
+    layers = classifier.seeded_layers(gpu_corpus)
+    model = gpu_model(classifier.write_model(scratch / "classifier.onnx", layers, int8))
+    image = images.square(images.verified(gpu_corpus)["cat"])
+
+    outputs = model.time({"image": image})
+
+    expected = classifier.probabilities(layers, image, int8)
+    assert_close(outputs["probabilities"], expected, atol=5e-3 if int8 else 1e-5)

@@ -1,0 +1,48 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from pytest_gpuperf import assert_close
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "told"),
+    [
+        ([np.nan], [np.nan], "1 of them NaN"),
+        ([1.0], [np.nan], "NaN"),
+        ([1e300], [np.inf], "differ"),
+        (np.ones((3, 1)), np.ones((3, 3)), r"actual \(3, 1\), expected \(3, 3\)"),
+        (np.ones(3), 1.0, "shapes differ"),
+        (None, None, "not an array of numbers"),
+        ([2**60], [2**60 + 1], "differ"),
+        (np.uint8([0]), np.uint8([255]), "differ"),
+        ([1 + 1j], [1 - 1j], "differ"),
+    ],
+)
+def test_what_never_passes(actual, expected, told):
+    with pytest.raises(AssertionError, match=told):
+        assert_close(actual, expected)
+
+
+def test_a_failure_counts_and_locates():
+    expected = np.ones((400, 500), "float32")
+    actual = expected.copy()
+    actual[0, 1], actual[399, 7] = 1.5, 4
+    with pytest.raises(
+        AssertionError, match=r"(?s)2 of 200000 .* \(399, 7\): actual 4.0, expected 1"
+    ):
+        assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
+def test_tolerances_follow_the_dtype_of_actual(dtype):
+    exact = np.linspace(-3, 3, 1000)
+    assert_close(exact.astype(dtype), exact)
+    with pytest.raises(AssertionError):
+        assert_close((exact * 1.05).astype(dtype), exact)
+
+
+def test_given_tolerances_and_equal_infinities_hold():
+    assert_close([1.05, np.inf, 0.01], [1.0, np.inf, 0.0], rtol=0.05, atol=0.011)
+    with pytest.raises(AssertionError):
+        assert_close([1.05], [1.0], rtol=0.01)

@@ -1,0 +1,142 @@
+"""gpuperf devices, compare, merge and accept."""
+
+import json
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from pytest_gpuperf.baselines import store
+from pytest_gpuperf.cli import main
+from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.reports import outputs
+
+from .records import baseline, entry, result, run
+
+A, B, C = (f"test_it.py::test_{name}" for name in "abc")
+ABACUS = Hardware(cpu="Abacus")
+
+
+@pytest.fixture
+def gpuperf(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    Path("baselines").mkdir()
+    entries = [entry(0.001, 0.001, 0.001, id=id) for id in (A, B)]
+    Path("baselines/local.json").write_text(store.render(baseline(*entries)))
+
+    def call(command):
+        status = main(command.split())
+        return status, " ".join("".join(capsys.readouterr()).split())
+
+    return call
+
+
+def save(name, *results, **changes):
+    outputs.write(run(*results, **changes), {"json": Path(f"{name}.json")})
+
+
+def recorded():
+    return {entry.id: entry.median_s for entry in store.read(Path("baselines/local.json")).entries}
+
+
+def test_devices_says_why_one_is_not_usable(project):
+    project.write("hidden/cupy.py", "raise ImportError('No module named cupy')")
+    outcome = project.gpuperf("devices", PYTHONPATH="hidden")
+    assert "cuda not usable: No module named cupy. Install it: pip install 'cupy" in outcome
+    assert "opencl:0" in outcome
+
+
+def test_compare_fails_by_the_rule_of_the_plugin(gpuperf):
+    save("same", result(0.00104), result(0.001, id=B))
+    save("slow", result(0.002), result(0.001, id=B))
+    status, output = gpuperf("compare local same.json slow.json")
+    assert status == 0
+    assert "test_a min 1.00 ms 1.04 ms +4.0% 2.00 ms +100.0% regressed" in output
+    assert gpuperf("compare local same.json --strict")[0] == 0
+    assert gpuperf("compare local same.json --fail --tolerance=3%")[0] == 1
+    assert gpuperf("compare local slow.json --fail")[0] == 1
+    assert gpuperf("compare local slow.json --fail --allow=test_a")[0] == 0
+    assert "improved" in gpuperf("compare local slow.json --baseline=slow.json")[1]
+
+
+def test_compare_marks_other_hardware_inputs_and_software(gpuperf):
+    save("here", result(0.001), environment={"numpy": "2.0"})
+    there = result(0.009, inputs="other", hardware=ABACUS)
+    save("there", there, hardware=ABACUS, environment={"numpy": "2.4"})
+    status, output = gpuperf("compare here.json there.json --fail")
+    assert status == 0
+    for mark in ("Abacus (there)", "numpy: 2.0 (here); 2.4 (there)", "the inputs changed", "9.00x"):
+        assert mark in output
+    assert gpuperf("compare here.json there.json --strict")[0] == 1
+
+
+def test_compare_reads_pytest_benchmark(project):
+    project.use_real_clock()
+    for name, seconds in (("before", 0.001), ("after", 0.05)):
+        project.write(
+            "test_it.py", f"import time\ndef test_a(benchmark): benchmark(time.sleep, {seconds})"
+        )
+        peer = ["-p", "pytest_benchmark.plugin", "--benchmark-max-time=0.1"]
+        project.pytest(*peer, f"--benchmark-json={name}.json")
+    outcome = project.gpuperf("compare", "before.json", "after.json", "--fail")
+    assert outcome.status == 1
+    assert "1 regressed" in outcome
+    project.write("ours.json", store.render(baseline(entry(0.001))))
+    assert "timed by another tool" in project.gpuperf("compare", "before.json", "ours.json")
+
+
+def test_merge_gives_one_verdict(gpuperf):
+    a, b = result(0.001, 0.001), result(0.001, 0.001, id=B)
+    save("one", a, unvisited=[b.key], strict=True)
+    save("two", b, unvisited=[a.key], strict=True)
+    save("slow", result(0.002, 0.001, id=B), unvisited=[a.key])
+    save("elsewhere", b, hardware=ABACUS)
+    save("again", a, b)
+    status, output = gpuperf("merge one.json two.json --json=all.json")
+    assert (status, output.endswith("2 of 2 latencies checked: 2 pass")) == (0, True)
+    assert len(json.loads(Path("all.json").read_text())["results"]) == 2
+    for shards, expected, told in [
+        ("one.json slow.json", 1, "1 regressed"),
+        ("one.json", 1, f"did not run: {B}"),
+        ("one.json --allow=test_b", 0, "1 not run"),
+        ("one.json again.json", 1, f"more than one shard ran {A}"),
+        ("one.json elsewhere.json", 2, "differ in their hardware"),
+        ("one.json baselines/local.json", 2, "is not a run"),
+        ("one.json absent.json", 2, "cannot read absent.json"),
+    ]:
+        status, output = gpuperf(f"merge {shards}")
+        assert (status, told in output) == (expected, True), output
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", {A: 0.002, B: 0.0005, C: 0.001}),
+        ("--only=test_a", {A: 0.002, B: 0.001}),
+        ("--improvements", {A: 0.001, B: 0.0005}),
+    ],
+)
+def test_accept_takes_all_some_or_only_improvements(gpuperf, options, expected):
+    save("run", result(0.002, 0.001), result(0.0005, 0.001, id=B), result(0.001, id=C))
+    assert gpuperf(f"accept run.json {options}")[0] == 0
+    assert recorded() == expected
+
+
+def test_creeping_slowdowns_do_not_ratchet_and_accepting_keeps_the_limit(gpuperf):
+    save("run", result(0.00104), result(0.0005, id=B))
+    gpuperf("accept run.json")
+    assert recorded() == {A: 0.001, B: 0.0005}
+    save("run", result(0.00108), result(0.00054, id=B))
+    assert "2 regressed" in gpuperf("compare local run.json")[1]
+
+
+def test_accept_keeps_the_rules_of_an_update(gpuperf):
+    save("wrong", replace(result(0.0001), verdict="failed", reason="it is wrong", entry=None))
+    save("elsewhere", result(0.002, hardware=ABACUS), hardware=ABACUS)
+    save("paired", result(0.002), mode="against")
+    assert f"not recorded: {A}: it is wrong" in gpuperf("accept wrong.json")[1]
+    assert "never mixes hardware" in gpuperf("accept elsewhere.json --baseline=local")[1]
+    assert "compared with a ref" in gpuperf("accept paired.json")[1]
+    assert "matches 'typo'" in gpuperf("accept wrong.json --only=typo")[1]
+    assert recorded() == {A: 0.001, B: 0.001}

@@ -1,0 +1,188 @@
+"""The CUDA adapter against a double of CuPy, and the real pynvml against a stub library."""
+
+import subprocess
+
+import pytest
+
+from .project import DOUBLES, ROOT
+
+KERNEL = """
+import cupy
+from cupy import _enqueue as kernel
+def test_a(gpu_device, gpu_timer):
+    other = cupy.cuda.Stream(non_blocking=True)
+    def work():
+        {}
+    gpu_timer(work, {})
+"""
+
+
+@pytest.fixture
+def gpu(project):
+    project.use_gpus(2)
+    return project
+
+
+def timed(project, body, settings="", *args, **env):
+    project.tests(KERNEL.format(body, settings))
+    return project.gate(*args, **env)
+
+
+def test_the_double_keeps_the_device_contract(gpu):
+    outcome = gpu.pytest(ROOT / "tests/test_device_contract.py", "-k", "cuda and not torch", "-rs")
+    assert outcome.status == 0
+    assert "skipped" not in outcome
+
+
+def test_the_double_has_only_names_that_cupy_has(gpu):
+    gpu.write(
+        "names.py",
+        """
+    import inspect, runpy, sys, types
+    import scripted
+    double = runpy.run_path(sys.argv[1])
+    sys.path.remove(sys.argv[1].rpartition("/")[0])
+    import cupy
+    def check(members, real):
+        for name, member in members.items():
+            if not name.startswith("_"):
+                found = getattr(real, name)
+                print(name)
+                if isinstance(member, type | types.SimpleNamespace):
+                    check({k: v for k, v in vars(member).items() if k != "ptr"}, found)
+    check({name: double[name] for name in "cuda ndarray array zeros ones empty copyto RawKernel".split()}, cupy)
+    inspect.signature(cupy.cuda.Event.record).bind("self", "stream")
+    inspect.signature(cupy.array).bind("values", order="C")
+    assert cupy.cuda.MemoryHook.malloc_postprocess and cupy.cuda.MemoryHook.free_postprocess
+    """,
+    )
+    outcome = gpu.call("python", "names.py", DOUBLES / "gpu/cupy.py")
+    assert outcome.status == 0
+    assert "getDeviceProperties" in outcome
+
+
+def test_host_delays_between_launches_stay_out_of_the_device_time(gpu):
+    measured = timed(gpu, "kernel(0.1); spend(2); kernel(0.1)").results["a"]["measurement"]
+    assert measured["seconds"]["device"]["median"] == pytest.approx(0.2e-3, rel=0.01)
+    assert measured["seconds"]["host"]["median"] == pytest.approx(2.1e-3, rel=0.05)
+
+
+def test_a_kernel_shorter_than_its_launch_reads_true(gpu):
+    assert timed(gpu, "kernel(0.002)").results["a"]["median_s"] == pytest.approx(2e-6, rel=0.01)
+
+
+def test_code_that_synchronises_is_timed_and_told(gpu):
+    outcome = timed(gpu, "kernel(1); gpu_device.synchronize()")
+    assert outcome.results["a"]["median_s"] == pytest.approx(1e-3, rel=0.02)
+    assert "it synchronises" in outcome
+
+
+@pytest.mark.parametrize("escape", ["with other: kernel(2)", "kernel(0.1); spend(2)"])
+def test_work_that_escapes_the_device_clock_is_no_speed_up(gpu, escape):
+    gpu.record(KERNEL.format("kernel(1)", ""))
+    result = timed(gpu, escape).results["a"]
+    assert (result["verdict"], result["clock"]) == ("regressed", "host")
+
+
+def test_three_percent_is_caught_at_a_tolerance_of_two(gpu):
+    gpu.record(KERNEL.format("kernel(1)", "tolerance='2%'"))
+    assert timed(gpu, "kernel(1.03)", "tolerance='2%'").verdicts == {"a": "regressed"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "told"), [("cache='cold'", "cache"), ("clock='host'", "method")]
+)
+def test_methods_are_never_compared_across(gpu, setting, told):
+    gpu.record(KERNEL.format("kernel(1)", ""))
+    result = timed(gpu, "kernel(1)", setting).results["a"]
+    assert result["verdict"] == "incomparable"
+    assert told in result["reason"]
+    assert result["median_s"] == pytest.approx(1e-3, rel=0.02)
+
+
+def test_a_test_with_only_a_timer_waits_for_the_gpu(gpu):
+    gpu.tests("import cupy\ndef test_a(gpu_timer): gpu_timer(lambda: cupy._enqueue(3))")
+    result = gpu.gate().results["a"]
+    assert (result["clock"], result["median_s"]) == ("host", pytest.approx(3e-3, rel=0.01))
+
+
+def test_rates_are_held_against_the_peak(gpu):
+    half = timed(gpu, "kernel(1)", "bytes_moved=5e8").results["a"]["measurement"]
+    assert half["share_of_peak"] == pytest.approx(0.5, rel=0.02)
+    outcome = timed(gpu, "kernel(0.004765)", "bytes_moved=58.5e6", "--gpuperf-update")
+    assert outcome.status == 1
+    assert "not physically possible" in outcome
+    assert not (gpu.path / "baselines").exists()
+
+
+def test_peak_memory_can_be_gated(gpu):
+    outcome = timed(gpu, "kernel(1); cupy.zeros(10**6)", "memory_budget='5MB'")
+    assert "peak memory 8.00 MB is over its budget of 5.00 MB" in outcome
+
+
+def test_a_missing_back_end_skips_and_fails_a_strict_run(gpu):
+    source = """
+    @pytest.mark.gpuperf(devices=["cuda", "cpu"])
+    def test_a(gpu_timer): gpu_timer(lambda: spend(1))
+    """
+    gpu.record(source)
+    outcome = gpu.gate("--baseline=local", "--gpuperf-strict", FAKE_GPUS="")
+    assert "1 passed, 1 skipped" in outcome
+    assert "skipped for want of a device" in outcome
+    assert outcome.status == 1
+
+
+def test_onnx_runtime_may_not_fall_back_to_the_cpu(gpu):
+    gpu.tests("""
+    import onnx
+    def test_a(gpu_model):
+        text = '<ir_version: 10, opset_import: ["":17]> m (float[1] x) => (float[1] y) {y = Relu(x)}'
+        onnx.save(onnx.parser.parse_model(text), "m.onnx")
+        gpu_model("m.onnx")
+    """)
+    assert "would run m.onnx on the CPU, not on NVIDIA Double 9000" in gpu.gate()
+
+
+@pytest.fixture
+def nvml(gpu):
+    library = gpu.scratch / "libnvidia-ml.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, DOUBLES / "nvml_stub.c"], check=True)
+    gpu.env["LD_LIBRARY_PATH"] = str(gpu.scratch)
+    return gpu
+
+
+def test_telemetry_is_of_the_card_at_that_pci_address(nvml):
+    outcome = timed(nvml, "kernel(1)")
+    assert outcome.run["environment"].items() >= {"driver": "580.1", "power limit": "700 W"}.items()
+    state = outcome.results["a"]["measurement"]["telemetry"][0]
+    assert (state["power_w"], state["temperature_c"], state["memory_bytes"]) == (250, 84, 2**30)
+    assert "power limit 350 W" in nvml.gate("--gpuperf-device=cuda:1")
+
+
+def test_any_query_may_fail_alone(nvml):
+    denied = timed(
+        nvml, "kernel(1)", NVML_DENY="nvmlDeviceGetMemoryInfo nvmlSystemGetDriverVersion"
+    )
+    state = denied.results["a"]["measurement"]["telemetry"][0]
+    assert (denied.status, state["memory_bytes"], state["sm_clock_mhz"]) == (0, None, 1980)
+    assert nvml.gate(NVML_DENY="nvmlInitWithFlags").results["a"]["measurement"]["telemetry"] == []
+
+
+def test_throttling_excuses_a_slow_result_but_the_power_cap_and_a_new_driver_do_not(nvml):
+    nvml.record(KERNEL.format("kernel(1)", ""))
+    hot = timed(nvml, "kernel(2)", NVML_REASONS="0x20", NVML_MHZ="600")
+    assert (hot.status, hot.verdicts, hot.processes) == (0, {"a": "inconclusive"}, 3)
+    assert "throttled (thermal slowdown, 84 C, 600 MHz)" in hot
+    assert nvml.update(NVML_REASONS="0x20").status == 1
+    assert nvml.recorded_ms() == {"a": 1}
+    capped = nvml.gate(NVML_REASONS="0x4", NVML_DRIVER="590")
+    assert capped.verdicts == {"a": "regressed"}
+    assert "driver 580.1 -> 590.1" in capped
+
+
+def test_a_busy_tenant_excuses_a_slow_result_but_an_idle_one_does_not(nvml):
+    nvml.record(KERNEL.format("kernel(1)", ""))
+    busy = timed(nvml, "kernel(2)", "", "--gpuperf-strict", NVML_PROCESSES="2", NVML_LOAD="90")
+    assert (busy.status, busy.verdicts) == (1, {"a": "inconclusive"})
+    assert "another process kept the GPU 90% busy" in busy
+    assert nvml.gate(NVML_PROCESSES="2").verdicts == {"a": "regressed"}

@@ -1,0 +1,67 @@
+"""What every device must do. `make gpu-check` runs this on a real card."""
+
+import numpy as np
+import pytest
+
+from pytest_gpuperf import Corpus, DeviceUnavailable, assert_close
+from pytest_gpuperf.devices import registry
+from pytest_gpuperf.settings import Settings
+from pytest_gpuperf.timing import peaks
+from pytest_gpuperf.timing.timer import Mode, Timer
+
+
+@pytest.fixture(params=list(registry.backends()))
+def device(request):
+    try:
+        found = registry.open_device(registry.resolve(request.param))
+    except DeviceUnavailable as error:
+        pytest.skip(str(error))
+    with found.activated():
+        yield found
+
+
+def measure(device, job, **settings):
+    timer = Timer(device, Settings(min_time_s=0.05, max_time_s=0.1), Mode())
+    timer(job, **settings)
+    return timer.measurements["main"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int32", "uint8"])
+def test_arrays_make_the_round_trip(device, dtype, tmp_path):
+    values = Corpus(tmp_path).random((5, 7), dtype).T
+    on_device = device.put(values)
+    assert device.get(on_device).dtype == values.dtype
+    assert_close(on_device, values, rtol=0, atol=0)
+    here, there = Corpus(tmp_path), Corpus(tmp_path)
+    here.track("x", values)
+    there.track("x", on_device)
+    assert here.fingerprint == there.fingerprint
+
+
+def test_put_and_get_copy(device):
+    values = np.zeros(64, "float32")
+    on_device = device.put(values)
+    values[0] = device.get(on_device)[1] = 1
+    assert not device.get(on_device).any()
+
+
+def test_much_more_work_takes_longer(device):
+    small, large = (measure(device, device.copy_job(size)) for size in (2**12, 2**27))
+    assert large.median_s > 3 * small.median_s > 0
+    assert large.host_median_s > large.median_s / 3
+    assert large.method == ("events" if device.events else "host")
+
+
+def test_code_that_synchronises_does_not_hang(device):
+    job = device.copy_job(2**16)
+    assert measure(device, lambda: (job(), device.synchronize())).samples >= 5
+
+
+def test_a_cold_cache_is_never_batched(device):
+    measured = measure(device, device.copy_job(2**16), cache="cold")
+    assert (measured.settings.cache, measured.batch) == ("cold", 1)
+
+
+def test_its_peaks_are_plausible(device):
+    assert 0.05 < peaks.peak_gbps(device) < 1e5
+    assert 0.05 < peaks.peak_gflops(device) < 1e7

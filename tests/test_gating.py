@@ -1,0 +1,234 @@
+"""A run against a committed baseline, from outside."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+WRONG = """
+def test_a(gpu_timer):
+    assert_close(gpu_timer(lambda: spend(0.1)), 1.0)
+"""
+
+
+def test_every_verdict_in_one_run(project):
+    inputs = """
+    def test_inputs(gpu_timer, gpu_corpus):
+        gpu_corpus.track("x", np.{}(4))
+        gpu_timer(lambda: spend(1))
+    """
+    project.record(inputs.format("zeros"), same=1, slower=1, faster=1)
+    project.tests(inputs.format("ones"), same=1.03, slower=2, faster=0.5, added=1)
+    outcome = project.gate()
+    assert outcome.verdicts == {
+        "same": "pass",
+        "slower": "regressed",
+        "faster": "improved",
+        "added": "new",
+        "inputs": "incomparable",
+    }
+    assert "2 failed, 3 passed" in outcome
+    assert "3 of 5 latencies checked" in outcome
+    assert "the inputs changed" in outcome
+    assert outcome.results["slower"]["ratio"] == pytest.approx(2, rel=1e-3)
+
+
+def test_a_regression_is_an_ordinary_failure(project):
+    project.record(a=1, b=1)
+    project.tests(a=2, b=1)
+    outcome = project.gate("--junitxml=junit.xml")
+    assert outcome.status == 1
+    failed, passed = sorted(
+        ElementTree.parse(project.path / "junit.xml").iter("testcase"), key=lambda c: c.get("name")
+    )
+    assert "baseline 1.00 ms, now 2.00 ms: +100.0%, limit +5%" in failed.find("failure").text
+    assert "--gpuperf-update" in failed.find("failure").text
+    assert passed.find("failure") is None
+    assert passed.find("properties/property[@name='gpuperf.main.verdict']").get("value") == "pass"
+    assert project.gate("--lf").verdicts == {"a": "regressed"}
+    assert project.gate("-x").verdicts == {"a": "regressed"}
+    allowed = project.gate("--gpuperf-allow=test_a")
+    assert allowed.status == 0
+    assert "regressed (allowed)" in allowed
+
+
+def test_a_fast_wrong_result_fails_and_is_not_recorded(project):
+    project.record(a=1)
+    project.tests(WRONG, b=1)
+    assert project.gate().verdicts["a"] == "failed"
+    assert project.update().status == 1
+    assert project.recorded_ms() == {"a": 1, "b": 1}
+
+
+def test_a_clean_run_starts_no_process_and_suspects_share_theirs(project):
+    many = """
+    @pytest.mark.parametrize("n", range(100))
+    def test_many(gpu_timer, n):
+        gpu_timer(lambda: spend({}))
+    """
+    project.record(many.format(5))
+    assert project.gate().processes == 1
+    project.tests(many.format(10))
+    outcome = project.gate("--tb=no")
+    assert set(outcome.verdicts.values()) == {"regressed"}
+    assert outcome.processes == 7
+
+
+def test_one_slow_process_is_no_regression(project):
+    project.record(a=1)
+    project.tests(a="2 if PROCESS < 3 else 1")
+    outcome = project.gate("--gpuperf-strict")
+    assert (outcome.status, outcome.verdicts, outcome.processes) == (0, {"a": "pass"}, 4)
+
+
+def test_an_entry_that_has_seen_busy_spells_outwaits_one(project):
+    project.record(a="1.5 if PROCESS == 1 else 1")
+    project.tests(a="1.5 if PROCESS < 8 else 1")
+    outcome = project.gate()
+    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 9)
+    assert "too noisy to hold the tolerance" not in outcome
+
+
+def test_a_slowdown_of_only_some_calls_is_caught(project):
+    project.record(a=1)
+    project.tests("from itertools import cycle\nTURNS = cycle([1, 1, 1, 3])", a="next(TURNS)")
+    result = project.gate().results["a"]
+    assert (result["verdict"], result["statistic"]) == ("regressed", "p90")
+
+
+def test_drift_that_returns_is_a_regression(project):
+    project.record(a=1)
+    project.tests("from itertools import count\nCALLS = count(20)", a="next(CALLS) / 20")
+    outcome = project.gate()
+    assert outcome.verdicts == {"a": "regressed"}
+    assert "drifted" in outcome
+
+
+@pytest.mark.parametrize(
+    ("trouble", "told"),
+    [("os.abort()", "crashed"), ("time.sleep(99)", "hung"), ("pytest.skip('no')", "skipped")],
+)
+def test_trouble_in_a_fresh_process_never_passes(project, trouble, told):
+    project.record(a=1)
+    project.ini(gpuperf_timeout="8s" if told == "hung" else "100s")
+    project.tests(a=f"{trouble} if PROCESS else 2")
+    outcome = project.gate()
+    assert outcome.status == 1
+    assert told in outcome.results["a"]["reason"]
+
+
+def test_a_fresh_process_sees_the_options_and_writes_no_report(project):
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--ms', type=int)")
+    project.tests(
+        "def test_a(gpu_timer, request): gpu_timer(lambda: spend(request.config.option.ms))"
+    )
+    assert project.update("--ms=1").status == 0
+    outcome = project.gate("--ms=2", GITHUB_STEP_SUMMARY=str(project.path / "summary"))
+    assert outcome.verdicts == {"a": "regressed"}
+    assert (project.path / "summary").read_text().count("gpuperf:") == 1
+
+
+def test_the_nearest_setting_wins(project):
+    source = """
+    @pytest.mark.gpuperf(tolerance="30%")
+    def test_marker(gpu_timer): gpu_timer(lambda: spend(1))
+    @pytest.mark.gpuperf(tolerance="30%")
+    def test_call(gpu_timer): gpu_timer(lambda: spend(1), tolerance="2.5%")
+    def test_floor(gpu_timer): gpu_timer(lambda: spend(1), floor="2ms")
+    """
+    project.record(source, plain=1)
+    project.ini(gpuperf_tolerance="10%")
+
+    def limits(*args):
+        return {name: round(r["limit"], 3) for name, r in project.gate(*args).results.items()}
+
+    assert limits() == {"marker": 0.3, "call": 0.025, "floor": 2, "plain": 0.1}
+    assert limits("--gpuperf-tolerance=20%")["plain"] == 0.2
+
+
+def test_a_budget_needs_no_baseline_and_cannot_be_allowed(project):
+    project.tests("def test_a(gpu_timer): gpu_timer(lambda: spend(2), budget='1ms')")
+    outcome = project.gate("--gpuperf-allow=test_a")
+    assert outcome.status == 1
+    assert "median 2.00 ms is over its budget of 1.00 ms" in outcome
+    assert project.update().status == 1
+    assert not project.baseline.exists()
+
+
+def test_strict_runs_fail_on_what_went_unchecked(project):
+    project.record(a=1, b=1)
+    assert project.gate(CI="true").status == 0
+    assert "no latency was checked" in project.gate("-k", "nothing", CI="true")
+    project.tests(a=1, renamed=1)
+    assert project.gate().status == 0
+    assert project.gate("--gpuperf-no-strict", CI="true").status == 0
+    outcome = project.gate(CI="true")
+    assert "1 failed" in outcome
+    assert "did not run: test_it.py::test_b" in outcome
+    project.tests(a=1)
+    assert project.gate(CI="true").status == 1
+    assert project.gate("-k", "test_a", CI="true").status == 0
+    assert project.gate("--gpuperf-allow=test_b", CI="true").status == 0
+
+
+def test_other_hardware_is_shown_but_never_judged_or_mixed_in(project):
+    project.record(a=1)
+    saved = json.loads(project.baseline.read_text()) | {"hardware": {"cpu": "Abacus"}}
+    project.baseline.write_text(json.dumps(saved))
+    project.tests(a=3)
+    outcome = project.gate("--baseline=local")
+    assert (outcome.status, outcome.verdicts) == (0, {"a": "reference"})
+    assert "cannot gate" in project.gate("--baseline=local", "--gpuperf-strict")
+    assert project.gate().verdicts == {"a": "new"}
+    assert "never mixes hardware" in project.update()
+    assert json.loads(project.baseline.read_text()) == saved
+
+
+def test_variants_name_a_winner_and_must_keep_their_speedup(project):
+    project.tests("""
+    @pytest.mark.gpuperf(variant="{way}", reference="plain", speedup=1.5)
+    @pytest.mark.parametrize("size", [1, 2])
+    @pytest.mark.parametrize("way", ["tiled", "fused", "plain"])
+    def test_job(gpu_timer, way, size):
+        gpu_timer(lambda: spend(size * {"plain": 4, "tiled": size, "fused": 3}[way]))
+    """)
+    outcome = project.gate()
+    assert "geometric mean 1.33x 2.83x 2.83x tiled 2/2" in outcome
+    assert "1.33x as fast as 'plain', and 1.5x is required" in outcome
+    assert "2 failed, 4 passed" in outcome
+
+
+def test_xfail_skips_and_subtests_never_turn_red_into_green(project):
+    source = """
+    @pytest.mark.xfail
+    def test_expected(gpu_timer): gpu_timer(lambda: spend({ms}))
+    def test_skips_late(gpu_timer): gpu_timer(lambda: spend({ms})); {ms} > 1 and pytest.skip("late")
+    @pytest.fixture
+    def cleanup():
+        yield
+        assert {ms} == 1
+    def test_teardown(gpu_timer, cleanup): gpu_timer(lambda: spend({ms}))
+    """
+    names = {"expected", "skips_late", "teardown"}
+    if pytest.version_tuple >= (9,):
+        names.add("subtests")
+        source += """def test_subtests(gpu_timer, subtests):
+        gpu_timer(lambda: spend({ms}))
+        with subtests.test(): assert {ms} == 1
+    """
+    project.record(source.format(ms=1))
+    project.tests(source.format(ms=2))
+    outcome = project.gate("--gpuperf-strict")
+    assert outcome.status == 1
+    assert "1 xfailed" in outcome
+    assert "did not run: test_it.py::test_skips_late" in outcome
+    assert outcome.verdicts["teardown"] == outcome.verdicts.get("subtests", "failed") == "failed"
+    project.update()
+    assert project.recorded_ms() == dict.fromkeys(names, 1) | {"expected": 2}
+
+
+def test_ids_are_the_same_from_a_subfolder(project):
+    project.tests(file="deep/test_é b.py", a=1)
+    assert project.update().status == 0
+    outcome = project.gate("--gpuperf-strict", cwd="deep")
+    assert (outcome.status, outcome.results["a"]["id"]) == (0, "deep/test_é b.py::test_a")

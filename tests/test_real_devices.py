@@ -1,0 +1,81 @@
+"""OpenCL on PoCL, and the CPU builds of PyTorch and JAX, on the real clock and wide margins."""
+
+import time
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from pytest_gpuperf.devices import registry
+
+from .test_device_contract import measure
+
+SPIN = """kernel void spin(global float *x, int steps) {
+    float y = x[0];
+    for (int i = 0; i < steps; i++) y = y * 0.5f + 1;
+    x[0] = y;
+}"""
+
+
+@pytest.fixture(scope="module")
+def device():
+    return registry.open_device(registry.resolve("opencl"))
+
+
+@pytest.fixture(scope="module")
+def spin(device):
+    kernel, x = cl.Program(device.context, SPIN).build().spin, device.put(np.zeros(1, "float32"))
+    return lambda steps, queue=device.queue: kernel(queue, (1,), (1,), x.data, np.int32(steps))
+
+
+def test_the_queue_is_held_while_the_host_submits(device, spin):
+    def with_a_gap():
+        spin(200_000)
+        time.sleep(0.015)
+        spin(200_000)
+
+    measured = measure(device, with_a_gap)
+    assert measured.seconds["device"]["min"] < 0.010 < measured.host_median_s
+
+
+def test_work_on_another_queue_is_timed_and_named(device, spin):
+    other = cl.CommandQueue(device.context)
+    measured = measure(device, lambda: spin(10_000_000, other) and None)
+    assert measured.median_s > 0.002
+    assert measured.clock == "host"
+
+
+def test_a_driver_without_marker_times_is_timed_by_kernels(spin, monkeypatch):
+    def refuse(_):
+        raise cl.LogicError("no marker")
+
+    monkeypatch.setattr(cl, "enqueue_marker", refuse)
+    info = registry.resolve("opencl")
+    fresh = registry.backends()["opencl"](info)
+    measured = measure(fresh, fresh.copy_job(2**24))
+    assert measured.method == "events"
+    assert measured.median_s > 20e-6
+
+
+def test_jax_is_waited_for_by_a_test_with_no_device():
+    jnp = pytest.importorskip("jax.numpy")
+    matrix = jnp.ones((1024, 1024))
+    measured = measure(registry.host(), lambda: [matrix @ matrix])
+    assert measured.seconds["host"]["min"] > 1e-3 or registry.resolve("jax").is_gpu
+
+
+def test_a_kernel_made_ten_times_slower_fails(project):
+    project.use_real_clock()
+    source = f"""
+import numpy as np, pyopencl as cl, pytest
+@pytest.mark.gpuperf(devices=["opencl"])
+def test_a(gpu_device, gpu_timer):
+    kernel = cl.Program(gpu_device.context, {SPIN!r}).build().spin
+    x = gpu_device.put(np.zeros(1, "float32"))
+    gpu_timer(lambda: kernel(gpu_device.queue, (1,), (1,), x.data, np.int32(STEPS)), min_samples=9, max_time=0)
+"""
+    project.write("test_it.py", source.replace("STEPS", "1_000_000"))
+    assert project.update().status == 0
+    project.write("test_it.py", source.replace("STEPS", "10_000_000"))
+    result = project.gate().results["a[opencl]"]
+    assert (result["verdict"], result["backend"]) == ("regressed", "opencl")

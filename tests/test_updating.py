@@ -1,0 +1,95 @@
+"""--gpuperf-update, from outside."""
+
+import getpass
+import json
+import signal
+import socket
+import time
+
+
+def test_it_changes_only_what_left_its_limit(project):
+    project.record(same=1, slower=1, unselected=1)
+    before = project.baseline.read_text()
+    project.tests(same=1.04, slower=1, unselected=1)
+    assert "nothing to change" in project.update()
+    assert project.baseline.read_text() == before
+    project.tests(same=1.04, slower=2, unselected=2, added=1)
+    outcome = project.update("-k", "not unselected")
+    assert "1 added, 1 replaced, 1 within their limit" in outcome
+    assert project.recorded_ms() == {"added": 1, "same": 1, "slower": 2, "unselected": 1}
+
+
+def test_with_no_name_the_file_is_named_for_the_hardware_and_is_anonymous(project):
+    project.use_gpus()
+    project.tests(a=1)
+    assert project.gate("--gpuperf-update").status == 0
+    text = (project.path / "baselines" / "double-9000.json").read_text()
+    assert json.loads(text)["hardware"]["gpu"] == "Double 9000"
+    assert not any(own in text for own in (socket.gethostname(), getpass.getuser(), "/tmp"))
+    assert project.gate().verdicts == {"a": "pass"}
+
+
+def test_a_noisy_recording_takes_more_processes_and_a_quiet_one_replaces_it(project):
+    assert project.record(a="1 + PROCESS % 3 / 5").processes == 6
+    assert "too noisy to hold the tolerance" in project.gate()
+    assert "limit narrowed from 15% to 5%" in project.record(a=1.2)
+
+
+def test_pruning_needs_a_whole_run_without_failures(project):
+    project.record(a=1, gone=1, skipped=1)
+    skipped = "@pytest.mark.skip\ndef test_skipped(gpu_timer): pass\n"
+    project.tests(skipped, a=1)
+    for partial in (["-k", "a"], ["test_it.py::test_a"], ["--lf"]):
+        assert "needs a full run" in project.update("--gpuperf-prune", *partial)
+    project.tests(skipped, a="1 / 0")
+    assert "nothing was pruned" in project.update("--gpuperf-prune")
+    assert len(project.recorded_ms()) == 3
+    project.tests(skipped, a=1)
+    assert "pruned test_it.py::test_gone" in project.update("--gpuperf-prune")
+    assert project.recorded_ms() == {"a": 1, "skipped": 1}
+
+
+def test_a_traced_or_unrepeatable_test_is_not_recorded(project):
+    project.tests("""
+    def test_unseeded(gpu_timer, gpu_corpus):
+        gpu_corpus.track("x", np.random.rand(3))
+        gpu_timer(lambda: spend(1))
+    def test_traced(gpu_timer):
+        sys.settrace(lambda *_: None)
+        gpu_timer(lambda: spend(1))
+        sys.settrace(None)
+    """)
+    outcome = project.update()
+    assert "2 failed" in outcome
+    assert "seed them" in outcome
+    assert "coverage or a debugger" in outcome
+    assert not project.baseline.exists()
+
+
+def test_concurrent_updates_all_land(project):
+    project.tests(a=1, b=2, c=3)
+    update = ["pytest", "--gpuperf-update", "--baseline=local", "-k"]
+    for process in [project.start(*update, f"test_{name}") for name in "abc"]:
+        process.communicate()
+    assert project.recorded_ms() == {"a": 1, "b": 2, "c": 3}
+
+
+def test_ctrl_c_and_a_crash_leave_the_file_alone(project):
+    project.record(a=1, b=1)
+    project.tests(a=2, b="os.abort()")
+    assert project.update().status != 0
+    project.tests(a=2, b="(open('waiting', 'w'), time.sleep(99)) if PROCESS else 1")
+    (project.scratch / "starts").write_text("")
+    process = project.start("pytest", "--gpuperf-update", "--baseline=local")
+    while not (project.path / "waiting").exists() and process.poll() is None:
+        time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert process.returncode == 2
+    assert project.recorded_ms() == {"a": 1, "b": 1}
+
+
+def test_exitfirst_keeps_what_passed(project):
+    project.tests(a=1, b="1 / 0", c=1)
+    assert project.update("-x").status == 1
+    assert project.recorded_ms() == {"a": 1}
