@@ -147,10 +147,10 @@ def report(folder: Path) -> None:
                 if kind == "clean":
                     red[rule]["runs"].append(any(tests.values()))
                     durations[rule].append(saved["seconds"])
+        columns = (0, "runs", 10, 25, 50)
         headings = ["False alarms", "Clean runs red", "+10% caught", "+25% caught", "+50% caught"]
         rows = [
-            [rule, *(share(found[key]) for key in (0, "runs", 10, 25, 50))]
-            + [f"{median(durations[rule]):.0f} s"]
+            [rule, *(share(found[key]) for key in columns), f"{median(durations[rule]):.0f} s"]
             for rule, found in sorted(red.items())
         ]
         print(tabulate(rows, [machine, *headings, "Clean run"], tablefmt="github"), end="\n\n")

@@ -90,9 +90,8 @@ def empty_function(folder):
         cost(folder, *OURS, "-p", "pytest_benchmark.plugin", *options)
         ours.append(json.loads((folder / "ours").read_bytes())["results"][0]["median_s"])
         peer.append(json.loads((folder / "peer").read_bytes())["benchmarks"][0]["stats"]["median"])
-    print(
-        f"empty function: {1e9 * median(ours):.0f} ns; pytest-benchmark: {1e9 * median(peer):.0f} ns"
-    )
+    ours_ns, peer_ns = 1e9 * median(ours), 1e9 * median(peer)
+    print(f"empty function: {ours_ns:.0f} ns; pytest-benchmark: {peer_ns:.0f} ns")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """`assert_close`: a comparison that a wrong result cannot slip through."""
 
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 # (rtol, atol) by the dtype of the actual result. Integers and booleans must be equal.
 _TOLERANCES = {
@@ -21,13 +21,19 @@ _CHUNK = 1 << 16  # compared a piece at a time, so float64 copies stay small
 observed_errors: list[float] = []
 
 
+def dtype_of(name: DTypeLike) -> np.dtype[Any]:
+    if str(name) == "bfloat16":
+        import_module("ml_dtypes")  # teaches NumPy the name; it can take a second, so only now
+    return np.dtype(name)
+
+
 def to_numpy(array: Any) -> NDArray[Any]:
     """Bring an array of NumPy, CuPy, PyOpenCL, PyTorch or JAX to the host."""
     libraries = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
     if "torch" in libraries:
         tensor = array.detach().cpu()
         if str(tensor.dtype) == "torch.bfloat16":  # NumPy cannot take it directly
-            return np.asarray(tensor.float()).astype(ml_dtypes.bfloat16)
+            return np.asarray(tensor.float()).astype(dtype_of("bfloat16"))
         return np.asarray(tensor.numpy(force=True))
     return np.asarray(array.get() if libraries & {"cupy", "pyopencl"} else array)
 

@@ -126,6 +126,7 @@ class Measurement(Record, kw_only=True):
     spread: float = 0.0  # interquartile range over the median
     p95_s: float | None = None
     p99_s: float | None = None
+    p999_s: float | None = None
     gflops: float | None = None
     gbps: float | None = None
     share_of_peak: float | None = None

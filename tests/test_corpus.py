@@ -24,7 +24,12 @@ def corpus(tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "digest"),
-    [("float32", "F32"), ("float16", "F16"), ("bfloat16", "B16"), ("int8", "I8")],
+    [
+        ("float32", "a1376553 95f882de57f0f2e4"),
+        ("float16", "a5a0906b e645d557881a87eb"),
+        ("bfloat16", "7466b241 fd0473d3532450a5"),
+        ("int8", "b6977041 08e2670eff88d32d"),
+    ],
 )
 def test_seeded_bytes_and_their_fingerprint_never_change(corpus, dtype, digest):
     drawn = corpus.random((300, 300), dtype, seed=7)

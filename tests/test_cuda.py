@@ -50,7 +50,8 @@ def test_the_double_has_only_names_that_cupy_has(gpu):
                 print(name)
                 if isinstance(member, type | types.SimpleNamespace):
                     check({k: v for k, v in vars(member).items() if k != "ptr"}, found)
-    check({name: double[name] for name in "cuda ndarray array zeros ones empty copyto RawKernel".split()}, cupy)
+    names = "cuda ndarray array zeros ones empty copyto RawKernel".split()
+    check({name: double[name] for name in names}, cupy)
     inspect.signature(cupy.cuda.Event.record).bind("self", "stream")
     inspect.signature(cupy.array).bind("values", order="C")
     assert cupy.cuda.MemoryHook.malloc_postprocess and cupy.cuda.MemoryHook.free_postprocess
@@ -136,7 +137,7 @@ def test_onnx_runtime_may_not_fall_back_to_the_cpu(gpu):
     gpu.tests("""
     import onnx
     def test_a(gpu_model):
-        text = '<ir_version: 10, opset_import: ["":17]> m (float[1] x) => (float[1] y) {y = Relu(x)}'
+        text = '<ir_version: 10, opset_import: ["":17]> m (float x) => (float y) {y = Relu(x)}'
         onnx.save(onnx.parser.parse_model(text), "m.onnx")
         gpu_model("m.onnx")
     """)

@@ -92,23 +92,26 @@ def test_nvrtc_compiles_every_cuda_source(architecture):
 
 SIMULATED = """
 import itertools, sys
-import numpy as np
+import ml_dtypes, numpy as np
 from example_suite import portable
-from example_suite.conv import cases, reference, tiles, variants
-from example_suite.sgd import optimizers, reference as sgd_reference
+from example_suite.conv import reference, tiles, variants
+from example_suite.conv.cases import Case, inputs_of
+from example_suite.conv.variants import KernelConvolution
+from example_suite.sgd.optimizers import Rule, Sgd
 from pytest_gpuperf import assert_close
 from pytest_gpuperf.devices import registry
 
 device = registry.open_device(registry.resolve("opencl:oclgrind"))
-shapes = [cases.Case(2, 5, 7, 17, 9, 3, pad=1), cases.Case(1, 2, 12, 9, 5, 5, 2, 2), cases.Case(2, 19, 5, 7, 11, 1)]
+shapes = [Case(2, 5, 7, 17, 9, 3, pad=1), Case(1, 2, 12, 9, 5, 5, 2, 2), Case(2, 19, 5, 7, 11, 1)]
 for tuning, name, case in itertools.product((tiles.CPU, tiles.GPU), variants.VARIANTS, shapes):
     if variants.applies(name, case):
-        convolution = variants.KernelConvolution(device, name, case, cases.inputs_of(case), tuning[name])
+        convolution = KernelConvolution(device, name, case, inputs_of(case), tuning[name])
         convolution.run()
         assert_close(convolution.output, reference.expected_output(case), atol=2e-3)
-for dtype, strided, fused in itertools.product(("float32", "float16", "bfloat16"), *[(True, False)] * 2):
+dtypes, either = ("float32", "float16", ml_dtypes.bfloat16), (True, False)
+for dtype, strided, fused in itertools.product(dtypes, either, either):
     ones = np.ones((3, 37), dtype)
-    optimizers.Sgd(device, ones, ones, sgd_reference.Rule(weight_decay=0.1), strided).step(fused=fused)
+    Sgd(device, ones, ones, Rule(weight_decay=0.1), strided).step(fused=fused)
 device.synchronize()
 print("control", file=sys.stderr, flush=True)
 racy = portable.source([], {}) + "KERNEL void race(GLOBAL float *x) { x[0] = THREAD; x[9] = 1; }"

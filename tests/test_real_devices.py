@@ -72,7 +72,8 @@ import numpy as np, pyopencl as cl, pytest
 def test_a(gpu_device, gpu_timer):
     kernel = cl.Program(gpu_device.context, {SPIN!r}).build().spin
     x = gpu_device.put(np.zeros(1, "float32"))
-    gpu_timer(lambda: kernel(gpu_device.queue, (1,), (1,), x.data, np.int32(STEPS)), min_samples=9, max_time=0)
+    arguments = gpu_device.queue, (1,), (1,), x.data, np.int32(STEPS)
+    gpu_timer(lambda: kernel(*arguments), min_samples=9, max_time=0)
 """
     project.write("test_it.py", source.replace("STEPS", "1_000_000"))
     assert project.update().status == 0

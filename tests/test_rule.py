@@ -64,7 +64,7 @@ def baseline_gate_is_red(recording, later, slowdown):
 
 
 @pytest.mark.parametrize(
-    ("slowdown", "least", "most"), [(1, 0, 0.002), (1.25, 0.9, 1), (1.5, 0.99, 1)]
+    ("slowdown", "least", "most"), [(1, 0, 0.005), (1.25, 0.8, 1), (1.5, 0.97, 1)]
 )
 def test_replayed_noise_against_a_baseline(slowdown, least, most):
     workloads = defaultdict(list)

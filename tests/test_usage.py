@@ -25,7 +25,8 @@ def test_without_the_flag_each_body_runs_once(project):
     project.tests("""
     def test_it(gpu_timer):
         calls = []
-        assert gpu_timer(lambda: calls.append("call") or 7, setup=lambda: calls.append("setup")) == 7
+        setup = lambda: calls.append("setup")
+        assert gpu_timer(lambda: calls.append("call") or 7, setup=setup) == 7
         for lap in gpu_timer.laps("laps"):
             with lap: calls.append("lap")
         assert calls == ["setup", "call", "lap"]

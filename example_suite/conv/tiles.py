@@ -15,13 +15,13 @@ class Tiles:
     depth: int = 1  # input taps or channels that shared memory holds at once
 
 
-# Tuned on PoCL, with AVX-512.
+# Tuned on PoCL 3.0, on an AMD EPYC (Zen 4).
 CPU = {
     "conv": Tiles(16, 1, 8, 4, 4, depth=64),
-    "conv_simd": Tiles(16, 1, 14, 1, 4),
-    "tconv": Tiles(16, 1, 14, 2, 7, depth=32),
-    "k1conv": Tiles(16, 2, 4, 1, 8, depth=128),
-    "k1conv_simd": Tiles(16, 2, 4, 1, 8),
+    "conv_simd": Tiles(16, 1, 7, 1, 4),
+    "tconv": Tiles(16, 1, 7, 1, 1, depth=32),
+    "k1conv": Tiles(16, 1, 6, 1, 1, depth=128),
+    "k1conv_simd": Tiles(16, 1, 6, 1, 8),
 }
 # The usual sizes for a register-tiled matrix product. They have not been tuned on a GPU.
 GPU = {

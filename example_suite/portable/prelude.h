@@ -1,6 +1,7 @@
 // The few words in which OpenCL C and CUDA differ. `vec` holds WIDTH floats.
 
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
+#define LANE(vectors, i) ((float *)(vectors))[i]
 
 #ifdef __OPENCL_VERSION__
 
@@ -26,8 +27,9 @@
 typedef WIDE(float, WIDTH) vec;
 #define splat(a) ((vec)(a))
 #define multiply_add(a, b, c) ((a) * (b) + (c))
-#define load_vec(p) WIDE(vload, WIDTH)(0, p)
-#define store_vec(v, p) WIDE(vstore, WIDTH)(v, 0, p)
+// Not vload or vstore: PoCL 3.0 miscompiles their widest forms for a CPU that is newer than it.
+typedef vec __attribute__((aligned(4))) unaligned_vec;
+#define load_vec(p) (*(global const unaligned_vec *)(p))
 #endif
 
 #else
@@ -76,8 +78,6 @@ FUNCTION vec load_vec(const float *p) {
     EACH(i, WIDTH) v.lane[i] = p[i];
     return v;
 }
-
-FUNCTION void store_vec(vec v, float *p) { EACH(i, WIDTH) p[i] = v.lane[i]; }
 #endif
 
 #endif

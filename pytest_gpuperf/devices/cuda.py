@@ -115,9 +115,8 @@ class CudaDevice(Device):
         blocks, threads = 64 * self._properties["multiProcessorCount"], 256
         arguments = (_cupy().zeros(blocks * threads, "float32"), np.float32(0.01))
         kernel = _cupy().RawKernel(SOURCE, "multiply_add")
-        return lambda: kernel(
-            (blocks,), (threads,), arguments
-        ), blocks * threads * _FLOPS_PER_THREAD
+        flops = blocks * threads * _FLOPS_PER_THREAD
+        return lambda: kernel((blocks,), (threads,), arguments), flops
 
     @contextmanager
     def peak_memory(self) -> Iterator[list[int]]:

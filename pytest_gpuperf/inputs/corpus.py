@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..accuracy import dtype_of
 from ..errors import GpuperfError, is_for_users
 from . import manifest as manifests
 from .fingerprint import array_digest, file_digest, files_under, fingerprint
@@ -46,9 +46,9 @@ class Corpus:
         Each unseeded draw of a test differs from the others, and is the same in every run.
         """
         dims = tuple(int(n) for n in np.atleast_1d(shape))
-        kind = np.dtype(dtype)
+        kind = dtype_of(dtype)
         is_integer = kind.kind in "iu"
-        if not is_integer and kind.kind != "f" and kind != ml_dtypes.bfloat16:
+        if not is_integer and kind.kind != "f" and kind.name != "bfloat16":
             raise GpuperfError(f"cannot draw {kind} values: ask for a float or an integer type")
         low = float((0 if is_integer else -1) if low is None else low)
         high = float((100 if is_integer else 1) if high is None else high)

@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from ..errors import is_for_users
+
+__tracebackhide__ = is_for_users
+
 if TYPE_CHECKING:
     from ..devices.base import Device
     from ..inputs.corpus import Corpus
@@ -38,7 +42,9 @@ def gpu_corpus(request: pytest.FixtureRequest) -> Corpus:
 @pytest.fixture
 def gpu_timer(request: pytest.FixtureRequest) -> Timer:
     """Times `gpu_timer(fn)`, or each `with lap:` of `gpu_timer.laps()`. Needs --gpuperf."""
-    if "gpu_device" in request.fixturenames:
+    from .keys import takes_device
+
+    if takes_device(request.node):
         request.getfixturevalue("gpu_device")
     return _workbench(request).timer
 

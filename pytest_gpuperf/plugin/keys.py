@@ -17,6 +17,11 @@ def parameters(item: pytest.Item) -> dict[str, Any]:
     return getattr(getattr(item, "callspec", None), "params", {})
 
 
+def takes_device(item: pytest.Item) -> bool:
+    """As a fixture, or only through the marker's `devices`."""
+    return "gpu_device" in (*getattr(item, "fixturenames", ()), *parameters(item))
+
+
 def is_timed(item: pytest.Item) -> bool:
     return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
 

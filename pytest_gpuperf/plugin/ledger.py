@@ -119,15 +119,15 @@ class Ledger:
             self.problems.append(str(error))
 
     def _update(self, unvisited: list[Key], failed: bool) -> None:
-        if self._path is None or self._machine is None:
-            self._notes.append("nothing was measured, so no baseline was written")
-            return
         orphans = []
         if self._config.option.gpuperf_prune:
             if failed or not self.complete:
                 self.problems.append("nothing was pruned: that needs a run in which no test fails")
             else:
                 orphans = self.scope.orphans(unvisited, self.results)
+        if self._path is None or self._machine is None:
+            self._notes.append("nothing was measured, so no baseline was written")
+            return
         changes = update(self._path, self.results, self._environment, self._machine, orphans)
         self._notes += changes.describe(os.path.relpath(self._path, self._cwd))
 

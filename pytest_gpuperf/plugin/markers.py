@@ -32,11 +32,8 @@ class Marker:
         if unknown := [name for name in self._values if name not in (*_OWN, *SETTINGS)]:
             known = ", ".join([*SETTINGS, *_OWN])
             raise GpuperfError(f"{_WHERE}: unknown setting {unknown[0]!r}. Known: {known}")
-        if {
-            "variant",
-            "group",
-            "speedup",
-        } & self._values.keys() and "reference" not in self._values:
+        is_variant = any(name in self._values for name in ("variant", "group", "speedup"))
+        if is_variant and "reference" not in self._values:
             raise GpuperfError(f"{_WHERE}: name the variant to compare with, in reference=")
         speedup = self._values.get("speedup", 1)
         if not isinstance(speedup, int | float) or not speedup > 0:

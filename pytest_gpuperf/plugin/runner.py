@@ -61,6 +61,7 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
         self._held.close()
         self._body_ended = self._body_passed = False
         bench = item.stash[WORKBENCH] = Workbench(item, self._defaults, self.mode, self.slot)

@@ -19,10 +19,10 @@ from ..timing.timer import Mode, Timer
 from . import keys, options
 from .markers import Marker
 
-__tracebackhide__ = is_for_users
-
 if TYPE_CHECKING:
     from ..models.onnx import Model
+
+__tracebackhide__ = is_for_users
 
 WORKBENCH = pytest.StashKey["Workbench"]()
 
@@ -58,7 +58,7 @@ class Workbench:
         return registry.resolve(marked, self._slot)
 
     def needed_locks(self) -> list[str]:
-        if "gpu_device" not in getattr(self._item, "fixturenames", ()):
+        if not keys.takes_device(self._item):
             return machine.locks(None)
         try:
             return machine.locks(self._device_info())

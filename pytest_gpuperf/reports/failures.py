@@ -38,7 +38,7 @@ def advice(result: Result, context: Context) -> list[str]:
         return [f"An unchecked latency fails a strict run. Record it: {update}"]
     if result.verdict == "reference":
         return [
-            "Such a baseline cannot gate: its figures say nothing about this code on this hardware.",
+            "Such a baseline cannot gate: it says nothing about this code on this hardware.",
             "Record one here with `pytest --gpuperf-update`, or pass --gpuperf-no-strict.",
         ]
     if context.mode == "against":

@@ -70,7 +70,7 @@ def render(view: View, width: int) -> list[str]:
         shown = anchor(row)
         base = f"{shown.statistic} {seconds(shown.baseline_s or 0)}" if shown else "-"
         body.append([names[key], base, *(text for r in row for text in _cells(r, shown))])
-    lines += ["", *(line.rstrip() for row in aligned(body, width) for line in row)]
+    lines += ["", *(line for row in aligned(body, width) for line in row)]
     for name, run in view.runs.items():
         said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]
         said += [f"{test} failed" for test in run.failed_tests]

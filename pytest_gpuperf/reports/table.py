@@ -9,7 +9,14 @@ from ..units import change, count, percent, seconds, size, three_digits
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
 HEADINGS = ("baseline", "now", "delta", "limit", "error", "verdict")
-_STATISTICS = {"min": "fastest call", "median": "median", "p90": "90th percentile"}
+# statistic or clock -> (the mark of a row that differs from the others in it, its meaning)
+_FIGURES = {
+    "min": ("<", "fastest call"),
+    "median": ("~", "median"),
+    "p90": (">", "90th percentile"),
+    "device": ("+", "on the device clock"),
+    "host": ("*", "on the host clock"),
+}
 
 
 def severity(result: Result) -> tuple[bool, int, float, Key]:
@@ -45,6 +52,7 @@ DETAILS: dict[str, Callable[[Measurement], str]] = {
     "first call": lambda m: seconds(m.first_call_s),
     "p95": lambda m: seconds(m.p95_s) if m.p95_s else "",
     "p99": lambda m: seconds(m.p99_s) if m.p99_s else "",
+    "p99.9": lambda m: seconds(m.p999_s) if m.p999_s else "",
     "host time": lambda m: seconds(m.host_median_s) if m.clock == "device" else "",
     "memory": lambda m: size(m.peak_memory_bytes) if m.peak_memory_bytes else "",
 }
@@ -69,14 +77,21 @@ def _usual(results: Sequence[Result]) -> tuple[str, str]:
 
 
 def labels(results: Sequence[Result]) -> dict[Key, str]:
-    """Short names, tagged where a row's statistic or clock is not the table's usual one."""
+    """Short names, marked where a row's statistic or clock is not the table's usual one."""
     names = short_names(result.key for result in results)
     usual = _usual(results) if results else ()
     for result in {result.key: result for result in results}.values():
-        tags = {result.statistic: result.statistic, result.clock: f"{result.clock} clock"}
-        if unusual := [text for tag, text in tags.items() if tag not in usual]:
-            names[result.key] += f" by {', '.join(unusual)}"
+        kinds = (result.statistic, result.clock)
+        marks = "".join(_FIGURES[kind][0] for kind in kinds if kind not in usual)
+        names[result.key] += f" {marks}".rstrip()
     return names
+
+
+def _legend(results: Sequence[Result]) -> str:
+    usual = _usual(results)
+    present = {kind for result in results for kind in (result.statistic, result.clock)}
+    marked = [" ".join(_FIGURES[kind]) for kind in _FIGURES if kind in present - set(usual)]
+    return "; ".join([", ".join(_FIGURES[kind][1] for kind in usual), *marked])
 
 
 def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -98,10 +113,9 @@ def header(run: Run) -> dict[str, str]:
         "changed": ", ".join(differences(run.baseline_environment, run.environment)),
     }
     if run.results:
-        statistic, clock = _usual(run.results)
         backends = sorted({r.backend for r in run.results if r.clock == "device"})
-        source = f"{' and '.join(backends)} events" if clock == "device" else "the host clock"
-        lines["figures"] = f"{_STATISTICS[statistic]}, by {source}"
+        events = f"by {' and '.join(backends)} events"
+        lines["figures"] = _legend(run.results).replace(_FIGURES["device"][1], events)
     return {name: text for name, text in lines.items() if text}
 
 

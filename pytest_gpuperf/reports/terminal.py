@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
@@ -65,11 +65,24 @@ def aligned(
         [row[1:] for row in rows], tablefmt="plain", colalign=alignment, disable_numparse=True
     ).splitlines()
     room = max(width - max(map(len, figures)) - 2, 0)
-    room = min(room, max(len(row[0]) for row in rows))
+    names = [[row[0]] for row in rows]
+    if max(len(row[0]) for row in rows) > room:
+        names = list(_under_their_functions(row[0] for row in rows))
+    room = min(room, max(len(name) for *_, name in names))
+    filled = [lines if len(lines[-1]) <= room else [*lines, ""] for lines in names]
     return [
-        [f"{row[0]:{room}}  {line}"] if len(row[0]) <= room else [row[0], f"{'':{room}}  {line}"]
-        for row, line in zip(rows, figures, strict=True)
+        [*above, f"{name:{room}}  {line}".rstrip()]
+        for (*above, name), line in zip(filled, figures, strict=True)
     ]
+
+
+def _under_their_functions(names: Iterable[str]) -> Iterator[list[str]]:
+    """`test_a[1]` and `test_a[2]` become the heading `test_a`, then `[1]` and `[2]`."""
+    heading = None
+    for name in names:
+        function, bracket, rest = name.partition("[")
+        yield [*[function] * (function != heading), f"  [{rest}"] if bracket else [name]
+        heading = function if bracket else None
 
 
 def _header(run: Run, width: int) -> Iterator[_Line]:
@@ -88,6 +101,8 @@ def _results(run: Run, width: int, verbose: bool) -> Iterator[_Line]:
         return
     names = table.labels(run.results)
     rows = [["test", *table.HEADINGS], *([names[r.key], *table.cells(r)] for r in shown)]
+    filled = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
+    rows = [list(row) for row in zip(*filled, strict=True)]
     if not verbose:
         _add_details_that_fit(rows, shown, width)
     headings, *body = aligned(rows, width)

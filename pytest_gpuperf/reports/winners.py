@@ -8,14 +8,15 @@ def _factor(ratio: float | None) -> str:
 
 
 def title(group: Group) -> str:
-    return f"{group.name}: speed-up over {group.reference}"
+    leader, wins = group.wins().most_common(1)[0]
+    score = f"{leader} wins {wins} of {len(group.seconds)}"
+    return f"{group.name}: speed-up over {group.reference}; {score}"
 
 
 def rows(group: Group) -> list[list[str]]:
     """Headings, a row to each case, and the geometric means."""
     # With several rivals, a last column takes the best of them case by case.
     columns: list[str | None] = [*group.variants, *[None] * (len(group.variants) > 1)]
-    leader, wins = group.wins().most_common(1)[0]
     return [
         ["case", *(name or "best" for name in columns), "winner"],
         *(
@@ -26,9 +27,5 @@ def rows(group: Group) -> list[list[str]]:
             ]
             for case in sorted(group.seconds)
         ),
-        [
-            "geometric mean",
-            *(_factor(group.mean_speedup(name)) for name in columns),
-            f"{leader} {wins}/{len(group.seconds)}",
-        ],
+        ["geometric mean", *(_factor(group.mean_speedup(name)) for name in columns), ""],
     ]

@@ -52,6 +52,7 @@ def measurement_of(
         spread=(quantile(ordered, 0.75) - quantile(ordered, 0.25)) / median_s,
         p95_s=quantile(ordered, 0.95) if len(ordered) >= 20 else None,
         p99_s=quantile(ordered, 0.99) if len(ordered) >= 100 else None,
+        p999_s=quantile(ordered, 0.999) if len(ordered) >= 1000 else None,
         gflops=gflops,
         gbps=gbps,
         share_of_peak=share,

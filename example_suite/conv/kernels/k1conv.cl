@@ -21,9 +21,9 @@ KERNEL void k1conv(
             if (pixel + WIDTH <= PIXELS) {
                 pixels[k][i % GROUP_VECTORS] = load_vec(plane + pixel);
             } else {
-                float edge[WIDTH];
-                EACH(j, WIDTH) edge[j] = pixel + j < PIXELS ? plane[pixel + j] : 0.0f;
-                pixels[k][i % GROUP_VECTORS] = load_vec(edge);
+                vec edge;
+                EACH(j, WIDTH) LANE(&edge, j) = pixel + j < PIXELS ? plane[pixel + j] : 0.0f;
+                pixels[k][i % GROUP_VECTORS] = edge;
             }
         }
         for (int k = MY_DOWN; k < channels; k += DOWN)

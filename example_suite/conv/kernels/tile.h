@@ -26,27 +26,27 @@ FUNCTION float relu(float x) { return x < 0.0f ? 0.0f : x; }
 
 // For a tile whose lanes are channels. Its pixels `from` to `to` are stored.
 FUNCTION void store_channel_lanes(
-    vec sums[SCALARS][VECTORS], GLOBAL float *RESTRICT out, int channel, int pixel, int from, int to
+    vec sums[SCALARS][VECTORS], GLOBAL float *out, int channel, int pixel, int from, int to
 ) {
-    float tile[SCALARS][LANES];
-    EACH(s, SCALARS) EACH(v, VECTORS) store_vec(sums[s][v], &tile[s][v * WIDTH]);
+    vec tile[SCALARS][VECTORS];  // a copy, so that `sums` can stay in registers
+    EACH(s, SCALARS) EACH(v, VECTORS) tile[s][v] = sums[s][v];
     for (int c = 0; c < LANES && channel + c < OUT_C; c++)
         EACH(s, SCALARS)
             if (s >= from && s < to)
-                out[(GROUP_Z * OUT_C + channel + c) * PIXELS + pixel + s] = relu(tile[s][c]);
+                out[(GROUP_Z * OUT_C + channel + c) * PIXELS + pixel + s] = relu(LANE(tile[s], c));
 }
 
 // For a tile whose lanes are pixels.
 FUNCTION void store_pixel_lanes(
-    vec sums[SCALARS][VECTORS], GLOBAL float *RESTRICT out, int channel, int pixel, int from, int to
+    vec sums[SCALARS][VECTORS], GLOBAL float *out, int channel, int pixel, int from, int to
 ) {
-    float tile[SCALARS][LANES];
-    EACH(s, SCALARS) EACH(v, VECTORS) store_vec(sums[s][v], &tile[s][v * WIDTH]);
+    vec tile[SCALARS][VECTORS];  // a copy, so that `sums` can stay in registers
+    EACH(s, SCALARS) EACH(v, VECTORS) tile[s][v] = sums[s][v];
     for (int s = 0; s < SCALARS && channel + s < OUT_C; s++) {
         GLOBAL float *row = out + (GROUP_Z * OUT_C + channel + s) * PIXELS + pixel;
         if (from == 0 && to >= LANES)
-            EACH(i, LANES) row[i] = relu(tile[s][i]);
+            EACH(i, LANES) row[i] = relu(LANE(tile[s], i));
         else
-            for (int i = from; i < LANES && i < to; i++) row[i] = relu(tile[s][i]);
+            for (int i = from; i < LANES && i < to; i++) row[i] = relu(LANE(tile[s], i));
     }
 }
