@@ -36,9 +36,8 @@ def test_image_encoder(gpu_model, gpu_corpus, resnet18):
 
     embeddings = gpu_model(resnet18).time({"images": batch})["embedding"]
 
-    nearest = dict(
-        zip(paths, np.array(list(paths))[similarities(embeddings).argmax(1)], strict=True)
-    )
+    names = np.array(list(paths))
+    nearest = dict(zip(names, names[similarities(embeddings).argmax(1)], strict=True))
     assert (nearest["flower-12mp"], nearest["temple-12mp"]) == ("flower", "temple")
 
 
@@ -46,12 +45,10 @@ def test_text_encoder(gpu_model, gpu_corpus):
     from tokenizers import Tokenizer
 
     model, vocabulary = trained.files_of("minilm")
-    tokenizer = Tokenizer.from_file(str(vocabulary))
-    tokenizer.enable_padding(length=128)
+    tokenizer = Tokenizer.from_file(str(vocabulary)).compile()  # it pads to 128 tokens
     sentences = ["The kernel got slower.", "This routine takes longer now.", "Cats like warm milk."]
-    ids = gpu_corpus.track(
-        "ids", np.array([found.ids for found in tokenizer.encode_batch(sentences)])
-    )
+    ids = np.array([found.ids for found in tokenizer.encode_batch(sentences)])
+    gpu_corpus.track("ids", ids)
     mask = (ids > 0).astype(ids.dtype)
 
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
@@ -85,16 +82,12 @@ def test_text_recognition(gpu_model, gpu_corpus, size):
     model = gpu_model(*trained.files_of(f"recognition-{size}"))
     line = images.KNOWN_TEXT["document-1080p"][1]
     crop = images.load(images.verified(gpu_corpus)["document-1080p"]).crop(line["box"])
+    crop = crop.resize((48 * crop.width // crop.height, 48))
 
-    scores = time_on(
-        model, 2 * images.tensor(crop.resize((48 * crop.width // crop.height, 48))) - 1
-    )
+    scores = time_on(model, 2 * images.tensor(crop) - 1)
 
-    alphabet = [
-        "",
-        *model.session.get_modelmeta().custom_metadata_map["character"].splitlines(),
-        " ",
-    ]
+    characters = model.session.get_modelmeta().custom_metadata_map["character"]
+    alphabet = ["", *characters.splitlines(), " "]
     assert "".join(alphabet[index] for index, _ in groupby(scores.argmax(1))) == line["text"]
 
 

@@ -42,27 +42,14 @@ STYLES = {
     "dialog": ("DejaVuSans.ttf", "#56606e", "black"),
     "chat": ("DejaVuSans.ttf", "#ece5dd", "#111111"),
 }
-WORDS = [
-    "kernel",
-    "stream",
-    "tensor",
-    "buffer",
-    "queue",
-    "cache",
-    "device",
-    "memory",
-    "thread",
-    "batch",
-    "layer",
-    "clock",
-]
+WORDS = "kernel stream tensor buffer queue cache device memory thread batch layer clock"
 
 
 def lines_of(kind: str, chance: random.Random) -> list[tuple[float, float, str]]:
     """Each line's place, as shares of the width and the height, and its text."""
 
     def words(count: int, between: str = " ") -> str:
-        return between.join(chance.sample(WORDS, count))
+        return between.join(chance.sample(WORDS.split(), count))
 
     rows = [(row, 0.06 + 0.055 * row) for row in range(16)]
     if kind == "spreadsheet":

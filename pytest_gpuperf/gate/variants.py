@@ -42,13 +42,17 @@ class Group:
 
 
 def groups(results: Iterable[Result]) -> list[Group]:
-    """A wrong result wins nothing, so failed tests are left out."""
+    """A wrong result wins nothing, so failed tests are left out; so are groups of one."""
     found: dict[tuple[str, str], dict[str, dict[str, float]]] = defaultdict(dict)
     for result in results:
         if (variant := result.variant) and result.verdict != "failed":
             cases = found[variant.group, variant.reference]
             cases.setdefault(variant.case, {})[variant.name] = result.median_s
-    return [Group(name, reference, cases) for (name, reference), cases in sorted(found.items())]
+    return [
+        Group(name, reference, cases)
+        for (name, reference), cases in sorted(found.items())
+        if any(len(timed) > 1 for timed in cases.values())
+    ]
 
 
 def with_required_speedup(
