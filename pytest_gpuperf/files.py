@@ -58,8 +58,11 @@ def read_json(path: Path, kind: type[T], newest_format: int | None = None) -> T:
                 )
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode().count(b"\n", 0, int(byte[1])) + 1 if byte else None
+        name = kind.__name__.strip("_").lower()
         raise GpuperfError(
-            f"{path} is not a valid {kind.__name__.strip('_').lower()} file: {error}. "
+            f"{path}{f':{line}' if line else ''} is not a valid {name} file: {error}. "
             "Correct it, or restore it from version control."
         ) from None
 

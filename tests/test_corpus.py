@@ -60,6 +60,7 @@ def test_a_fingerprint_sees_values_shape_and_dtype(tmp_path):
         f"{HASH}  {NAME}",
         f"{HASH} *{NAME}\n",
         f"{HASH} {NAME}\n",
+        f"{HASH}  {NAME}  \n",
         f"{HASH}  ./{NAME}\0",
         f"SHA256 ({NAME}) = {HASH}\n",
         f"\ufeff# photos\r\n\r\n{HASH.upper()}  {NAME}\r\n",

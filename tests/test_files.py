@@ -59,7 +59,7 @@ def test_a_baseline_survives_the_round_trip(tmp_path_factory, timings):
         ('"format": 1', '"format": 2', "Upgrade it"),
         ('"cache"', '"cash"', "unknown field `cash`"),
         ('"warm"', '"tepid"', r"entries\[0\].cache"),
-        ("0.001", "NaN", "malformed"),
+        ("0.001", "NaN", r"\.json:\d+ is not .* malformed"),
         ("0.001", "0", r"entries\[0\].seconds"),
         ("test_b", "test_a", "twice"),
         ('"entries"', '\n<<<<<<< HEAD\n"entries"', r"\.json:\d+: merge-conflict marker"),

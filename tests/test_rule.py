@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gpuperf.gate import limits, paired, verdicts
-from pytest_gpuperf.records import Trial
+from pytest_gpuperf.records import Doubt, Trial
 from pytest_gpuperf.reruns.referee import Case, Referee
+from pytest_gpuperf.saved.compare import rejudged
 
 from . import records
 
@@ -47,6 +48,16 @@ def test_one_wild_process_does_not_widen_a_limit():
 
 def test_larger_suites_need_more_confirmation():
     assert [limits.confirmations(size) for size in (1, 20, 100, 1000)] == [4, 5, 6, 7]
+
+
+def test_a_saved_result_is_judged_again_as_the_run_judged_it():
+    """Here only a process that drifted saw the code at its usual speed."""
+    base, referee = records.entry(1, 1, 1), Referee(None, None)
+    referee.use(records.baseline(base))
+    taken = [records.measurement(1.3), records.measurement(1, doubts=[Doubt("drift", "")])]
+    first, second = (Trial(id=TRIAL.id, measurements=[measured]) for measured in taken)
+    result = referee.judge(Case(first, repeats=[second]))[0].result
+    assert result.verdict == rejudged(result, base, records.MACHINE).verdict == "pass"
 
 
 def baseline_gate_is_red(recording, later, slowdown):

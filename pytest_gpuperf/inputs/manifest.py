@@ -71,8 +71,9 @@ def verify(manifest: Path) -> dict[str, Path]:
     folder = corpus_folder(manifest)
     paths, faults = {}, []
     for name, digest in parse(read_text(manifest, MAX_MANIFEST_BYTES), manifest).items():
-        # macOS writes accents decomposed, most other systems composed.
-        spellings = [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+        # macOS writes accents decomposed, most other systems composed; editors leave spaces.
+        bare = name.rstrip(" \t")
+        spellings = [name, unicodedata.normalize("NFC", bare), unicodedata.normalize("NFD", bare)]
         path = next((folder / s for s in spellings if (folder / s).is_file()), None)
         if path is None:
             faults.append(f"{name}: missing from {folder}")
@@ -80,7 +81,7 @@ def verify(manifest: Path) -> dict[str, Path]:
             refuse_lfs_pointer(path)
             faults.append(f"{name}: changed (SHA-256 is {file_digest(path)[:12]}...)")
         else:
-            paths[spellings[1]] = path
+            paths[unicodedata.normalize("NFC", path.relative_to(folder).as_posix())] = path
     if faults:
         more = [f"and {len(faults) - 20} more"] * (len(faults) > 20)
         raise GpuperfError(

@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
@@ -18,7 +19,7 @@ from ..inputs.fingerprint import file_digest
 __tracebackhide__ = is_for_users
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-_PROFILED_RUNS = 5
+_LEAST_RUNS, _MOST_RUNS, _PROFILE_S = 5, 40, 0.15
 
 
 def onnxruntime() -> Any:
@@ -103,8 +104,11 @@ def profile_layers(
     """Each layer's median time, from a session of its own: profiling slows a run."""
     with tempfile.TemporaryDirectory() as folder:
         session = open_with({"enable_profiling": True, "profile_file_prefix": f"{folder}/layers"})
-        for _ in range(1 + _PROFILED_RUNS):
+        deadline = time.monotonic() + _PROFILE_S
+        for runs in range(1, _MOST_RUNS):
             session.run(None, dict(inputs))
+            if runs >= _LEAST_RUNS and time.monotonic() > deadline:
+                break
         events = json.loads(Path(session.end_profiling()).read_bytes())
     microseconds = defaultdict(list)
     for event in events:

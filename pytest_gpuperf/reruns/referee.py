@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from ..gate import limits, variants, verdicts
+from ..gate import comparison, limits, variants, verdicts
 from ..gate.paired import Pair
 from ..gate.verdicts import Judgement
 from ..locks import holding
@@ -105,6 +105,9 @@ class Referee:
     def _judge(self, case: Case, timer: str) -> Judgement:
         taken = self.measurements(case, timer)
         result = self._against_baseline(case, taken)
+        if result.entry:  # with the drifting processes too, or `compare` would judge it otherwise
+            undisturbed = [m for m in taken if not verdicts.doubts(m, "throttling", "tenant")]
+            result = replace(result, entry=comparison.entry_of(case.trial, undisturbed))
         base, needed = self._entries.get(result.key), limits.confirmations(self.suite_size)
         if base and limits.needs_patience(base, result):
             needed = limits.PATIENT_CONFIRMATIONS

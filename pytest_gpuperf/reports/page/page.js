@@ -46,7 +46,7 @@ function resultCells(cell) {
     el("td", { class: tone(cell) }, cell.delta),
     el("td", { class: tone(cell) }, cell.ratio && deltaBar(cell)),
     el("td", { class: `left ${tone(cell)}`, title: cell.said.join("\n") },
-      cell.verdict, cell.allowed && " (allowed)", cell.said.length && el("small", {}, " ⓘ")),
+      cell.verdict, cell.allowed && " (allowed)", cell.said.length && el("small", {}, " + note")),
   ];
 }
 
