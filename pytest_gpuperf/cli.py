@@ -15,7 +15,7 @@ from .inputs import manifest
 from .reports import github, html, outputs, side_by_side, terminal
 from .reports.text import log_safe, printable
 from .saved import compare, sources
-from .saved.accept import accept
+from .saved.accept import accept, baseline_of
 from .saved.merge import merge
 from .units import count, parse_fraction
 
@@ -39,10 +39,13 @@ def _devices(_: argparse.Namespace) -> bool:
 def _corpus(args: argparse.Namespace) -> bool:
     path: Path = args.manifest
     if args.action == "write":
-        text = manifest.render(manifest.corpus_folder(path), path)
+        folder = manifest.corpus_folder(path)
+        text = manifest.render(folder, path)
         write_text(path, text)
-        _say([f"wrote {path}: {count(len(manifest.parse(text, path)), 'file')}"])
+        _say([f"wrote {path}: {count(len(manifest.parse(text, path)), 'file')} of {folder}/"])
         return True
+    if not path.is_file():
+        raise GpuperfError(f"there is no manifest {path}. Write it with `gpuperf corpus write`.")
     try:
         _say([f"{path}: {count(len(manifest.verify(path)), 'file matches', 'files match')}"])
     except GpuperfError as error:
@@ -74,6 +77,7 @@ def _compare(args: argparse.Namespace) -> bool:
     chosen = view(every[0])
     print("\n".join(side_by_side.render(chosen, shutil.get_terminal_size().columns)))
     if args.html:
+        outputs.check_targets({"html": args.html})
         write_text(args.html, html.render([chosen, *map(view, every[1:])]))
     return not ((args.fail or args.strict) and any(run.fails for run in chosen.runs.values()))
 
@@ -89,19 +93,11 @@ def _merge(args: argparse.Namespace) -> bool:
 
 
 def _accept(args: argparse.Namespace) -> bool:
-    run, folder = sources.read_run(args.run), args.baseline_dir
-    if args.baseline:
-        path = choose.named(args.baseline, folder, Path(), must_exist=False)
-    else:
-        known = choose.read_all(folder)
-        used = next((path for path in known if path.stem == run.baseline), None)
-        own = used if used and known[used].hardware.gpu == run.hardware.gpu else None
-        path = (
-            own
-            or choose.recorded_on(run.hardware, known)
-            or choose.fresh_path(run.hardware, folder)
-        )
-    _say(accept(run, path, args.only, args.improvements))
+    run = sources.read_run(args.run)
+    path = args.baseline and choose.named(
+        args.baseline, args.baseline_dir, Path(), must_exist=False
+    )
+    _say(accept(run, path or baseline_of(run), args.only, args.improvements))
     return True
 
 

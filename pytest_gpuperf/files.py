@@ -21,10 +21,15 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def refuse_lfs_pointer(path: Path) -> None:
+def head(path: Path) -> bytes:
+    """Enough of a file to tell what it is."""
     with path.open("rb") as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise GpuperfError(f"{path} is a Git LFS pointer, not the file. Run `git lfs pull`.")
+        return file.read(2**16)
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    if head(path).startswith(_LFS_POINTER):
+        raise GpuperfError(f"{path} is a Git LFS pointer, not the file. Run `git lfs pull`.")
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -225,10 +225,13 @@ class Run(Record, kw_only=True):
     format: int = RUN_FORMAT
     mode: Literal["gate", "update", "against"] = "gate"
     strict: bool = False
+    complete: bool = True
     hardware: Hardware = Hardware()
     environment: dict[str, str] = {}
     # The baseline's name, or the ref.
     baseline: str | None = None
+    # From the rootdir: its file, or the one that an update would make.
+    baseline_path: str | None = None
     baseline_hardware: Hardware | None = None
     baseline_environment: dict[str, str] = {}
     results: list[Result]

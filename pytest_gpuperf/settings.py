@@ -50,7 +50,7 @@ def _one_of(*choices: str) -> Callable[[object], object]:
     def parse(value: object) -> object:
         if value not in choices:
             raise GpuperfError(f"expected {' or '.join(map(repr, choices))}, got {value!r}")
-        return value
+        return str(value)
 
     return parse
 

@@ -18,7 +18,7 @@ def _parse(value: object, units: dict[str, float], example: str) -> float:
         number = float(match[1])
         amount = number * units.get(match[2], math.nan if number or match[2] else 0)
     if not 0 <= amount < math.inf:
-        raise GpuperfError(f"expected a non-negative amount such as {example!r}, got {value!r}")
+        raise GpuperfError(f"expected an amount with a unit, such as {example!r}, got {value!r}")
     return amount
 
 

@@ -137,3 +137,15 @@ def test_nothing_is_left_behind(project, ending):
         time.sleep(0.1)
     assert len(children) == 3
     assert not left()
+
+
+def test_data_that_git_ignores_is_missed_and_can_be_linked(project):
+    project.write(".gitignore", "data")
+    project.write("data/weights", "1")
+    project.tests(a="1 if os.path.exists('data') else pytest.skip()")
+    project.commit()
+    outcome = project.gate("--gpuperf-against=HEAD", "--gpuperf-strict")
+    assert outcome.verdicts == {"a": "inconclusive"}
+    assert "lacks files that git ignores" in outcome
+    project.ini(gpuperf_build='ln -s "$GPUPERF_TREE/data" data')
+    assert project.gate("--gpuperf-against=HEAD").verdicts == {"a": "pass"}

@@ -140,3 +140,11 @@ def test_accept_keeps_the_rules_of_an_update(gpuperf):
     assert "compared with a ref" in gpuperf("accept paired.json")[1]
     assert "matches 'typo'" in gpuperf("accept wrong.json --only=typo")[1]
     assert recorded() == {A: 0.001, B: 0.001}
+
+
+def test_compare_fails_a_run_that_was_interrupted(tmp_path):
+    for name, complete in (("whole", True), ("part", False)):
+        outputs.write(run(result(1.0), complete=complete), {"json": tmp_path / f"{name}.json"})
+    files = [str(tmp_path / f"{name}.json") for name in ("whole", "part")]
+    assert main(["compare", "--fail", *files]) == 1
+    assert main(["compare", "--fail", *reversed(files)]) == 0

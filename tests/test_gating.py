@@ -79,6 +79,7 @@ def test_one_slow_process_is_no_regression(project):
     project.tests(a="2 if PROCESS < 3 else 1")
     outcome = project.gate("--gpuperf-strict")
     assert (outcome.status, outcome.verdicts, outcome.processes) == (0, {"a": "pass"}, 4)
+    assert "test_a: over its limit in the run itself" in outcome
 
 
 def test_an_entry_that_has_seen_busy_spells_outwaits_one(project):
@@ -233,3 +234,36 @@ def test_ids_are_the_same_from_a_subfolder(project):
     assert project.update().status == 0
     outcome = project.gate("--gpuperf-strict", cwd="deep")
     assert (outcome.status, outcome.results["a"]["id"]) == (0, "deep/test_é b.py::test_a")
+
+
+def test_variants_of_like_named_functions_stay_apart(project):
+    source = """
+    @pytest.mark.gpuperf(variant="{{way}}", reference="plain", speedup=np.float64(2))
+    @pytest.mark.parametrize("way", np.array(["fast", "plain"]))
+    def test_it(gpu_timer, way): gpu_timer(lambda: spend({} if way == "fast" else {}), name=NAME)
+    NAME = np.str_("all")
+    """
+    project.tests(source.format(8, 20), file="test_a.py")
+    project.tests(source.format(4, 4), file="test_b.py")
+    failing = [result["id"] for result in project.gate().run["results"] if result["fails"]]
+    assert failing == ["test_b.py::test_it[fast]"]
+
+
+def test_a_strict_run_misses_a_folder_that_left_testpaths_but_not_an_ignored_one(project):
+    project.ini(testpaths="one two three", gpuperf_processes=1)
+    for folder in ("one", "two", "three"):
+        project.tests(file=f"{folder}/test_{folder}.py", a=1)
+    project.update()
+    (project.path / "two").rename(project.path / "elsewhere")
+    for ignore in ("--ignore=three/test_three.py", "--ignore-glob=*_three.py"):
+        outcome = project.gate("--gpuperf-strict", "-o", f"addopts={ignore}")
+        assert outcome.status == 1
+        assert [key[0] for key in outcome.run["missing"]] == ["two/test_two.py::test_a"]
+
+
+def test_a_budget_with_nothing_timed_fails(project):
+    project.tests("""
+    @pytest.mark.gpuperf(budget="1ms")
+    def test_a(): spend(50)
+    """)
+    assert "has a budget, but timed nothing" in project.gate()

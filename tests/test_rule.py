@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gpuperf.gate import limits, paired, verdicts
-from pytest_gpuperf.records import Doubt, Trial
+from pytest_gpuperf.gate import limits, paired, policy, verdicts
+from pytest_gpuperf.records import Doubt, Key, Trial
 from pytest_gpuperf.reruns.referee import Case, Referee
 from pytest_gpuperf.saved.compare import rejudged
 
@@ -120,3 +120,19 @@ def test_replayed_noise_against_a_ref(slowdown, least, most):
     ]
     print(f"{sum(red)} of {len(red)} red")
     assert least <= sum(red) / len(red) <= most
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matched"),
+    [
+        ("test_conv", ["test_conv[3]", "test_conv[32]"]),
+        ("test_conv.py::test_conv[3]", ["test_conv[3]"]),
+        ("big", ["test_conv_big"]),
+        ("test_conv_*", ["test_conv_big"]),
+        ("test_conv.py", ["test_conv[3]", "test_conv[32]", "test_conv_big", "test_other"]),
+    ],
+)
+def test_a_pattern_excuses_only_what_it_names(pattern, matched):
+    names = ["test_conv[3]", "test_conv[32]", "test_conv_big", "test_other"]
+    keys = {name: Key(f"test_conv.py::{name}", "main", "host") for name in names}
+    assert [name for name in names if policy.matches(keys[name], [pattern])] == matched

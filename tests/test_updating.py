@@ -93,3 +93,38 @@ def test_exitfirst_keeps_what_passed(project):
     project.tests(a=1, b="1 / 0", c=1)
     assert project.update("-x").status == 1
     assert project.recorded_ms() == {"a": 1}
+
+
+def test_pruning_keeps_tests_that_this_machine_does_not_collect(project):
+    project.ini(gpuperf_processes=1)
+    source = """
+    @pytest.mark.parametrize("n", {})
+    def test_data(gpu_timer, n): gpu_timer(lambda: spend(1))
+    """
+    project.tests(file="test_optional.py", optional=1)
+    project.record(source.format([1]), a=1)
+    project.tests(source.format([]), a=1)
+    project.write("conftest.py", "collect_ignore = ['test_optional.py']")
+    assert project.update("--gpuperf-prune").status == 0
+    assert set(project.recorded_ms()) == {"a", "data[1]", "optional"}
+
+
+def test_accept_finds_the_baseline_that_the_run_used(project):
+    project.ini(gpuperf_processes=1)
+    project.record(a=1)
+    used = project.write("perf/ci.json", project.baseline.read_text())
+    project.tests(a=0.5)
+    project.gate("--baseline=perf/ci.json")
+    assert "updated ci.json" in project.gpuperf("accept", project.scratch / "run.json", cwd="perf")
+    assert project.recorded_ms() == {"a": 1}
+    used.unlink()
+    assert "which is not here" in project.gpuperf("accept", project.scratch / "run.json")
+
+
+def test_no_output_overwrites_a_baseline_or_a_test(project):
+    project.ini(gpuperf_processes=1)
+    project.record(a=1)
+    for option in ("--gpuperf-json=baselines/local.json", "--gpuperf-markdown=test_it.py"):
+        assert "would overwrite" in project.pytest("--gpuperf", option)
+    assert "is not a manifest" in project.gpuperf("corpus", "write", "test_it.py")
+    assert project.gate().verdicts == {"a": "pass"}

@@ -62,6 +62,7 @@ def test_a_project_keeps_its_own_baseline_option_and_fixtures(project):
         ("--gpuperf --baseline=titan", "Known baselines: known"),
         ("--gpuperf --baseline=../known", "is not a baseline name"),
         ("--baseline=known", "does nothing without --gpuperf"),
+        ("--gpuperf-strict", "does nothing without --gpuperf"),
         ("--gpuperf --gpuperf-prune", "does nothing without --gpuperf-update"),
         ("--gpuperf --gpuperf-tolerance=5", "such as '5%'"),
         ("--gpuperf --gpuperf-device=cuda", "pip install"),

@@ -10,12 +10,14 @@ from ..units import count
 
 
 def matches(key: Key, patterns: Sequence[str]) -> bool:
-    """A pattern matches any part of a timer's name. Only `*` is special: ids hold brackets."""
-    return any(
-        re.search(".*".join(map(re.escape, pattern.split("*"))), str(key))
-        for pattern in patterns
-        if pattern
-    )
+    return any(re.search(_expression(pattern), str(key)) for pattern in patterns if pattern)
+
+
+def _expression(pattern: str) -> str:
+    """Only `*` is special, since ids hold brackets. `test_a` must not excuse `test_ab`."""
+    start = r"(?<![^\W_])" * pattern[0].isalnum()
+    end = r"(?![\w.])" * pattern[-1].isalnum()
+    return start + ".*".join(map(re.escape, pattern.split("*"))) + end
 
 
 def enforce(

@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ..errors import GpuperfError, is_for_users
-from ..files import read_text, refuse_lfs_pointer
+from ..files import head, read_text, refuse_lfs_pointer
 from .fingerprint import file_digest, files_under
 
 __tracebackhide__ = is_for_users
@@ -48,6 +48,9 @@ def parse(text: str, source: object) -> dict[str, str]:
 
 
 def render(folder: Path, manifest: Path) -> str:
+    before = head(manifest).strip() if manifest.is_file() else b""
+    if before and not before.startswith(b"#") and not re.search(_HEX.encode(), before):
+        raise GpuperfError(f"{manifest} is not a manifest, and would be lost. Name another file.")
     lines = []
     for name, path in files_under(folder).items():
         if path.resolve() != manifest.resolve():

@@ -62,5 +62,5 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         return
     if "gpu_device" not in metafunc.fixturenames:
         metafunc.fixturenames.append("gpu_device")
-    specs = [devices] if isinstance(devices, str) else list(devices)
+    specs = list(devices) if isinstance(devices, list | tuple) else [str(devices)]
     metafunc.parametrize("gpu_device", specs, indirect=True)

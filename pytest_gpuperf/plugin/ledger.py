@@ -12,7 +12,7 @@ from ..errors import GpuperfError
 from ..gate import policy, verdicts
 from ..records import Baseline, Hardware, Key, Result, Run, Trial
 from ..reports import failures, github, outputs, terminal
-from . import options
+from . import keys, options
 from .runner import Runner
 from .scope import Scope
 
@@ -43,6 +43,12 @@ class Ledger:
         self._environment: dict[str, str] = {}
         self._notes: list[str] = []
         self._run: Run | None = None
+        self._files = {
+            kind: self._cwd / name
+            for kind in outputs.RENDERERS
+            if (name := getattr(option, f"gpuperf_{kind}"))
+        }
+        outputs.check_targets(self._files)
         if option.gpuperf_prune and (cause := self.scope.why_partial()):
             raise GpuperfError(
                 f"--gpuperf-prune needs a full run, and {cause} makes this one partial"
@@ -100,12 +106,7 @@ class Ledger:
         if self.mode == "update" and not stopped:
             self._attempt(self._update, unvisited, bool(session.testsfailed))
         self._run = self._build_run(unvisited)
-        files = {
-            kind: self._cwd / name
-            for kind in outputs.RENDERERS
-            if (name := getattr(self._config.option, f"gpuperf_{kind}"))
-        }
-        self._attempt(outputs.write, self._run, files)
+        self._attempt(outputs.write, self._run, self._files)
         self._attempt(github.append_summary, self._run)
         if self.problems and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -143,12 +144,15 @@ class Ledger:
                 f"{backend} has baseline entries, but its tests were skipped for want of a device"
                 for backend in self.scope.absent_backends(unvisited)
             ]
+        path = self._path or choose.fresh_path(self._machine or Hardware(), self._folder)
         return Run(
             mode=self.mode,
             strict=self.strict,
+            complete=self.complete,
             hardware=self._machine or Hardware(),
             environment=self._environment,
             baseline=self.name,
+            baseline_path=keys.relative(path, self._config.rootpath),
             baseline_hardware=baseline.hardware if baseline else None,
             baseline_environment=baseline.environment if baseline else self.old_environment,
             results=sorted(self.results, key=lambda result: result.key),

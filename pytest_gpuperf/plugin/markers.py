@@ -9,12 +9,13 @@ import pytest
 from ..errors import GpuperfError, is_for_users
 from ..records import DEFAULT_TIMER, Variant
 from ..settings import SETTINGS, Settings
-from .keys import REPEAT_PARAMETER, parameters
+from .keys import REPEAT_PARAMETER, is_timed, parameters
 
 __tracebackhide__ = is_for_users
 
 _WHERE = "@pytest.mark.gpuperf"
 _OWN = ("devices", "variant", "reference", "group", "speedup")
+_PROMISES = ("budget", "memory_budget", "speedup")
 
 
 class Marker:
@@ -39,6 +40,15 @@ class Marker:
         if not isinstance(speedup, int | float) or not speedup > 0:
             raise GpuperfError(f"{_WHERE}: speedup must be a factor such as 1.5, got {speedup!r}")
 
+    @property
+    def promise(self) -> str | None:
+        """A setting of this very test that is void unless something is timed."""
+        own = [mark.kwargs for mark in self._item.own_markers if mark.name == "gpuperf"]
+        given = (
+            self._values if is_timed(self._item) else {name for kwargs in own for name in kwargs}
+        )
+        return next((name for name in _PROMISES if name in given), None)
+
     def settings(self, defaults: Settings) -> Settings:
         return defaults.overridden({k: v for k, v in self._values.items() if k in SETTINGS}, _WHERE)
 
@@ -46,30 +56,40 @@ class Marker:
         """`variant` and `group` may name parameters in braces; the others make up the case."""
         if "reference" not in self._values:
             return {}
-        function = getattr(self._item, "originalname", self._item.name)
-        group, variant = self._values.get("group", function), self._values.get("variant", "")
+        group, variant = self._values.get("group", ""), self._values.get("variant", "")
+        name = getattr(self._item, "originalname", self._item.name)
+        function = f"{self._item.listchain()[-2].nodeid}::{name}"
         labels = {
             name: _label(name, value, self._item)
             for name, value in parameters(self._item).items()
             if name != REPEAT_PARAMETER
         }
-        named = {field for text in (group, variant) for _, field, _, _ in Formatter().parse(text)}
-        if unknown := named - {None, *labels}:
+        named = _fields(group) | _fields(variant)
+        if unknown := named - {*labels}:
             raise GpuperfError(f"{_WHERE}: the test has no parameter {unknown.pop()!r}")
         case = [label for name, label in labels.items() if name not in named]
         reference, found = str(self._values["reference"]), {}
         for timer in timers:
             name = variant.format(**labels) or timer
             own_case = case + [timer] * bool(variant and timer != DEFAULT_TIMER)
-            required = None if name == reference else self._values.get("speedup")
-            found[timer] = Variant(
-                group.format(**labels), "-".join(own_case), name, reference, required
-            )
+            speedup = self._values.get("speedup")
+            required = float(speedup) if speedup and name != reference else None
+            own_group = group.format(**labels) or function
+            found[timer] = Variant(own_group, "-".join(own_case), name, reference, required)
         return found
+
+
+def _fields(template: Any) -> set[str]:
+    try:
+        return {field for _, field, _, _ in Formatter().parse(template) if field is not None}
+    except (TypeError, ValueError):
+        raise GpuperfError(
+            f"{_WHERE}: expected text such as '{{size}}', got {template!r}"
+        ) from None
 
 
 def _label(name: str, value: object, item: pytest.Item) -> str:
     text = str(getattr(value, "__name__", value))
-    if " at 0x" in text or len(text) > 80:  # not the same in every process, or not readable
+    if " at 0x" in text or len(text) > 80 or not text.isprintable():  # unstable, or unreadable
         return f"{name}{item.callspec.indices[name]}"  # type: ignore[attr-defined]
     return text

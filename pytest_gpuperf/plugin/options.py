@@ -118,6 +118,8 @@ def check_inactive(config: pytest.Config) -> None:
         if getattr(config.option, f"gpuperf_{name}"):
             needs = "--gpuperf-update" if name == "prune" else "--gpuperf"
             raise GpuperfError(f"--gpuperf-{name} does nothing without {needs}. Add that.")
+    if config.option.gpuperf_strict == "true":
+        raise GpuperfError("--gpuperf-strict does nothing without --gpuperf. Add that.")
     if config.option.gpuperf_device:
         from ..devices.registry import resolve
 

@@ -23,7 +23,9 @@ class Collection:
 
     selected: list[str] = field(default_factory=list)
     deselected: list[str] = field(default_factory=list)
-    skipped_paths: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    # Test functions whose list of parameters is empty on this machine.
+    empty: list[str] = field(default_factory=list)
 
 
 class Runner:
@@ -50,12 +52,17 @@ class Runner:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if report.skipped:
-            self.collection.skipped_paths.append(keys.relative(collector.path, self.anchor))
+        if report.passed and isinstance(collector, pytest.File):
+            self.collection.files.append(keys.relative(collector.path, self.anchor))
         return report
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.collection.selected = [keys.id_of(item, self.anchor) for item in session.items]
+        self.collection.empty = [
+            id.partition("[")[0]
+            for id, item in zip(self.collection.selected, session.items, strict=True)
+            if any(type(value).__name__ == "NotSetType" for value in keys.parameters(item).values())
+        ]
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["gpuperf"] = msgspec.json.encode(self.collection).decode()
 

@@ -1,6 +1,8 @@
 """Which baseline entries this run should have visited, and which no longer have a test."""
 
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
@@ -9,15 +11,9 @@ from ..records import Key, Result, Trial
 from . import keys, options
 from .runner import Collection, Runner
 
-_FILTERS = {
-    "keyword": "-k",
-    "deselect": "--deselect",
-    "lf": "--lf",
-    "stepwise": "--stepwise",
-    "pyargs": "--pyargs",
-    "ignore": "--ignore",
-    "ignore_glob": "--ignore-glob",
-}
+_FILTERS = {"keyword": "-k", "lf": "--lf", "stepwise": "--stepwise", "pyargs": "--pyargs"}
+# In `addopts`, these are part of what a full run means to the project.
+_PARTIAL_IF_TYPED = ("-m", "--ignore", "--deselect")
 
 
 def _under(id: str, paths: Iterable[str]) -> bool:
@@ -45,12 +41,23 @@ class Scope:
         start = self._config.invocation_params.dir
         return [keys.relative(start / argument, self._anchor) for argument in self._config.args]
 
+    def _file(self, id: str) -> Path:
+        return self._anchor / id.partition("::")[0]
+
+    def _is_ignored(self, id: str) -> bool:
+        start, option = self._config.invocation_params.dir, self._config.option
+        paths = [keys.relative(start / path, self._anchor) for path in option.ignore or []]
+        globs = [str(start / glob) for glob in option.ignore_glob or []]
+        places = [self._file(id), *self._file(id).parents]
+        return _under(id, paths) or any(fnmatch(str(p), glob) for glob in globs for p in places)
+
     def why_partial(self) -> str | None:
         config = self._config
         if self.filter:
             return self.filter
-        if any(argument.startswith("-m") for argument in config.invocation_params.args):
-            return "-m"
+        for flag in _PARTIAL_IF_TYPED:
+            if any(str(argument).startswith(flag) for argument in config.invocation_params.args):
+                return flag
         paths = self._paths()
         whole = [
             keys.relative(config.rootpath / p, self._anchor) for p in config.getini("testpaths")
@@ -60,17 +67,20 @@ class Scope:
         return None if covered or config.args_source.name == "TESTPATHS" else "a path"
 
     def missing(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
-        """Entries in the paths that were run, unless a marker deselected their test."""
+        """Entries in the paths that were run, unless their test was deselected or ignored."""
         if self.filter:
             return []
         paths, excused = self._paths(), {*self.collection.deselected, *self.failed_ids}
         measured = {(result.id, result.timer) for result in results}
         named_device = options.value(self._config, "device") != "auto"
+        # pytest drops a folder of `testpaths` that is gone.
+        is_whole = self._config.args_source.name == "TESTPATHS"
         return [
             key
             for key in unvisited
-            if _under(key.id, paths)
+            if (_under(key.id, paths) or (is_whole and not self._file(key.id).exists()))
             and key.id not in excused
+            and not self._is_ignored(key.id)
             # One card's file may hold a test under several back ends, and a run uses one.
             and not (key[:2] in measured and (named_device or registry.is_usable(key.backend)))
         ]
@@ -81,15 +91,13 @@ class Scope:
 
     def orphans(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
         """Entries whose test is gone, or ran on their back end without their timer."""
-        collection, paths = self.collection, self._paths()
+        collection, files = self.collection, set(self.collection.files)
         known = {*collection.selected, *collection.deselected}
         ran = {(result.id, result.backend) for result in results}
 
         def is_gone(id: str) -> bool:
-            if not (self._anchor / id.partition("::")[0]).exists():
-                return True
-            return (
-                id not in known and _under(id, paths) and not _under(id, collection.skipped_paths)
-            )
+            if id.partition("::")[0] not in files:
+                return not self._file(id).exists()
+            return id not in known and id.partition("[")[0] not in collection.empty
 
         return [key for key in unvisited if (key.id, key.backend) in ran or is_gone(key.id)]

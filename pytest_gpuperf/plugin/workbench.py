@@ -89,13 +89,16 @@ class Workbench:
         return self._models[-1]
 
     def check_finished(self) -> None:
-        if "timer" in vars(self):
-            if abandoned := self.timer.unfinished():
-                raise GpuperfError(
-                    f"the timer {abandoned[0]!r} was left before it had measured. "
-                    "Let its loop run to the end, and do not catch its errors."
-                )
-            self._marker.variants(self.timer.measurements)
+        timer: Timer | None = vars(self).get("timer")
+        if timer and (abandoned := timer.unfinished()):
+            raise GpuperfError(
+                f"the timer {abandoned[0]!r} was left before it had measured. "
+                "Let its loop run to the end, and do not catch its errors."
+            )
+        if timer and timer.measurements:
+            self._marker.variants(timer.measurements)
+        elif promise := self._marker.promise:
+            raise GpuperfError(f"this test has a {promise}, but timed nothing: call gpu_timer")
 
     def trial(self, id: str, *, passed: bool) -> Trial:
         timer: Timer | None = vars(self).get("timer")

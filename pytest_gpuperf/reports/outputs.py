@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from ..files import write_text
+from ..errors import GpuperfError
+from ..files import head, write_text
 from ..records import Run
 from . import html, markdown
 
@@ -21,6 +22,17 @@ RENDERERS: dict[str, Callable[[Run], str]] = {
 }
 
 
+def check_targets(files: Mapping[str, Path]) -> None:
+    """A forgotten or mistaken file name must not cost a test, a baseline or a run."""
+    for kind, path in files.items():
+        if not path.is_file():
+            continue
+        is_baseline = b'"entries"' in head(path) and b'"results"' not in head(path)
+        if is_baseline or path.suffix == ".py" or (path.suffix == ".json" and kind != "json"):
+            raise GpuperfError(f"the {kind} report would overwrite {path}. Name another file.")
+
+
 def write(run: Run, files: Mapping[str, Path]) -> None:
+    check_targets(files)
     for kind, path in files.items():
         write_text(path, RENDERERS[kind](run))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import get_args
 
 from ..records import Key, Measurement, Result, Run, Verdict
@@ -103,7 +104,8 @@ def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 
 def header(run: Run) -> dict[str, str]:
-    against = run.baseline or "none for this hardware; record one with --gpuperf-update"
+    folder = PurePosixPath(run.baseline_path or "").parent
+    against = run.baseline or f"none for this hardware in {folder}/; --gpuperf-update records one"
     if run.baseline_hardware and run.baseline_hardware != run.hardware:
         against += f", recorded on {run.baseline_hardware}"
     lines = {
@@ -128,7 +130,8 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
         explained_by_row = (result.verdict == "regressed" and not result.binding) or (
             result.verdict == "new" and run.mode != "against"
         )
-        if result.reason and not explained_by_row and not (run.mode == "update" and result.entry):
+        recorded = run.mode == "update" and result.entry and result.verdict != "inconclusive"
+        if result.reason and not explained_by_row and not recorded:
             cause = result.reason.partition("\n")[0]
             said = [f"{result.verdict}: {cause}", *(note for note in said if note not in cause)]
         if result.verdict == "improved" and run.mode == "gate":

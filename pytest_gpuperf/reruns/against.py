@@ -19,6 +19,11 @@ from .process import Launch, Lost, Side
 from .referee import Case, Progress, Referee
 from .turns import alternate
 
+_IGNORED_FILES = (
+    "The old code lacks files that git ignores. If the test needs some, link them with the ini "
+    'key gpuperf_build: ln -s "$GPUPERF_TREE/data" data'
+)
+
 
 class PairedReferee(Referee):
     activity = "comparing"
@@ -106,8 +111,13 @@ class PairedReferee(Referee):
         if old and old.status == "failed":
             error = old.message
         if error is not None:
-            return "inconclusive", f"it is broken in {self._old}: {error}"
+            hint = f"\n{_IGNORED_FILES}" * ("No such file" in error)
+            return "inconclusive", f"it is broken in {self._old}: {error}{hint}"
         skipped = old and old.status == "skipped"
+        files = [side.anchor / id.partition("::")[0] for side in (self._old_launch, self.launch)]
+        if skipped and files[0].is_file() and files[0].read_bytes() == files[1].read_bytes():
+            # Not a test that this change enables: it would go unchecked in every run.
+            return "inconclusive", f"it is skipped only in {self._old}\n{_IGNORED_FILES}"
         return "new", f"it is {'skipped' if skipped else 'not timed'} in {self._old}"
 
     def removed(self, accounted_for: Collection[str], locks: Sequence[str]) -> list[Key]:

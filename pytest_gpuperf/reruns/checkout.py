@@ -111,7 +111,7 @@ def prepare(old: OldCode, new: Launch, build: str, rootdir: Path, janitor: Janit
     # For any Python that an old test starts.
     inherited = [there(p) for p in new.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
     ours = [entry for entry in sys_path if entry not in new.sys_path]
-    environ = new.environ | {"GPUPERF_SITE": str(site)}
+    environ = new.environ | {"GPUPERF_SITE": str(site), "GPUPERF_TREE": str(rootdir)}
     if build:
         _build(build, Path(there(rootdir)), environ, janitor)
     return replace(

@@ -19,6 +19,7 @@ from .process import Launch, Side
 # Told what is under way, how many tests of it are done, and of how many.
 Progress = Callable[[str, int, int], None]
 _LINGER_S = 1.0
+_CLEARED = "over its limit in the run itself, but not in a fresh process"
 
 
 @dataclass(eq=False)
@@ -108,10 +109,15 @@ class Referee:
         if result.entry:  # with the drifting processes too, or `compare` would judge it otherwise
             undisturbed = [m for m in taken if not verdicts.doubts(m, "throttling", "tenant")]
             result = replace(result, entry=comparison.entry_of(case.trial, undisturbed))
+        if result.verdict == "pass" and len(taken) > 1 and self._was_suspect(case, taken[0]):
+            result = replace(result, notes=[*result.notes, _CLEARED])
         base, needed = self._entries.get(result.key), limits.confirmations(self.suite_size)
         if base and limits.needs_patience(base, result):
             needed = limits.PATIENT_CONFIRMATIONS
         return verdicts.confirmed(result, taken, 1 + needed)
+
+    def _was_suspect(self, case: Case, first: Measurement) -> bool:
+        return self._against_baseline(case, [first]).verdict == "regressed"
 
     def _against_baseline(self, case: Case, taken: Sequence[Measurement]) -> Result:
         base = self._entries.get(Key(case.trial.id, taken[0].timer, taken[0].backend))

@@ -1,14 +1,28 @@
 """Taking a saved run into a baseline, for people who lack the hardware."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..baselines import store
+from ..baselines import choose, store
 from ..baselines.update import require_same_hardware, update
 from ..errors import GpuperfError
 from ..gate import policy
 from ..records import Run
 from .compare import rejudged
+
+
+def baseline_of(run: Run) -> Path:
+    """The file that the run used; or, if it had none of its own hardware, one beside it."""
+    used = Path(run.baseline_path or "baselines/none.json")
+    places = [Path(os.path.relpath(root / used)) for root in (Path.cwd(), *Path.cwd().parents)]
+    if run.baseline_hardware and run.baseline_hardware.gpu == run.hardware.gpu:
+        if found := next(filter(Path.is_file, places), None):
+            return found
+        raise GpuperfError(f"the run used {used}, which is not here. Name one with --baseline.")
+    folder = next((place.parent for place in places if place.parent.is_dir()), used.parent)
+    known = choose.read_all(folder)
+    return choose.recorded_on(run.hardware, known) or choose.fresh_path(run.hardware, folder)
 
 
 def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> list[str]:

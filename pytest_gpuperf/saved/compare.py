@@ -48,6 +48,7 @@ def judge(source: Source, base: Source, terms: Terms) -> Run:
     measured = {result.key[:2] for result in results}
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
     problems = policy.strict_problems(results, missing, terms.allow, False) if terms.strict else []
+    problems += ["the run was stopped before its end"] * (not source.run.complete)
     return replace(
         source.run,
         mode="gate",

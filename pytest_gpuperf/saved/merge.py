@@ -41,6 +41,7 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     return replace(
         first,
         strict=strict,
+        complete=all(run.complete for run in runs),
         environment={name: value for run in runs for name, value in run.environment.items()},
         results=results,
         unvisited=sorted(unvisited),

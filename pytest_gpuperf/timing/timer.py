@@ -101,8 +101,9 @@ class Timer:
         __tracebackhide__ = True
         settings = self._settings.overridden(overrides, "gpu_timer")
         flops, bytes_moved = _amount("flops", flops), _amount("bytes_moved", bytes_moved)
-        if not isinstance(name, str) or not name:
-            raise GpuperfError(f"a timer's name must be some text, got {name!r}")
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise GpuperfError(f"a timer's name must be some printable text, got {name!r}")
+        name = str(name)  # a subclass, such as NumPy's, could not be sent between processes
         if name in self.measurements:
             raise GpuperfError(f"this test already has a timer {name!r}: give each its own name=")
         self.measurements[name] = None
