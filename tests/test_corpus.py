@@ -62,6 +62,7 @@ def test_a_fingerprint_sees_values_shape_and_dtype(tmp_path):
         f"{HASH} {NAME}\n",
         f"{HASH}  {NAME}  \n",
         f"{HASH}  ./{NAME}\0",
+        f"{HASH}  corpus/{NAME}\n",
         f"SHA256 ({NAME}) = {HASH}\n",
         f"\ufeff# photos\r\n\r\n{HASH.upper()}  {NAME}\r\n",
         f"{HASH}  {unicodedata.normalize('NFD', NAME)}\n",
@@ -91,6 +92,14 @@ def test_a_bad_manifest_names_the_file_or_line(corpus, tmp_path, text, told):
     (tmp_path / "corpus.txt").write_text(text)
     with pytest.raises(GpuperfError, match=told):
         corpus.files("corpus.txt")
+
+
+def test_a_subfolder_named_like_the_corpus_is_not_taken_for_it(corpus, tmp_path):
+    inner = tmp_path / "corpus" / "corpus" / NAME
+    inner.parent.mkdir()
+    inner.write_bytes(b"data")
+    (tmp_path / "corpus.txt").write_text(f"{HASH}  corpus/{NAME}")
+    assert corpus.files("corpus.txt") == [inner]
 
 
 def test_the_command_writes_and_checks(corpus, tmp_path, capsys):

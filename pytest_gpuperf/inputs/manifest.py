@@ -1,8 +1,8 @@
 """SHA-256 manifests, in the forms that `sha256sum` and BSD's `sha256` write."""
 
 import re
-import unicodedata
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from unicodedata import normalize
 
 from ..errors import GpuperfError, is_for_users
 from ..files import head, read_text, refuse_lfs_pointer
@@ -72,19 +72,22 @@ def corpus_folder(manifest: Path) -> Path:
 def verify(manifest: Path) -> dict[str, Path]:
     """Check every listed file, and give their paths by name."""
     folder = corpus_folder(manifest)
+    # `sha256sum corpus/* > corpus.txt` puts the folder before each name.
+    may_prefix = folder != manifest.parent and not (folder / folder.name).exists()
     paths, faults = {}, []
     for name, digest in parse(read_text(manifest, MAX_MANIFEST_BYTES), manifest).items():
+        root = manifest.parent if may_prefix and name.startswith(f"{folder.name}/") else folder
         # macOS writes accents decomposed, most other systems composed; editors leave spaces.
         bare = name.rstrip(" \t")
-        spellings = [name, unicodedata.normalize("NFC", bare), unicodedata.normalize("NFD", bare)]
-        path = next((folder / s for s in spellings if (folder / s).is_file()), None)
+        spellings = [name, normalize("NFC", bare), normalize("NFD", bare)]
+        path = next((root / s for s in spellings if (root / s).is_file()), None)
         if path is None:
-            faults.append(f"{name}: missing from {folder}")
+            faults.append(f"{name}: missing from {root}")
         elif file_digest(path) != digest:
             refuse_lfs_pointer(path)
             faults.append(f"{name}: changed (SHA-256 is {file_digest(path)[:12]}...)")
         else:
-            paths[unicodedata.normalize("NFC", path.relative_to(folder).as_posix())] = path
+            paths[normalize("NFC", path.relative_to(folder).as_posix())] = path
     if faults:
         more = [f"and {len(faults) - 20} more"] * (len(faults) > 20)
         raise GpuperfError(
