@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .errors import GpuperfError
+
 # (rtol, atol) by the dtype of the actual result. Integers and booleans must be equal.
 _TOLERANCES = {
     "float64": (1e-7, 1e-7),
@@ -55,8 +57,9 @@ def assert_close(
     default_rtol, default_atol = _TOLERANCES.get(got.dtype.name, (0.0, 0.0))
     rtol = default_rtol if rtol is None else rtol
     atol = default_atol if atol is None else atol
-    if not (rtol >= 0 and atol >= 0):
-        raise ValueError(f"rtol and atol must not be negative or NaN, got {rtol} and {atol}")
+    for name, limit in (("rtol", rtol), ("atol", atol)):
+        if isinstance(limit, str) or not 0 <= limit < np.inf:
+            raise GpuperfError(f"{name} must be a number from 0 up, such as 0.01, got {limit!r}")
 
     flat_got, flat_want = got.reshape(-1), want.reshape(-1)
     wrong, worst, worst_excess, error = 0, 0, 0.0, 0.0

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from pytest_gpuperf import assert_close
+from pytest_gpuperf import GpuperfError, assert_close
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,13 @@ def test_tolerances_follow_the_dtype_of_actual(dtype):
     assert_close(exact.astype(dtype), exact)
     with pytest.raises(AssertionError):
         assert_close((exact * 1.05).astype(dtype), exact)
+
+
+@pytest.mark.parametrize("limit", ["1%", -1, np.nan, np.inf])
+@pytest.mark.parametrize("name", ["rtol", "atol"])
+def test_a_tolerance_that_would_check_nothing_is_refused(name, limit):
+    with pytest.raises(GpuperfError, match=f"{name} must be a number"):
+        assert_close([np.nan], [1.0], **{name: limit})
 
 
 def test_given_tolerances_and_equal_infinities_hold():
