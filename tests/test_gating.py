@@ -223,6 +223,7 @@ def test_xfail_skips_and_subtests_never_turn_red_into_green(project):
     outcome = project.gate("--gpuperf-strict")
     assert outcome.status == 1
     assert "1 xfailed" in outcome
+    assert "1 regressed (allowed)" in outcome
     assert "did not run: test_it.py::test_skips_late" in outcome
     assert outcome.verdicts["teardown"] == outcome.verdicts.get("subtests", "failed") == "failed"
     project.update()

@@ -153,7 +153,7 @@ class Controller:
                 call, "\n\n".join(failures.explain(r, self._ledger.context) for r in failing)
             )
         if call.skipped and call.nodeid not in self._ledger.failed_tests:  # xfail
-            results = [replace(result, fails=False) for result in results]
+            results = [replace(r, fails=False, allowed=r.allowed or r.fails) for r in results]
         elif call.failed and not failing:  # a strict xfail that passed
             self._ledger.failed_tests[call.nodeid] = None
         if self._junit:
@@ -187,7 +187,8 @@ class Controller:
             return outcome
         except GpuperfError as error:
             self._ledger.problems.append(str(error))
-            raise pytest.UsageError(f"gpuperf: {error}") from None
+            headline = str(error).partition("\n")[0]  # the report has the rest
+            raise pytest.UsageError(f"gpuperf: {headline}") from None
         finally:
             self._referee.close()
             if waiting := len(self._unsettled) + len(self._awaiting_teardown):

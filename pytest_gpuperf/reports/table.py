@@ -36,8 +36,12 @@ def cells(result: Result) -> list[str]:
         change(result.ratio) if result.ratio else "-",
         percent(result.limit) if result.limit is not None else "-",
         "-" if result.error is None else f"{result.error:.0e}" if result.error else "0",
-        result.verdict + " (allowed)" * result.allowed,
+        _outcome(result),
     ]
+
+
+def _outcome(result: Result) -> str:
+    return result.verdict + " (allowed)" * result.allowed
 
 
 def _rate(measured: Measurement) -> str:
@@ -152,12 +156,12 @@ def some(names: Sequence[str], most: int) -> str:
 
 
 def conclusion(run: Run) -> str:
-    tally = Counter(result.verdict for result in run.results)
+    tally = Counter(map(_outcome, worst_first(run.results)))
     total = len(run.results) + len(run.missing)
     if run.mode == "update":
         sound = sum(result.entry is not None for result in run.results)
         return f"{sound} of {count(total, 'latency', 'latencies')} measured for the baseline"
-    parts = [f"{tally[verdict]} {verdict}" for verdict in VERDICTS if tally[verdict]]
+    parts = [f"{number} {outcome}" for outcome, number in tally.items()]
     parts += [f"{len(run.missing)} not run"] * bool(run.missing)
     checked = sum(result.checked for result in run.results)
     breakdown = f": {', '.join(parts)}" if parts else ""
