@@ -84,7 +84,8 @@ def empty_function(folder):
         "def test_ours(gpu_timer): gpu_timer(empty)\n"
         "def test_peer(benchmark): benchmark(empty)\n"
     )
-    options = ["--gpuperf", "--gpuperf-no-strict", "--gpuperf-json=ours", "--benchmark-json=peer"]
+    options = ["--gpuperf", "--gpuperf-no-strict", "--gpuperf-json=ours"]
+    options += ["--benchmark-json=peer", "--benchmark-quiet"]
     ours, peer = [], []
     for _ in range(9):
         cost(folder, *OURS, "-p", "pytest_benchmark.plugin", *options)
