@@ -26,9 +26,17 @@ def cpu_name() -> str:
     if sys.platform == "darwin":
         model = subprocess.getoutput("sysctl -n machdep.cpu.brand_string")
     elif sys.platform == "linux":
-        found = re.search(r"^model name\s*:(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-        model = found[1] if found else model
+        model = model_in(Path("/proc/cpuinfo").read_text()) or model
     return f"{' '.join(model.split())} ({count(psutil.cpu_count() or 1, 'core')})"
+
+
+def model_in(cpuinfo: str) -> str:
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.+)", cpuinfo, re.MULTILINE))
+    name: str = fields.get("model name", "")
+    # A virtual machine may give several generations one name with no number, such as "AMD EPYC".
+    if "cpu family" in fields and not re.search(r"\d", name.partition("@")[0]):
+        return f"{name} family {fields['cpu family']} model {fields['model']}"
+    return name
 
 
 class CpuDevice(Device):
