@@ -36,9 +36,11 @@ wheelhouse:
 .venv/examples .venv/dev: .venv/%: requirements/%.txt requirements/examples.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement $< --editable '.[pocl]'
+	scripts/ensure_opencl.sh .venv
 	touch $@
 
 .venv-oldest/oldest: requirements/oldest.txt pyproject.toml
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet --requirement $< --editable '.[pocl]'
+	scripts/ensure_opencl.sh .venv-oldest
 	touch $@

@@ -1,4 +1,4 @@
-"""OpenCL on PoCL, and the CPU builds of PyTorch and JAX, on the real clock and wide margins."""
+"""OpenCL on the CPU, and the CPU builds of PyTorch and JAX, on the real clock and wide margins."""
 
 import time
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceUnavailable
 from .base import Device, DeviceInfo, Events, Job, import_vendor
+from .cpu import CpuDevice
 
 SOURCE = """
 kernel void spin(global float *out, ulong steps) {
@@ -51,8 +53,29 @@ def _native_devices() -> list[Any]:
         for platform in cl.get_platforms():
             with suppress(cl.Error):
                 devices += platform.get_devices()
-    # A simulator must be asked for by name, never picked as the first device.
-    return sorted(devices, key=lambda device: "Oclgrind" in device.name)
+    usable = sorted(filter(_compiles, devices), key=_is_simulator)
+    # A simulator must not become the first device because the real one was dropped.
+    if len(usable) < len(devices) and all(map(_is_simulator, usable)):
+        raise DeviceUnavailable(
+            "this PoCL is older than the CPU, and cannot compile for it. Install a newer one: "
+            "apt install pocl-opencl-icd, or conda-forge's pocl"
+        )
+    return usable
+
+
+def _is_simulator(device: Any) -> bool:
+    return "Oclgrind" in device.name
+
+
+def _compiles(device: Any) -> bool:
+    """PoCL calls a CPU that it does not know "generic", a target that older ones then refuse."""
+    if not device.version.endswith("-generic"):
+        return True
+    cl = _cl()
+    with suppress(cl.Error):
+        cl.Program(cl.Context([device]), "kernel void nothing() {}").build(cache_dir=False)
+        return True
+    return False
 
 
 def _bus_id(device: Any) -> str | None:
@@ -115,9 +138,10 @@ class OpenCLDevice(Device):
             return []
         _queues.refresh()
         used = {queue.device for queue in _queues}
-        if not used:
-            return []
-        return [cls(info) for info in cls.discover() if _native_devices()[info.index] in used]
+        if used:
+            with suppress(DeviceUnavailable):
+                return [cls(i) for i in cls.discover() if _native_devices()[i.index] in used]
+        return []
 
     @property
     def native(self) -> Any:
@@ -158,9 +182,10 @@ class OpenCLDevice(Device):
 
     @property
     def cache_bytes(self) -> int:
-        # GPU drivers report their first level here, so assume a large last level.
+        # Many drivers report an inner level of the cache here, not the last.
         reported = int(self.native.global_mem_cache_size)
-        return max(reported, super().cache_bytes if self.info.is_gpu else 2**20)
+        last_level = super().cache_bytes if self.info.is_gpu else CpuDevice(self.info).cache_bytes
+        return max(reported, last_level)
 
     def copy_job(self, nbytes: int) -> Job:
         items = min(nbytes, self.native.max_mem_alloc_size) // 64
@@ -176,7 +201,9 @@ class OpenCLDevice(Device):
 
     @cached_property
     def _program(self) -> Any:
-        return _cl().Program(self.context, SOURCE).build(["-w"])
+        # Some drivers log every build, which would fail a test that makes warnings errors.
+        with warnings.catch_warnings(action="ignore", category=_cl().CompilerWarning):
+            return _cl().Program(self.context, SOURCE).build(["-w"])
 
     def _kernel(self, name: str) -> Any:
         return _cl().Kernel(self._program, name)
