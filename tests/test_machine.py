@@ -1,5 +1,6 @@
 """What the plugin makes of the CPU, and of the OpenCL drivers that run on it."""
 
+from collections import namedtuple
 from types import SimpleNamespace
 
 import pyopencl as cl
@@ -8,9 +9,10 @@ import pytest
 from pytest_gpuperf import DeviceUnavailable
 from pytest_gpuperf.devices import cpu, opencl, registry
 
-OLD_POCL = SimpleNamespace(name="old", version="OpenCL 3.0 PoCL HSTR: pthread-x86_64-generic")
-NEW_POCL = SimpleNamespace(name="new", version="OpenCL 3.0 PoCL HSTR: cpu-aarch64-generic")
-SIMULATOR = SimpleNamespace(name="Oclgrind Simulator", version="OpenCL 1.2")
+Native = namedtuple("Native", "name version")
+OLD_POCL = Native(name="old", version="OpenCL 3.0 PoCL HSTR: pthread-x86_64-generic")
+NEW_POCL = Native(name="new", version="OpenCL 3.0 PoCL HSTR: cpu-aarch64-generic")
+SIMULATOR = Native(name="Oclgrind Simulator", version="OpenCL 1.2")
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def _is_simulator(device: Any) -> bool:
     return "Oclgrind" in device.name
 
 
+@cache
 def _compiles(device: Any) -> bool:
     """PoCL calls a CPU that it does not know "generic", a target that older ones then refuse."""
     if not device.version.endswith("-generic"):
