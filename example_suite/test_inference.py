@@ -3,6 +3,8 @@ import pytest
 from pytest_gpuperf import assert_close
 
 pytest.importorskip("onnx")
+pytest.importorskip("onnxruntime")
+pytest.importorskip("PIL")
 
 from .inference import classifier, images
 

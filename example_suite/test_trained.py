@@ -6,6 +6,8 @@ import pytest
 from pytest_gpuperf import assert_close
 
 pytest.importorskip("onnx")
+pytest.importorskip("onnxruntime")
+pytest.importorskip("PIL")
 
 from .inference import images, trained
 
@@ -42,10 +44,9 @@ def test_image_encoder(gpu_model, gpu_corpus, resnet18):
 
 
 def test_text_encoder(gpu_model, gpu_corpus):
-    from tokenizers import Tokenizer
-
+    tokenizers = pytest.importorskip("tokenizers")
     model, vocabulary = trained.files_of("minilm")
-    tokenizer = Tokenizer.from_file(str(vocabulary)).compile()  # it pads to 128 tokens
+    tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary)).compile()  # it pads to 128 tokens
     sentences = ["The kernel got slower.", "This routine takes longer now.", "Cats like warm milk."]
     ids = np.array([found.ids for found in tokenizer.encode_batch(sentences)])
     gpu_corpus.track("ids", ids)

@@ -153,3 +153,13 @@ def test_the_default_selection_runs_against_titanx(project):
     assert set(outcome.verdicts.values()) == {"reference", "new"}
     for group in ("convolution", "sgd bfloat16", "classifier"):
         assert f"{group}: speed-up over" in outcome
+
+
+@pytest.mark.parametrize("absent", ["PIL", "onnx", "onnxruntime", "huggingface_hub tokenizers"])
+def test_the_suite_runs_or_skips_whatever_is_installed(project, absent):
+    """The scripted clock's plugin hides CuPy and PyOpenCL as well."""
+    project.write("hide.py", f"import sys\nsys.modules.update(dict.fromkeys({absent.split()}))")
+    project.env["PYTHONPATH"] += f":{project.path}"
+    outcome = project.pytest("-p", "hide", "-p", "no:cacheprovider", "-m", "not full", cwd=ROOT)
+    assert outcome.status == 0, outcome
+    assert "skipped" in outcome

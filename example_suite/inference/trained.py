@@ -21,18 +21,16 @@ def files_of(name: str) -> list[Path]:
             return supplied
     if "repo" not in model:
         pytest.skip(f"save {model['supply']} in $EXAMPLE_MODELS/{name}/{model['files'][0]}")
-    from huggingface_hub import hf_hub_download
-
+    hub = pytest.importorskip("huggingface_hub")
     return [
-        Path(hf_hub_download(model["repo"], file, revision=model["revision"]))
+        Path(hub.hf_hub_download(model["repo"], file, revision=model["revision"]))
         for file in model["files"]
     ]
 
 
 def write_resnet18(path: Path, checkpoint: Path) -> Path:
     """With two outputs: `logits` makes it a classifier, and `embedding` an image encoder."""
-    from safetensors.numpy import load_file
-
+    load_file = pytest.importorskip("safetensors.numpy").load_file
     weights, graph = load_file(checkpoint), Graph()
 
     def convolution(x: str, name: str, norm: str, stride: int = 1) -> str:
