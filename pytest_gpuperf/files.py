@@ -27,6 +27,13 @@ def head(path: Path) -> bytes:
         return file.read(2**16)
 
 
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
+
+
 def refuse_lfs_pointer(path: Path) -> None:
     if head(path).startswith(_LFS_POINTER):
         raise GpuperfError(f"{path} is a Git LFS pointer, not the file. Run `git lfs pull`.")

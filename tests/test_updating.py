@@ -123,8 +123,14 @@ def test_accept_finds_the_baseline_that_the_run_used(project):
 
 def test_no_output_overwrites_a_baseline_or_a_test(project):
     project.ini(gpuperf_processes=1)
-    project.record(a=1)
-    for option in ("--gpuperf-json=baselines/local.json", "--gpuperf-markdown=test_it.py"):
+    project.record("def test_a(gpu_timer): gpu_timer(lambda: spend(1), name='results')")
+    project.write("conflicted.json", f"<<<<<<< HEAD\n{project.baseline.read_text()}")
+    for option in (
+        "--gpuperf-json=baselines/local.json",
+        "--gpuperf-json=conflicted.json",
+        "--junitxml=baselines/local.json",
+        "--gpuperf-markdown=test_it.py",
+    ):
         assert "would overwrite" in project.pytest("--gpuperf", option)
     assert "is not a manifest" in project.gpuperf("corpus", "write", "test_it.py")
-    assert project.gate().verdicts == {"a": "pass"}
+    assert project.gate().verdicts == {"a results": "pass"}

@@ -49,6 +49,8 @@ class Ledger:
             if (name := getattr(option, f"gpuperf_{kind}"))
         }
         outputs.check_targets(self._files)
+        if junit := getattr(option, "xmlpath", None):
+            outputs.check_targets({"JUnit": self._cwd / junit})
         if option.gpuperf_prune and (cause := self.scope.why_partial()):
             raise GpuperfError(
                 f"--gpuperf-prune needs a full run, and {cause} makes this one partial"

@@ -1,12 +1,13 @@
 """The files that a run can be written to."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from ..errors import GpuperfError
-from ..files import head, write_text
+from ..files import read_bytes, write_text
 from ..records import Run
 from . import html, markdown
 
@@ -27,9 +28,17 @@ def check_targets(files: Mapping[str, Path]) -> None:
     for kind, path in files.items():
         if not path.is_file():
             continue
-        is_baseline = b'"entries"' in head(path) and b'"results"' not in head(path)
-        if is_baseline or path.suffix == ".py" or (path.suffix == ".json" and kind != "json"):
+        if (
+            path.suffix == ".py"
+            or (path.suffix == ".json" and kind != "json")
+            or _is_baseline(path)
+        ):
             raise GpuperfError(f"the {kind} report would overwrite {path}. Name another file.")
+
+
+def _is_baseline(path: Path) -> bool:
+    """Without decoding it, so that one with a merge conflict is safe too."""
+    return bool(re.search(rb'"entries"\s*:\s*\[', read_bytes(path)))
 
 
 def write(run: Run, files: Mapping[str, Path]) -> None:
