@@ -79,6 +79,13 @@ def read_json(path: Path, kind: type[T], newest_format: int | None = None) -> T:
         ) from None
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise GpuperfError(f"cannot create the folder {path}: {error.strerror}") from None
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
     target = path.resolve()

@@ -66,10 +66,15 @@ def test_a_traced_or_unrepeatable_test_is_not_recorded(project):
     assert not project.baseline.exists()
 
 
-def test_concurrent_updates_all_land(project):
+def test_concurrent_updates_all_land_though_they_share_no_temporary_folder(project):
     project.tests(a=1, b=2, c=3)
     update = ["pytest", "--gpuperf-update", "--baseline=local", "-k"]
-    for process in [project.start(*update, f"test_{name}") for name in "abc"]:
+    project.write("conftest.py", "import os, time\nos.fsync = lambda _: time.sleep(1)")
+    folders = {name: str(project.write(f"../{name}/kept", "").parent) for name in "abc"}
+    for process in [
+        project.start(*update, f"test_{name}", TMPDIR=folder, GPUPERF_LOCK_DIR=folder)
+        for name, folder in folders.items()
+    ]:
         process.communicate()
     assert project.recorded_ms() == {"a": 1, "b": 2, "c": 3}
 

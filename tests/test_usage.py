@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pytest_gpuperf.baselines import store
+from pytest_gpuperf.locks import lock_devices
 
 from . import records
 
@@ -144,3 +145,19 @@ def test_a_back_end_registers_through_an_entry_point(project):
     project.record("def test_a(gpu_device, gpu_timer): gpu_timer(lambda: spend(1))")
     saved = json.loads(project.baseline.read_text())
     assert (saved["hardware"]["gpu"], saved["entries"][0]["backend"]) == ("Neural 1", "npu")
+
+
+def test_waiting_for_a_device_says_so(project, monkeypatch):
+    monkeypatch.setenv("GPUPERF_LOCK_DIR", project.env["GPUPERF_LOCK_DIR"])
+    project.tests(a=1)
+    with lock_devices(["cpu"], print):
+        process = project.start("pytest", "--gpuperf")
+        assert any("waiting for the lock on cpu" in line for line in process.stdout)
+    assert "1 passed" in process.communicate()[0]
+
+
+def test_a_lock_that_cannot_be_made_names_the_remedy(project):
+    project.tests(a=1)
+    outcome = project.gate(GPUPERF_LOCK_DIR=str(project.path / "test_it.py" / "locks"))
+    assert outcome.status == 1
+    assert "Point GPUPERF_LOCK_DIR at a folder" in outcome

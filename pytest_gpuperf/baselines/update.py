@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
-from ..files import write_text
+from ..files import make_folder, write_text
 from ..gate import comparison, limits
-from ..locks import holding
+from ..locks import lock_folder
 from ..records import BASELINE_FORMAT, Baseline, Entry, Hardware, Key, Result
 from ..units import change, percent
 from . import store
@@ -47,7 +47,11 @@ def update(
     prune: Collection[Key] = (),
 ) -> Changes:
     """Merge into the file as it is now, so that concurrent updates all land."""
-    with holding([f"baseline {path.resolve()}"]):
+    if not path.exists() and not any(result.entry for result in results):
+        return Changes()
+    folder = path.resolve().parent
+    make_folder(folder)
+    with lock_folder(folder):
         empty = Baseline(format=BASELINE_FORMAT, hardware=machine, entries=[])
         baseline = store.read(path) if path.exists() else empty
         for result in results:

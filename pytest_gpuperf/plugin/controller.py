@@ -69,10 +69,12 @@ class Controller:
             old = checkout.locate(config.option.gpuperf_against, config.rootpath, cwd)
             self._ledger.name = str(old)
             build = options.value(config, "build")
-            return PairedReferee(launch, self._progress, old, build, config.rootpath)
+            return PairedReferee(launch, self._progress.advance, old, build, config.rootpath)
         if config.option.gpuperf_update:
-            return Recorder(launch, self._progress, _parsed(parse_count, config, "processes"))
-        return Referee(launch, self._progress)
+            return Recorder(
+                launch, self._progress.advance, _parsed(parse_count, config, "processes")
+            )
+        return Referee(launch, self._progress.advance)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session

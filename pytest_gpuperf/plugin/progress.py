@@ -11,6 +11,7 @@ class Progress:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._dots = 0
+        self._said: set[str] = set()
 
     @property
     def _terminal(self) -> Any:
@@ -24,7 +25,13 @@ class Progress:
         else:
             self._terminal.write("~", flush=True)
 
-    def __call__(self, label: str, done: int, total: int) -> None:
+    def say(self, text: str) -> None:
+        """Once only: two runs that take turns with a lock would say so at every test."""
+        if text not in self._said:
+            self._said.add(text)
+            self.advance(text, 0, 0)
+
+    def advance(self, label: str, done: int, total: int) -> None:
         """Appends only, so that it reads the same in a terminal and in a CI log."""
         if not self._terminal:
             return
@@ -35,5 +42,6 @@ class Progress:
                 self._terminal.write("\n")
             self._terminal.write(f"gpuperf: {printable(label)} ")
         dots = min(total, 20) * done // max(total, 1)
-        self._terminal.write("." * (dots - self._dots) + "\n" * (done == total), flush=True)
+        ending = "\n" if done == total else ""
+        self._terminal.write("." * (dots - self._dots) + ending, flush=True)
         self._dots = dots

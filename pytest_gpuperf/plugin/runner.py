@@ -9,9 +9,10 @@ from typing import Self
 import msgspec
 import pytest
 
-from ..locks import holding
+from ..locks import lock_devices
 from ..timing.timer import Mode
 from . import keys, options
+from .progress import Progress
 from .workbench import WORKBENCH, Workbench
 
 _USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_device"}
@@ -35,6 +36,7 @@ class Runner:
         self.collection = Collection()
         self._config, self._lock = config, lock
         self._defaults = options.timer_settings(config)
+        self._progress = Progress(config)
         self._held = ExitStack()
         self._body_ended = self._body_passed = False
 
@@ -75,7 +77,7 @@ class Runner:
         if not _USES_DEVICE.isdisjoint(getattr(item, "fixturenames", ())):
             bench.locks = bench.needed_locks()
             if self._lock:
-                self._held.enter_context(holding(bench.locks))
+                self._held.enter_context(lock_devices(bench.locks, self._progress.say))
         yield
 
     @pytest.hookimpl(wrapper=True, trylast=True)

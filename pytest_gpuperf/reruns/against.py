@@ -10,7 +10,7 @@ from ..errors import GpuperfError
 from ..gate import comparison, limits, paired, verdicts
 from ..gate.paired import Pair, Round
 from ..gate.verdicts import Judgement
-from ..locks import holding
+from ..locks import lock_devices
 from ..records import DEFAULT_TIMER, Key, Measurement, Trial
 from . import checkout
 from .checkout import OldCode
@@ -133,7 +133,10 @@ class PairedReferee(Referee):
         removed = set(self.removed_timers)
         if gone:
             self.progress(f"looking for removed tests in {self._old}", 0, 0)
-            with Side(self._old_launch, self.janitor, gone) as old, holding(locks):
+            with (
+                Side(self._old_launch, self.janitor, gone) as old,
+                lock_devices(locks, lambda text: self.progress(text, 0, 0)),
+            ):
                 for id in gone:
                     done = old.start(Go(id, None, brief=True), 0)
                     assert isinstance(done, Done)

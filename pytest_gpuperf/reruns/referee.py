@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..gate import comparison, limits, variants, verdicts
 from ..gate.paired import Pair
 from ..gate.verdicts import Judgement
-from ..locks import holding
+from ..locks import lock_devices
 from ..records import Baseline, Hardware, Key, Measurement, Result, Trial, Variant
 from ..units import count
 from .janitor import Janitor
@@ -166,7 +166,7 @@ class Referee:
         label = f"{self.activity} {count(len(cases), 'test')} in {where}"
         for done, case in enumerate(cases):
             self.progress(label, done, len(cases))
-            with holding(case.trial.locks):
+            with lock_devices(case.trial.locks, lambda text: self.progress(text, 0, 0)):
                 yield case
         self.progress(label, len(cases), len(cases))
 
