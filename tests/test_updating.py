@@ -139,3 +139,13 @@ def test_no_output_overwrites_a_baseline_or_a_test(project):
         assert "would overwrite" in project.pytest("--gpuperf", option)
     assert "is not a manifest" in project.gpuperf("corpus", "write", "test_it.py")
     assert project.gate().verdicts == {"a results": "pass"}
+
+
+def test_pruning_keeps_tests_that_a_conftest_or_a_condition_hides(project):
+    project.ini(gpuperf_processes=1)
+    conditional = "if {}:\n    def test_rare(gpu_timer): gpu_timer(lambda: spend(1))\n"
+    project.record(conditional.format(True), a=1, big=1, gone=1)
+    project.tests(conditional.format(False), a=1, big=1)
+    project.write("conftest.py", "def pytest_collection_modifyitems(items): del items[1:]")
+    assert project.update("--gpuperf-prune").status == 0
+    assert set(project.recorded_ms()) == {"a", "big", "rare"}

@@ -22,7 +22,8 @@ _USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_device"}
 class Collection:
     """What collection says of tests that leave no trial. Only plain data: xdist carries it."""
 
-    selected: list[str] = field(default_factory=list)
+    # Before any filter: a conftest may drop tests without reporting them as deselected.
+    collected: list[str] = field(default_factory=list)
     deselected: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     # Test functions whose list of parameters is empty on this machine.
@@ -46,6 +47,12 @@ class Runner:
         mode = Mode(brief=brief, rate_against_peak=not brief)
         return cls(config, options.baseline_dir(config).parent, mode, lock=True)
 
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        id = keys.id_of(item, self.anchor)
+        self.collection.collected.append(id)
+        if any(type(value).__name__ == "NotSetType" for value in keys.parameters(item).values()):
+            self.collection.empty.append(id.partition("[")[0])
+
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self.collection.deselected += [keys.id_of(item, self.anchor) for item in items]
 
@@ -58,13 +65,7 @@ class Runner:
             self.collection.files.append(keys.relative(collector.path, self.anchor))
         return report
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.collection.selected = [keys.id_of(item, self.anchor) for item in session.items]
-        self.collection.empty = [
-            id.partition("[")[0]
-            for id, item in zip(self.collection.selected, session.items, strict=True)
-            if any(type(value).__name__ == "NotSetType" for value in keys.parameters(item).values())
-        ]
+    def pytest_collection_finish(self) -> None:
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["gpuperf"] = msgspec.json.encode(self.collection).decode()
 

@@ -1,5 +1,6 @@
 """Which baseline entries this run should have visited, and which no longer have a test."""
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -19,6 +20,12 @@ _PARTIAL_IF_TYPED = ("-m", "--ignore", "--deselect")
 def _under(id: str, paths: Iterable[str]) -> bool:
     file = id.partition("::")[0]
     return any(path in (".", file) or file.startswith(f"{path}/") for path in paths)
+
+
+def _function(id: str) -> tuple[str, str]:
+    """The test's file and the name of its function."""
+    parts = id.partition("[")[0].split("::")
+    return parts[0], parts[-1]
 
 
 class Scope:
@@ -92,12 +99,17 @@ class Scope:
     def orphans(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
         """Entries whose test is gone, or ran on their back end without their timer."""
         collection, files = self.collection, set(self.collection.files)
-        known = {*collection.selected, *collection.deselected}
+        known = set(collection.collected)
+        functions = set(map(_function, known))
         ran = {(result.id, result.backend) for result in results}
 
         def is_gone(id: str) -> bool:
-            if id.partition("::")[0] not in files:
+            file, name = _function(id)
+            if file not in files:
                 return not self._file(id).exists()
+            if (file, name) not in functions:  # a condition or a hook may be hiding it
+                definition = rf"\bdef {re.escape(name)}\(".encode()
+                return not re.search(definition, self._file(id).read_bytes())
             return id not in known and id.partition("[")[0] not in collection.empty
 
         return [key for key in unvisited if (key.id, key.backend) in ran or is_gone(key.id)]
