@@ -30,15 +30,15 @@ def pytest_load_initial_conftests(
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> None:
     if launch := os.environ.pop("GPUPERF_CHILD", None):
-        from .child import Server
+        from .worker import WorkerPlugin
 
-        config.pluginmanager.register(Server(config, launch), "gpuperf-server")
+        config.pluginmanager.register(WorkerPlugin(config, launch), "gpuperf-worker")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
     try:
-        if config.pluginmanager.has_plugin("gpuperf-server"):
+        if config.pluginmanager.has_plugin("gpuperf-worker"):
             return
         if not options.is_active(config):
             options.check_inactive(config)

@@ -18,15 +18,15 @@ from ..records import Result, Trial
 from ..reports import failures
 from ..reruns import checkout
 from ..reruns.against import PairedReferee
-from ..reruns.process import Launch
 from ..reruns.referee import Case, Recorder, Referee
+from ..reruns.worker import Launch
 from ..settings import parse_count
 from ..units import count, parse_seconds
-from . import holding, options
-from .child import brief_failure
+from . import options, withholding
 from .ledger import Ledger
 from .progress import Progress
 from .runner import Collection, Runner
+from .worker import brief_failure
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Controller:
         self._progress = Progress(config)
         self._ledger = Ledger(config, runner)
         self._referee = self._make_referee()
-        self._gate = holding.ReportGate(config, self._claim)
+        self._gate = withholding.ReportGate(config, self._claim)
         self._awaiting_teardown: dict[str, _Held] = {}
         self._unsettled: list[_Held] = []
         self._failures: dict[str, str] = {}
@@ -151,7 +151,7 @@ class Controller:
         failing = [result for result in results if result.fails]
         failed_by_itself = call.nodeid in self._ledger.failed_tests or call.skipped
         if failing and not failed_by_itself:
-            holding.fail(
+            withholding.fail(
                 call, "\n\n".join(failures.explain(r, self._ledger.context) for r in failing)
             )
         if call.skipped and call.nodeid not in self._ledger.failed_tests:  # xfail

@@ -16,19 +16,19 @@ if TYPE_CHECKING:
     from ..inputs.corpus import Corpus
     from ..models.onnx import Model
     from ..timing.timer import Timer
-    from .workbench import Workbench
+    from .state import FixtureState
 
 
-def _workbench(request: pytest.FixtureRequest) -> Workbench:
-    from .workbench import workbench_of
+def _state(request: pytest.FixtureRequest) -> FixtureState:
+    from .state import state_of
 
-    return workbench_of(request.node)
+    return state_of(request.node)
 
 
 @pytest.fixture
 def gpu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
     """The device to run on: `.put()`, `.get()`, `.synchronize()` and its native objects."""
-    device = _workbench(request).open_device()
+    device = _state(request).open_device()
     with device.activated():
         yield device
 
@@ -36,7 +36,7 @@ def gpu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
 @pytest.fixture
 def gpu_corpus(request: pytest.FixtureRequest) -> Corpus:
     """Repeatable, fingerprinted inputs: `.random()`, `.files()` and `.track()`."""
-    return _workbench(request).corpus
+    return _state(request).corpus
 
 
 @pytest.fixture
@@ -46,10 +46,10 @@ def gpu_timer(request: pytest.FixtureRequest) -> Timer:
 
     if takes_device(request.node):
         request.getfixturevalue("gpu_device")
-    return _workbench(request).timer
+    return _state(request).timer
 
 
 @pytest.fixture
 def gpu_model(request: pytest.FixtureRequest, gpu_device: Device) -> Callable[..., Model]:
     """Loads an ONNX model on the test's device: `gpu_model(path).time(inputs)`."""
-    return _workbench(request).load_model
+    return _state(request).load_model

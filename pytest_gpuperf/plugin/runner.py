@@ -13,7 +13,7 @@ from ..locks import lock_devices
 from ..timing.timer import Mode
 from . import keys, options
 from .progress import Progress
-from .workbench import WORKBENCH, Workbench
+from .state import STATE, FixtureState
 
 _USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_device"}
 
@@ -74,11 +74,11 @@ class Runner:
         __tracebackhide__ = True
         self._held.close()
         self._body_ended = self._body_passed = False
-        bench = item.stash[WORKBENCH] = Workbench(item, self._defaults, self.mode, self.slot)
+        state = item.stash[STATE] = FixtureState(item, self._defaults, self.mode, self.slot)
         if not _USES_DEVICE.isdisjoint(getattr(item, "fixturenames", ())):
-            bench.locks = bench.needed_locks()
+            state.locks = state.needed_locks()
             if self._lock:
-                self._held.enter_context(lock_devices(bench.locks, self._progress.say))
+                self._held.enter_context(lock_devices(state.locks, self._progress.say))
         yield
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -86,7 +86,7 @@ class Runner:
         __tracebackhide__ = True
         try:
             yield
-            item.stash[WORKBENCH].check_finished()
+            item.stash[STATE].check_finished()
             self._body_passed = True
         finally:
             self._body_ended = True
@@ -96,7 +96,7 @@ class Runner:
         try:
             yield
         finally:
-            del item.stash[WORKBENCH]  # it holds models and device buffers
+            del item.stash[STATE]  # it holds models and device buffers
             self._held.close()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -106,9 +106,9 @@ class Runner:
         report = yield
         # Subtests come through here as calls too, while the body is still running.
         is_last = self._body_ended if call.when == "call" else not report.passed
-        bench = item.stash.get(WORKBENCH, None)
-        if is_last and bench and (keys.is_timed(item) or "timer" in vars(bench)):
-            trial = bench.trial(keys.id_of(item, self.anchor), passed=self._body_passed)
+        state = item.stash.get(STATE, None)
+        if is_last and state and (keys.is_timed(item) or "timer" in vars(state)):
+            trial = state.trial(keys.id_of(item, self.anchor), passed=self._body_passed)
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

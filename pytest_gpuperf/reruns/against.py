@@ -14,10 +14,10 @@ from ..locks import lock_devices
 from ..records import DEFAULT_TIMER, Key, Measurement, Trial
 from . import checkout
 from .checkout import OldCode
-from .messages import Collected, Done, Go
-from .process import Launch, Lost, Side
+from .messages import Collected, Finished, RunTest
 from .referee import Case, Progress, Referee
 from .turns import alternate
+from .worker import Launch, Worker, WorkerLost
 
 _IGNORED_FILES = (
     "The old code lacks files that git ignores. If the test needs some, link them with the ini "
@@ -40,7 +40,7 @@ class PairedReferee(Referee):
     @cached_property
     def _old_launch(self) -> Launch:
         self.progress(f"{'building' if self._build else 'preparing'} {self._old}", 0, 0)
-        return checkout.prepare(self._old, self.launch, self._build, self._rootdir, self.janitor)
+        return checkout.prepare(self._old, self.launch, self._build, self._rootdir, self.cleanup)
 
     def measurements(self, case: Case, timer: str) -> list[Measurement]:
         """The run's own pass took only a few samples, so it counts only until there are others."""
@@ -67,22 +67,22 @@ class PairedReferee(Referee):
     def run_round(self, cases: Sequence[Case], number: int) -> None:
         plan = [case.trial.id for case in cases]
         with (
-            Side(self._old_launch, self.janitor, plan) as old,
-            Side(self.launch, self.janitor, plan) as new,
+            Worker(self._old_launch, self.cleanup, plan) as old,
+            Worker(self.launch, self.cleanup, plan) as new,
         ):
             self._await(old)
             for case in self._in_turn(cases, f"pair of processes {number}"):
                 self._note(case, *alternate(old if case.trial.id in old.ids else None, new, case))
 
-    def _await(self, old: Side) -> None:
+    def _await(self, old: Worker) -> None:
         try:
             self._collected = old.collected()
-        except Lost as lost:
+        except WorkerLost as lost:
             raise GpuperfError(f"pytest could not start in {self._old}: it {lost}") from None
         old.child.pause()
 
     def _note(
-        self, case: Case, old: Done | None, new: Done, rounds: dict[str, list[Round]]
+        self, case: Case, old: Finished | None, new: Finished, rounds: dict[str, list[Round]]
     ) -> None:
         if old and old.wrong_origin:
             raise GpuperfError(old.wrong_origin)
@@ -105,7 +105,7 @@ class PairedReferee(Referee):
                 case.unpaired[timer] = self._why_unpaired(case.trial.id, old)
         self.removed_timers |= {Key(case.trial.id, m.timer, m.backend) for m in olds.values()}
 
-    def _why_unpaired(self, id: str, old: Done | None) -> tuple[str, str]:
+    def _why_unpaired(self, id: str, old: Finished | None) -> tuple[str, str]:
         assert self._collected
         error = next((e for at, e in self._collected.broken.items() if id.startswith(at)), None)
         if old and old.status == "failed":
@@ -126,7 +126,7 @@ class PairedReferee(Referee):
         A test that is gone, or skipped now, is run on the old side to see whether it counted.
         """
         if self._collected is None:
-            with Side(self._old_launch, self.janitor, []) as old:
+            with Worker(self._old_launch, self.cleanup, []) as old:
                 self._await(old)
         assert self._collected
         gone = [id for id in self._collected.timed if id not in accounted_for]
@@ -134,12 +134,12 @@ class PairedReferee(Referee):
         if gone:
             self.progress(f"looking for removed tests in {self._old}", 0, 0)
             with (
-                Side(self._old_launch, self.janitor, gone) as old,
+                Worker(self._old_launch, self.cleanup, gone) as old,
                 lock_devices(locks, lambda text: self.progress(text, 0, 0)),
             ):
                 for id in gone:
-                    done = old.start(Go(id, None, brief=True), 0)
-                    assert isinstance(done, Done)
+                    done = old.start(RunTest(id, None, brief=True), 0)
+                    assert isinstance(done, Finished)
                     if done.status == "passed" and done.trial:
                         removed |= {Key(id, m.timer, m.backend) for m in done.trial.measurements}
                     elif done.status == "failed":

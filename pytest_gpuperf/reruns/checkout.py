@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..errors import GpuperfError
 from .bootstrap import moved
-from .janitor import Janitor
-from .process import Launch
+from .cleanup import Cleanup
+from .worker import Launch
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,12 @@ def _write_out(repository: Path, commit: str, target: Path, scratch: Path) -> No
             _write_out(repository / path, details.split()[2], target / path, scratch)
 
 
-def prepare(old: OldCode, new: Launch, build: str, rootdir: Path, janitor: Janitor) -> Launch:
+def prepare(old: OldCode, new: Launch, build: str, rootdir: Path, cleanup: Cleanup) -> Launch:
     """Write the old code out, build it, and say how to start pytest in it."""
-    old_tree = old.folder or janitor.folder / "old" / old.tree.name
-    site = janitor.folder / "site"
+    old_tree = old.folder or cleanup.folder / "old" / old.tree.name
+    site = cleanup.folder / "site"
     if old.commit:
-        _write_out(old.tree, old.commit, old_tree, janitor.folder)
+        _write_out(old.tree, old.commit, old_tree, cleanup.folder)
 
     def there(location: object) -> str:
         return moved(str(location), old.tree, old_tree)
@@ -113,7 +113,7 @@ def prepare(old: OldCode, new: Launch, build: str, rootdir: Path, janitor: Janit
     ours = [entry for entry in sys_path if entry not in new.sys_path]
     environ = new.environ | {"GPUPERF_SITE": str(site), "GPUPERF_TREE": str(rootdir)}
     if build:
-        _build(build, Path(there(rootdir)), environ, janitor)
+        _build(build, Path(there(rootdir)), environ, cleanup)
     return replace(
         new,
         args=[argument(text) for text in new.args],
@@ -125,10 +125,10 @@ def prepare(old: OldCode, new: Launch, build: str, rootdir: Path, janitor: Janit
     )
 
 
-def _build(command: str, folder: Path, environ: dict[str, str], janitor: Janitor) -> None:
+def _build(command: str, folder: Path, environ: dict[str, str], cleanup: Cleanup) -> None:
     if not folder.is_dir():
         raise GpuperfError(f"the old code has no folder {folder.name} to run gpuperf_build in")
-    log = janitor.folder / "build.log"
+    log = cleanup.folder / "build.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,
@@ -140,11 +140,11 @@ def _build(command: str, folder: Path, environ: dict[str, str], janitor: Janitor
             stderr=output,
             start_new_session=True,
         )
-    janitor.watch(process.pid)
+    cleanup.watch(process.pid)
     try:
         status = process.wait()
     finally:
-        janitor.kill(process.pid)
+        cleanup.kill(process.pid)
         process.wait()
     if status:
         tail = "\n".join(log.read_text(errors="replace").splitlines()[-15:])

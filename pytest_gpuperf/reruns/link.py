@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 
 from ..gate.paired import Block
-from .messages import Command, Ready, Reply, Took, Turn
+from .messages import Command, Ready, Reply, TakeTurn, TurnTaken
 
 
 class Link:
@@ -24,11 +24,11 @@ class Link:
 
     def take(self, timer: str, single_threaded: bool) -> Iterator[Block]:
         command = self.exchange(Ready(timer, single_threaded))
-        with _pinned(command.core if isinstance(command, Turn) else None):
-            while isinstance(command, Turn):
+        with _pinned(command.core if isinstance(command, TakeTurn) else None):
+            while isinstance(command, TakeTurn):
                 block: Block = {}
                 yield block
-                command = self.exchange(Took(block))
+                command = self.exchange(TurnTaken(block))
 
     def close(self) -> None:
         self._commands.close()

@@ -8,7 +8,7 @@ from ..gate.paired import Block
 from ..records import Trial
 
 
-class Go(Struct, tag=True):
+class RunTest(Struct, tag=True):
     """Run one test. `then` is the next, so that fixtures which both share are kept."""
 
     id: str
@@ -20,11 +20,11 @@ class Go(Struct, tag=True):
     linger_s: float = 0.0
 
 
-class Turn(Struct, tag=True):
+class TakeTurn(Struct, tag=True):
     core: int | None = None
 
 
-class Proceed(Struct, tag=True):
+class EndTurns(Struct, tag=True):
     """No more turns for this timer."""
 
 
@@ -42,11 +42,11 @@ class Ready(Struct, tag=True):
     single_threaded: bool
 
 
-class Took(Struct, tag=True):
+class TurnTaken(Struct, tag=True):
     block: Block
 
 
-class Done(Struct, tag=True):
+class Finished(Struct, tag=True):
     status: Literal["passed", "failed", "skipped"]
     message: str = ""
     trial: Trial | None = None
@@ -54,5 +54,5 @@ class Done(Struct, tag=True):
     wrong_origin: str = ""
 
 
-Command = Go | Turn | Proceed
-Reply = Collected | Ready | Took | Done
+Command = RunTest | TakeTurn | EndTurns
+Reply = Collected | Ready | TurnTaken | Finished

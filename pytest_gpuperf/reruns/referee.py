@@ -12,9 +12,9 @@ from ..gate.verdicts import Judgement
 from ..locks import lock_devices
 from ..records import Baseline, Hardware, Key, Measurement, Result, Trial, Variant
 from ..units import count
-from .janitor import Janitor
-from .messages import Done, Go, Reply
-from .process import Launch, Side
+from .cleanup import Cleanup
+from .messages import Finished, Reply, RunTest
+from .worker import Launch, Worker
 
 # Told what is under way, how many tests of it are done, and of how many.
 Progress = Callable[[str, int, int], None]
@@ -44,7 +44,7 @@ class Case:
 
     def add(self, done: Reply) -> None:
         """A test that does not pass in a fresh process, just as it did here, does not pass."""
-        assert isinstance(done, Done)
+        assert isinstance(done, Finished)
         trial, first = done.trial, self.trial
         if done.status != "passed" or trial is None:
             how = "was skipped: " if done.status == "skipped" else "failed: " * bool(trial)
@@ -84,13 +84,13 @@ class Referee:
             self._variants[variant.group, variant.case, variant.name] = case, timer
 
     @cached_property
-    def janitor(self) -> Janitor:
-        return Janitor()
+    def cleanup(self) -> Cleanup:
+        return Cleanup()
 
     def close(self) -> None:
-        if "janitor" in vars(self):
-            self.janitor.close()
-            del self.janitor
+        if "cleanup" in vars(self):
+            self.cleanup.close()
+            del self.cleanup
 
     def judge(self, case: Case) -> list[Judgement]:
         if not case.failure:
@@ -152,10 +152,10 @@ class Referee:
 
     def run_round(self, cases: Sequence[Case], number: int) -> None:
         linger_s = self._linger_s(number) / sum(len(case.timers) for case in cases)
-        with Side(self.launch, self.janitor, [case.trial.id for case in cases]) as side:
+        with Worker(self.launch, self.cleanup, [case.trial.id for case in cases]) as side:
             for case in self._in_turn(cases, f"fresh process {number}"):
-                go = Go(case.trial.id, None, case.trial.slot, linger_s=linger_s)
-                case.add(side.start(go, case.patience_s))
+                command = RunTest(case.trial.id, None, case.trial.slot, linger_s=linger_s)
+                case.add(side.start(command, case.patience_s))
 
     def _linger_s(self, number: int) -> float:
         """A round that only patience asks for spends at least this long on its samples."""

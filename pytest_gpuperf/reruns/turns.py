@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from ..gate import paired
 from ..gate.paired import Round
-from .messages import Command, Done, Go, Proceed, Ready, Reply, Took, Turn
-from .process import Side, usable_cores
+from .messages import Command, EndTurns, Finished, Ready, Reply, RunTest, TakeTurn, TurnTaken
 from .referee import Case
+from .worker import Worker, usable_cores
 
 _shuffler = random.Random()  # tests may seed the global one
 
@@ -17,7 +17,7 @@ _shuffler = random.Random()  # tests may seed the global one
 class _Player:
     """Only one side is ever running: the other is paused, with its last reply here."""
 
-    side: Side
+    side: Worker
     patience_s: float
     said: Reply
 
@@ -30,16 +30,16 @@ class _Player:
         return self.said.timer if isinstance(self.said, Ready) else None
 
 
-def _begin(side: Side, case: Case, rate_against_peak: bool) -> _Player:
-    go = Go(case.trial.id, None, case.trial.slot, True, rate_against_peak)
-    player = _Player(side, case.patience_s, side.start(go, case.patience_s))
+def _begin(side: Worker, case: Case, rate_against_peak: bool) -> _Player:
+    command = RunTest(case.trial.id, None, case.trial.slot, True, rate_against_peak)
+    player = _Player(side, case.patience_s, side.start(command, case.patience_s))
     side.child.pause()
     return player
 
 
 def alternate(
-    old_side: Side | None, new_side: Side, case: Case
-) -> tuple[Done | None, Done, dict[str, list[Round]]]:
+    old_side: Worker | None, new_side: Worker, case: Case
+) -> tuple[Finished | None, Finished, dict[str, list[Round]]]:
     """How the test ended on each side, and the rounds of every timer that both have."""
     old = _begin(old_side, case, False) if old_side else None
     new = _begin(new_side, case, rate_against_peak=not case.repeats)
@@ -55,8 +55,8 @@ def alternate(
         else:
             ahead.discard(new.timer or "")
             _play([new])
-    assert isinstance(new.said, Done)
-    return old.said if old and isinstance(old.said, Done) else None, new.said, rounds
+    assert isinstance(new.said, Finished)
+    return old.said if old and isinstance(old.said, Finished) else None, new.said, rounds
 
 
 def _play(players: list[_Player], tolerance: float = 0.0) -> list[Round]:
@@ -67,8 +67,8 @@ def _play(players: list[_Player], tolerance: float = 0.0) -> list[Round]:
     began = time.monotonic()
     while True:
         for player in _shuffler.sample(players, len(players)):
-            player.tell(Turn(core))
-        blocks = [player.said.block for player in players if isinstance(player.said, Took)]
+            player.tell(TakeTurn(core))
+        blocks = [player.said.block for player in players if isinstance(player.said, TurnTaken)]
         if len(blocks) < len(players):
             break
         rounds.append((blocks[0], blocks[-1]))
@@ -77,6 +77,6 @@ def _play(players: list[_Player], tolerance: float = 0.0) -> list[Round]:
         if len(players) == 2 and paired.enough_rounds(rounds, tolerance, time.monotonic() - began):
             break
     for player in players:
-        if isinstance(player.said, Took):
-            player.tell(Proceed())
+        if isinstance(player.said, TurnTaken):
+            player.tell(EndTurns())
     return rounds

@@ -23,7 +23,7 @@ def kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-class Janitor:
+class Cleanup:
     """Owns a scratch folder, and the processes that it is told of."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from ..records import Trial
 from ..reruns.link import Link
-from ..reruns.messages import Collected, Done, Go
+from ..reruns.messages import Collected, Finished, RunTest
 from ..reruns.origins import OriginCheck
 from ..timing.timer import Mode
 from . import keys
@@ -26,14 +26,14 @@ _MUTED = {
 }
 
 
-class Server:
+class WorkerPlugin:
     def __init__(self, config: pytest.Config, launch_json: str) -> None:
         launch = json.loads(launch_json)
         self._link = Link(*launch["pipes"])
         self._old = [Path(part) for part in launch["old"] or []]
         self._runner = Runner(config, Path(launch["anchor"]), Mode(), lock=False)
         self._broken: dict[str, str] = {}
-        self._done = Done("passed")
+        self._done = Finished("passed")
         config.pluginmanager.register(self._runner, "gpuperf-runner")
         own_files = {name: f"{launch['scratch']}/{name}" for name in ("basetemp", "log_file")}
         for name, muted in (_MUTED | own_files).items():
@@ -65,22 +65,22 @@ class Server:
         old = self._old
         origins = OriginCheck(old[0], old[1], old[2], config.rootpath) if old else None
         timed = [id for id, item in items.items() if keys.is_timed(item)]
-        go = self._link.exchange(Collected(list(items), timed, self._broken))
-        while isinstance(go, Go):
-            turns = self._link if go.take_turns else None
-            runner.slot = go.slot
+        command = self._link.exchange(Collected(list(items), timed, self._broken))
+        while isinstance(command, RunTest):
+            turns = self._link if command.take_turns else None
+            runner.slot = command.slot
             runner.mode = Mode(
-                brief=go.brief,
-                linger_s=go.linger_s,
-                rate_against_peak=go.rate_against_peak,
+                brief=command.brief,
+                linger_s=command.linger_s,
+                rate_against_peak=command.rate_against_peak,
                 turns=turns,
             )
-            self._done = Done("passed")
+            self._done = Finished("passed")
             config.hook.pytest_runtest_protocol(
-                item=items[go.id], nextitem=items.get(go.then or "")
+                item=items[command.id], nextitem=items.get(command.then or "")
             )
             self._done.wrong_origin = origins.complaint() if origins else ""
-            go = self._link.exchange(self._done)
+            command = self._link.exchange(self._done)
         self._link.close()
         return True
 

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 __tracebackhide__ = is_for_users
 
-WORKBENCH = pytest.StashKey["Workbench"]()
+STATE = pytest.StashKey["FixtureState"]()
 
 
-class Workbench:
+class FixtureState:
     def __init__(self, item: pytest.Item, defaults: Settings, mode: Mode, slot: int = 0) -> None:
         self._item, self._defaults, self._mode, self._slot = item, defaults, mode, slot
         self._device: Device | None = None
@@ -123,10 +123,10 @@ class Workbench:
         )
 
 
-def workbench_of(item: pytest.Item) -> Workbench:
+def state_of(item: pytest.Item) -> FixtureState:
     """The runner has made one if latencies are being measured; otherwise bodies run once."""
-    if WORKBENCH not in item.stash:
+    if STATE not in item.stash:
         settings = options.timer_settings(item.config)
-        item.stash[WORKBENCH] = Workbench(item, settings, Mode(measuring=False))
-        item.addfinalizer(lambda: item.stash.__delitem__(WORKBENCH))
-    return item.stash[WORKBENCH]
+        item.stash[STATE] = FixtureState(item, settings, Mode(measuring=False))
+        item.addfinalizer(lambda: item.stash.__delitem__(STATE))
+    return item.stash[STATE]

@@ -19,8 +19,8 @@ import psutil
 
 from ..units import seconds
 from . import bootstrap
-from .janitor import Janitor
-from .messages import Collected, Command, Done, Go, Reply
+from .cleanup import Cleanup
+from .messages import Collected, Command, Finished, Reply, RunTest
 
 _EXIT_WAIT_S = 30
 
@@ -39,14 +39,14 @@ class Launch:
     old: tuple[Path, Path, Path] | None = None
 
 
-class Lost(Exception):
+class WorkerLost(Exception):
     """The process crashed or hung."""
 
 
-class Child:
-    def __init__(self, launch: Launch, janitor: Janitor) -> None:
-        self._janitor, self._timeout_s = janitor, launch.timeout_s
-        self._folder = Path(tempfile.mkdtemp(dir=janitor.folder))
+class Process:
+    def __init__(self, launch: Launch, cleanup: Cleanup) -> None:
+        self._cleanup, self._timeout_s = cleanup, launch.timeout_s
+        self._folder = Path(tempfile.mkdtemp(dir=cleanup.folder))
         with (self._folder / "output").open("wb") as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", *["-O"] * sys.flags.optimize, bootstrap.__file__],
@@ -57,7 +57,7 @@ class Child:
                 env=launch.environ,
                 start_new_session=True,
             )
-        janitor.watch(self._process.pid)
+        cleanup.watch(self._process.pid)
         self._handle = psutil.Process(self._process.pid)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -108,18 +108,18 @@ class Child:
         with suppress(psutil.Error):
             self._handle.suspend() if paused else self._handle.resume()
 
-    def _lost(self, what: str) -> Lost:
+    def _lost(self, what: str) -> WorkerLost:
         self._kill()
         output = (self._folder / "output").read_text(errors="replace").strip().splitlines()
         # Of a fatal error, the start names the place; of anything else, the end does.
         fatal = [i for i, line in enumerate(output) if "Fatal Python error" in line]
         excerpt = output[fatal[0] :][:8] if fatal else output[-12:]
-        return Lost("\n".join([what, *excerpt]))
+        return WorkerLost("\n".join([what, *excerpt]))
 
     def _kill(self) -> None:
         if self.alive:
             self.alive = False
-            self._janitor.kill(self._process.pid)
+            self._cleanup.kill(self._process.pid)
             self._process.wait()
             assert self._process.stdin
             with suppress(OSError):
@@ -137,16 +137,16 @@ class Child:
             self._kill()
 
 
-class Side:
+class Worker:
     """Runs a list of tests in order in one process, or in another if that one is lost."""
 
-    def __init__(self, launch: Launch, janitor: Janitor, plan: Sequence[str]) -> None:
-        self._launch, self._janitor, self._plan = launch, janitor, plan
-        self.child = Child(launch, janitor)
-        self._collected: Collected | Lost | None = None
+    def __init__(self, launch: Launch, cleanup: Cleanup, plan: Sequence[str]) -> None:
+        self._launch, self._cleanup, self._plan = launch, cleanup, plan
+        self.child = Process(launch, cleanup)
+        self._collected: Collected | WorkerLost | None = None
         self._next: dict[str, str] = {}
 
-    def __enter__(self) -> "Side":
+    def __enter__(self) -> "Worker":
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -161,29 +161,29 @@ class Side:
                 self._collected, self.ids = reply, set(reply.ids)
                 present = [id for id in self._plan if id in self.ids]
                 self._next = dict(pairwise(present))
-            except Lost as lost:
+            except WorkerLost as lost:
                 self._collected = lost
-        if isinstance(self._collected, Lost):
+        if isinstance(self._collected, WorkerLost):
             raise self._collected
         return self._collected
 
-    def start(self, go: Go, extra_s: float) -> Reply:
+    def start(self, command: RunTest, extra_s: float) -> Reply:
         try:
             if not self.child.alive and isinstance(self._collected, Collected):
-                self.child, self._collected = Child(self._launch, self._janitor), None
+                self.child, self._collected = Process(self._launch, self._cleanup), None
             self.collected()
-        except Lost as lost:
-            return Done("failed", str(lost))
-        if go.id not in self.ids:
-            return Done("failed", "did not collect this test: are its parameters repeatable?")
-        go.then = self._next.get(go.id)
-        return self.ask(go, extra_s)
+        except WorkerLost as lost:
+            return Finished("failed", str(lost))
+        if command.id not in self.ids:
+            return Finished("failed", "did not collect this test: are its parameters repeatable?")
+        command.then = self._next.get(command.id)
+        return self.ask(command, extra_s)
 
     def ask(self, command: Command, extra_s: float) -> Reply:
         try:
             return self.child.ask(command, extra_s)
-        except Lost as lost:
-            return Done("failed", str(lost))
+        except WorkerLost as lost:
+            return Finished("failed", str(lost))
 
 
 def usable_cores() -> list[int]:
