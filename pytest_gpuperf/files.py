@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +17,7 @@ MAX_JSON_BYTES = 512 * 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 T = TypeVar("T")
+Migration = Callable[[dict[str, Any]], None]
 
 
 class _Versioned(msgspec.Struct):
@@ -57,18 +60,26 @@ def read_text(path: Path, max_bytes: int) -> str:
     return text
 
 
-def read_json(path: Path, kind: type[T], newest_format: int | None = None) -> T:
-    """Decode and validate; with `newest_format`, refuse a file from a later version."""
+def read_json(path: Path, kind: type[T], migrations: Sequence[Migration] | None = None) -> T:
+    """Decode and validate. `migrations` lead from format 1 to the present one, a step each."""
     text = read_text(path, MAX_JSON_BYTES)
     try:
-        if newest_format is not None:
-            version = msgspec.json.decode(text, type=_Versioned).format
-            if not 1 <= version <= newest_format:
-                raise GpuperfError(
-                    f"{path}: `format` is {version}, and this pytest-gpuperf reads formats up "
-                    f"to {newest_format}. Upgrade it."
-                )
-        return msgspec.json.decode(text, type=kind)
+        if migrations is None:
+            return msgspec.json.decode(text, type=kind)
+        version, newest = msgspec.json.decode(text, type=_Versioned).format, len(migrations) + 1
+        if not 1 <= version <= newest:
+            raise GpuperfError(
+                f"{path}: `format` is {version}, and this pytest-gpuperf reads formats up "
+                f"to {newest}. Upgrade it."
+            )
+        if version == newest:
+            return msgspec.json.decode(text, type=kind)
+        content = msgspec.json.decode(text)
+        # What a migration cannot follow is damaged, and validation then says where.
+        with suppress(AttributeError, TypeError):
+            for migrate in migrations[version - 1 :]:
+                migrate(content)
+        return msgspec.convert(content | {"format": newest}, kind)
     except (msgspec.DecodeError, RecursionError) as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode().count(b"\n", 0, int(byte[1])) + 1 if byte else None

@@ -1,8 +1,10 @@
 """The data that passes between layers, and into baseline and run files.
 
-device + inputs -> Measurement -> judged against an Entry -> Result -> Run -> reports, update
+Measurement -> Evidence -> Decision -> Result -> Run -> reports, update
 """
 
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from statistics import median
 from typing import Annotated, Literal, NamedTuple
 
@@ -10,18 +12,19 @@ from msgspec import Meta, Struct
 
 from .settings import Settings
 
-BASELINE_FORMAT = 1
-RUN_FORMAT = 1
+BASELINE_FORMAT = 2
+RUN_FORMAT = 2
 DEFAULT_TIMER = "main"
 
 Clock = Literal["device", "host"]
-Statistic = Literal["min", "median", "p90"]
+Statistic = Literal["min", "median", "p90", "mean"]
 Verdict = Literal[
     "failed", "regressed", "incomparable", "inconclusive", "new", "improved", "reference", "pass"
 ]
 Seconds = Annotated[float, Meta(ge=1e-12, le=1e6)]
 # Each statistic with its value in every process that measured it.
 Times = Annotated[dict[Statistic, Annotated[list[Seconds], Meta(min_length=1)]], Meta(min_length=1)]
+Scalar = str | bool | int | float | None
 
 
 class Record(Struct, forbid_unknown_fields=True):
@@ -47,6 +50,31 @@ class Hardware(Struct, frozen=True, forbid_unknown_fields=True):
         return " with ".join(filter(None, (self.gpu, self.cpu))) or "unknown hardware"
 
 
+class Part(Record, array_like=True, omit_defaults=True):
+    """A kernel, operator, layer or function, and its share of one call."""
+
+    count: int
+    seconds: float
+    # What else is known of it, such as a kernel's registers.
+    details: dict[str, int] = {}
+
+
+class Profile(Record, omit_defaults=True):
+    """What one call did."""
+
+    parts: dict[str, Part] = {}
+    # Such as the number of launches.
+    totals: dict[str, int] = {}
+
+
+class Recording(Record, omit_defaults=True):
+    """What the entries of one update were measured on."""
+
+    cpu: str | None = None
+    commit: str | None = None
+    environment: dict[str, str] = {}
+
+
 class Entry(Record, omit_defaults=True, kw_only=True):
     """One timer's latency over one or more processes, and what makes it comparable."""
 
@@ -60,10 +88,17 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     inputs: str | None = None
     model: str | None = None
     imported: bool = False
+    # Its key in the baseline's `recordings`.
+    recording: str | None = None
+    # Of the result: its floating-point type, and the largest error that `assert_close` saw.
+    dtype: str | None = None
+    error: float | None = None
     seconds: dict[Clock, Times]
     # Between-process noise taken over from the entry that this one replaced.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
-    layers_s: dict[str, float] = {}
+    # Figures other than latency, such as `first_call`, with their value in each process.
+    watched: dict[str, list[float]] = {}
+    profile: Profile | None = None
 
     def __post_init__(self) -> None:
         if "median" not in self.seconds.get(self.clock, {}):
@@ -86,8 +121,24 @@ class Baseline(Record, omit_defaults=True, kw_only=True):
     format: int
     hardware: Hardware
     credit: str | None = None
-    environment: dict[str, str] = {}
+    recordings: dict[str, Recording] = {}
     entries: list[Entry]
+
+    def recording_of(self, entry: Entry) -> Recording:
+        return self.recordings.get(entry.recording or "", Recording(self.hardware.cpu))
+
+    def hardware_of(self, entry: Entry) -> Hardware:
+        """A GPU's entries may have been measured beside different CPUs."""
+        return Hardware(self.hardware.gpu, self.recording_of(entry).cpu)
+
+    def environment(self, now: Mapping[str, str], entries: Iterable[Entry]) -> dict[str, str]:
+        """What those entries were measured on. Where they differ, a value that is not today's."""
+        found: dict[str, str] = {}
+        for entry in entries:
+            for name, value in self.recording_of(entry).environment.items():
+                if name not in found or value != now.get(name):
+                    found[name] = value
+        return found
 
 
 class Telemetry(Record):
@@ -135,7 +186,8 @@ class Measurement(Record, kw_only=True):
     warmup_s: list[float] = []
     samples_s: list[float] = []
     telemetry: list[Telemetry] = []
-    layers_s: dict[str, float] = {}
+    dtype: str | None = None
+    profile: Profile | None = None
     doubts: list[Doubt] = []
     notes: list[str] = []
 
@@ -168,6 +220,9 @@ class Trial(Record, kw_only=True):
     inputs: str | None = None
     model: str | None = None
     error: float | None = None
+    # The least precise type that `assert_close` was given.
+    dtype: str | None = None
+    params: dict[str, Scalar] = {}
     variants: dict[str, Variant] = {}
     environment: dict[str, str] = {}
     machine: Hardware = Hardware()
@@ -192,9 +247,12 @@ class Result(Record, kw_only=True):
     baseline_s: float | None = None
     now_s: float
     ratio: float | None = None
+    ratio_interval: tuple[float, float] | None = None
     limit: float | None = None
     error: float | None = None
+    params: dict[str, Scalar] = {}
     reason: str = ""
+    causes: list[str] = []
     notes: list[str] = []
     # `binding` verdicts rest on the test's own terms (a budget, a speed-up), not on a baseline.
     binding: bool = False
@@ -204,6 +262,9 @@ class Result(Record, kw_only=True):
     tolerance: float = Settings.tolerance
     floor_s: float = 0.0
     processes: int = 1
+    # The figures of each process that counted. Against a ref, those at one index took turns.
+    old_seconds: dict[Clock, Times] = {}
+    new_seconds: dict[Clock, Times] = {}
     path: str = ""
     line: int = 0
     variant: Variant | None = None
@@ -226,6 +287,8 @@ class Run(Record, kw_only=True):
     mode: Literal["gate", "update", "against"] = "gate"
     strict: bool = False
     complete: bool = True
+    commit: str | None = None
+    time: datetime | None = None
     hardware: Hardware = Hardware()
     environment: dict[str, str] = {}
     # The baseline's name, or the ref.
@@ -238,10 +301,17 @@ class Run(Record, kw_only=True):
     # Entries that no test of this run visited, and those of them that one should have.
     unvisited: list[Key] = []
     missing: list[Key] = []
+    # The ids of the suite's timed tests, and of those that ran here and measured nothing.
+    expected: list[str] = []
+    unmeasured: list[str] = []
     failed_tests: list[str] = []
     # Reasons for which the run fails as a whole.
     problems: list[str] = []
     notes: list[str] = []
+
+    @property
+    def recording(self) -> Recording:
+        return Recording(self.hardware.cpu, self.commit, self.environment)
 
     @property
     def fails(self) -> bool:

@@ -3,7 +3,17 @@
 from msgspec.structs import replace
 
 from pytest_gpuperf.gate import verdicts
-from pytest_gpuperf.records import Baseline, Entry, Hardware, Measurement, Run, Trial
+from pytest_gpuperf.records import (
+    BASELINE_FORMAT,
+    Baseline,
+    Entry,
+    Hardware,
+    Measurement,
+    Part,
+    Profile,
+    Run,
+    Trial,
+)
 from pytest_gpuperf.settings import Settings
 
 MACHINE = Hardware(cpu="Some CPU (2 cores)")
@@ -15,8 +25,12 @@ def entry(*seconds, id="test_it.py::test_a", **changes):
     return Entry(**{"id": id, "seconds": {"host": times}} | kind | changes)
 
 
+def profile(**seconds):
+    return Profile({f"layer {name}": Part(1, taken) for name, taken in seconds.items()})
+
+
 def baseline(*entries, hardware=MACHINE):
-    return Baseline(format=1, hardware=hardware, entries=list(entries))
+    return Baseline(format=BASELINE_FORMAT, hardware=hardware, entries=list(entries))
 
 
 def measurement(seconds, median=None, **changes):

@@ -19,6 +19,7 @@ LAYERS = [
     "accuracy",
     "locks",
     "files",
+    "migrations",
     "records",
     "settings",
     "units",

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from pytest_gpuperf import GpuperfError, files
 from pytest_gpuperf.baselines import store
-from pytest_gpuperf.baselines.update import merge
+from pytest_gpuperf.baselines.update import merge, update
+from pytest_gpuperf.records import Recording
 from pytest_gpuperf.saved.sources import read_run
 
 from . import records
@@ -32,7 +33,33 @@ def holds(whole, part):
 
 @pytest.mark.parametrize(("sample", "read"), SAMPLES)
 def test_every_released_format_opens_whole(sample, read):
-    assert holds(msgspec.to_builtins(read(sample)), json.loads(sample.read_bytes()))
+    opened, written = msgspec.to_builtins(read(sample)), json.loads(sample.read_bytes())
+    if written.pop("format") == 1:
+        as_format_1(opened)
+    assert holds(opened, written)
+
+
+def as_format_1(opened):
+    """Put back what the migration moved."""
+    if "recordings" in opened:
+        (recording,) = opened["recordings"].values()
+        opened["environment"] = recording["environment"]
+    results = opened.get("results", [])
+    holders = [result[name] for result in results for name in ("entry", "measurement")]
+    for holder in filter(None, opened.get("entries", holders)):
+        parts = (holder.get("profile") or {}).get("parts", {})
+        holder["layers_s"] = {name.removeprefix("layer "): p[1] for name, p in parts.items()}
+
+
+def test_adding_an_entry_leaves_what_the_others_were_measured_on(tmp_path):
+    path, old = tmp_path / "b.json", store.read(DATA / "baseline-1.json")
+    path.write_bytes((DATA / "baseline-1.json").read_bytes())
+    today = Recording(old.hardware.cpu, "c0ffee", {"numpy": "9.9"})
+    update(path, [records.result(0.001, hardware=old.hardware)], today, old.hardware)
+    new = store.read(path)
+    *others, added = new.entries
+    assert (others, new.recording_of(added)) == (old.entries, today)
+    assert {new.recording_of(entry).environment["numpy"] for entry in others} == {"2.4.6"}
 
 
 @pytest.mark.parametrize(("sample", "read"), SAMPLES)
@@ -56,7 +83,7 @@ def test_a_baseline_survives_the_round_trip(tmp_path_factory, timings):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ('"format": 1', '"format": 2', "Upgrade it"),
+        ('"format": 2', '"format": 3', "Upgrade it"),
         ('"cache"', '"cash"', "unknown field `cash`"),
         ('"warm"', '"tepid"', r"entries\[0\].cache"),
         ("0.001", "NaN", r"\.json:\d+ is not .* malformed"),
@@ -83,7 +110,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_a_measurement_replaces_an_imported_entry():
     imported = records.baseline(records.entry(0.001, imported=True))
-    merged, changes = merge(imported, [records.result(0.001)])
+    merged, changes = merge(imported, [records.result(0.001)], Recording())
     assert list(changes.replaced.values()) == ["was imported"]
     assert not merged.entries[0].imported
 
@@ -97,7 +124,7 @@ from tests import records
 
 path = Path(sys.argv[1])
 versions = [[records.result(s, id=f"test_{n}") for n in range(50)] for s in (0.001, 0.002)]
-def write(version): update(path, version, {}, records.MACHINE)
+def write(version): update(path, version, records.run().recording, records.MACHINE)
 def medians(): return [entry.median_s for entry in store.read(path).entries]
 write(versions[0])
 """

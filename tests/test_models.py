@@ -34,7 +34,7 @@ def test_the_parts_of_a_prediction_are_timed_apart(timer, tmp_path):
     model = Model(write_model(tmp_path, 2), timer)
     assert_close(model.time({"x": X})["y"], 128 * X)
     assert list(timer.measurements) == ["inference", "fill", "predict"]
-    assert list(timer.measurements["inference"].layers_s) == ["dense (MatMul)"]
+    assert list(timer.measurements["inference"].profile.parts) == ["layer dense (MatMul)"]
     assert_close(model.predict({"x": 2 * X[:1]})["y"], 256 * X[:1])
 
 
@@ -60,6 +60,6 @@ def test_bad_models_and_inputs_are_named(timer, tmp_path):
 
 
 def test_a_regression_names_the_layers_that_slowed():
-    before = records.entry(1, layers_s={"conv1": 0.001, "conv2": 0.001})
-    now = records.entry(2, layers_s={"conv1": 0.00102, "conv2": 0.003})
+    before = records.entry(1, profile=records.profile(conv1=0.001, conv2=0.001))
+    now = records.entry(2, profile=records.profile(conv1=0.00102, conv2=0.003))
     assert comparison.slower_layers(before, now) == ["layer conv2: 1.00 ms before, 3.00 ms now"]

@@ -9,11 +9,12 @@ import msgspec
 
 from ..errors import GpuperfError
 from ..files import read_json
-from ..records import BASELINE_FORMAT, Baseline, Entry
+from ..migrations import baseline_from_1
+from ..records import Baseline, Entry
 
 
 def read(path: Path) -> Baseline:
-    baseline = read_json(path, Baseline, BASELINE_FORMAT)
+    baseline = read_json(path, Baseline, [baseline_from_1])
     for key, times in Counter(entry.key for entry in baseline.entries).items():
         if times > 1:
             raise GpuperfError(f"{path}: `entries` has {key} on {key.backend} twice. Remove one.")
@@ -26,7 +27,7 @@ def rounded(entry: Entry) -> Entry:
     def shorten(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: shorten(part) for name, part in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [shorten(part) for part in value]
         return float(f"{value:.4g}") if isinstance(value, float) else value
 
@@ -35,7 +36,10 @@ def rounded(entry: Entry) -> Entry:
 
 def render(baseline: Baseline) -> str:
     head = msgspec.to_builtins(msgspec.structs.replace(baseline, entries=[]))
-    head["environment"] = dict(sorted(baseline.environment.items()))
+    used = {entry.recording for entry in baseline.entries}
+    recordings = {name: r for name, r in head.pop("recordings", {}).items() if name in used}
+    if recordings:
+        head["recordings"] = json.loads(json.dumps(recordings, sort_keys=True))
     head["entries"] = head.pop("entries")
     entries = ",\n".join(map(_render_entry, sorted(baseline.entries, key=lambda e: e.key)))
     opening = json.dumps(head, indent=2, ensure_ascii=False).removesuffix("]\n}")
@@ -43,12 +47,11 @@ def render(baseline: Baseline) -> str:
 
 
 def _render_entry(entry: Entry) -> str:
-    """One line says what was timed; each clock's figures, and the layers, get their own."""
+    """One line says what was timed; each clock's figures, and the rest, get their own."""
     fields = msgspec.to_builtins(entry)
     clocks = [_members({clock: times}) for clock, times in fields.pop("seconds").items()]
-    extras = [
-        _members({name: fields.pop(name)}) for name in ("noise", "layers_s") if name in fields
-    ]
+    bulky = [name for name in ("noise", "watched", "profile") if name in fields]
+    extras = [_members({name: fields.pop(name)}) for name in bulky]
     seconds = '"seconds": {' + ",\n                 ".join(clocks) + "}"
     return "    {" + ",\n     ".join([_members(fields), seconds, *extras]) + "}"
 

@@ -1,17 +1,19 @@
 """Merging results into a baseline: the rules of `--gpuperf-update` and `gpuperf accept`."""
 
+import hashlib
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
 from ..files import make_folder, write_text
 from ..gate import comparison, limits
 from ..locks import lock_folder
-from ..records import BASELINE_FORMAT, Baseline, Entry, Hardware, Key, Result
+from ..records import BASELINE_FORMAT, Baseline, Entry, Hardware, Key, Recording, Result
 from ..units import change, percent
 from . import store
 
@@ -42,7 +44,7 @@ class Changes:
 def update(
     path: Path,
     results: Sequence[Result],
-    environment: Mapping[str, str],
+    recording: Recording,
     machine: Hardware,
     prune: Collection[Key] = (),
 ) -> Changes:
@@ -56,9 +58,7 @@ def update(
         baseline = store.read(path) if path.exists() else empty
         for result in results:
             require_same_hardware(path, baseline, result)
-        merged, changes = merge(baseline, results, prune)
-        if changes.added or changes.replaced:
-            merged = replace(merged, environment={**baseline.environment, **environment})
+        merged, changes = merge(baseline, results, recording, prune)
         if changes:
             write_text(path, store.render(merged))
     return changes
@@ -80,17 +80,20 @@ def require_same_hardware(path: Path, baseline: Baseline, result: Result) -> Non
 
 
 def merge(
-    baseline: Baseline, results: Sequence[Result], prune: Collection[Key] = ()
+    baseline: Baseline,
+    results: Sequence[Result],
+    recording: Recording,
+    prune: Collection[Key] = (),
 ) -> tuple[Baseline, Changes]:
     entries = {entry.key: entry for entry in baseline.entries}
     hardware, changes = baseline.hardware, Changes()
+    # Named by its content, so that updates on two branches do not choose one name.
+    name = hashlib.sha256(msgspec.json.encode(recording, order="sorted")).hexdigest()[:8]
     for result in results:
         if result.entry is None:
             continue
         hardware = _with_cpu(hardware, result)
-        new, old = store.rounded(result.entry), entries.get(result.key)
-        if hardware.cpu != result.hardware.cpu:
-            new = comparison.without_host(new)
+        new, old = store.rounded(replace(result.entry, recording=name)), entries.get(result.key)
         if old is None:
             entries[new.key] = new
             changes.added.append(new.key)
@@ -101,7 +104,13 @@ def merge(
             changes.kept += 1
     changes.pruned = sorted(key for key in prune if entries.pop(key, None))
     credit = baseline.credit if any(entry.imported for entry in entries.values()) else None
-    merged = replace(baseline, hardware=hardware, credit=credit, entries=list(entries.values()))
+    merged = replace(
+        baseline,
+        hardware=hardware,
+        credit=credit,
+        recordings=baseline.recordings | {name: recording},
+        entries=list(entries.values()),
+    )
     return merged, changes
 
 

@@ -59,10 +59,7 @@ def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
             clock: {name: [m.seconds[clock][name] for m in measurements] for name in figures}
             for clock, figures in first.seconds.items()
         },
-        layers_s={
-            layer: median(m.layers_s[layer] for m in measurements if layer in m.layers_s)
-            for layer in first.layers_s
-        },
+        profile=first.profile,
     )
 
 
@@ -163,16 +160,19 @@ def deciding(found: Sequence[Delta]) -> Delta:
 
 
 def slower_layers(base: Entry, now: Entry) -> list[str]:
-    """The layers that account for most of a model's slowdown."""
+    """The parts that account for most of a slowdown, largest first."""
+    if not base.profile or not now.profile:
+        return []
+    before, after = (
+        {name: part.seconds for name, part in profile.parts.items()}
+        for profile in (base.profile, now.profile)
+    )
     added = {
-        layer: now_s - base.layers_s.get(layer, 0.0)
-        for layer, now_s in now.layers_s.items()
-        if base.layers_s and now_s > 1.1 * base.layers_s.get(layer, 0.0)
+        name: s - before.get(name, 0) for name, s in after.items() if s > 1.1 * before.get(name, 0)
     }
-    worst = sorted(added, key=added.__getitem__, reverse=True)[:3]
     return [
-        f"layer {layer}: {seconds(base.layers_s[layer]) if layer in base.layers_s else 'absent'}"
-        f" before, {seconds(now.layers_s[layer])} now"
-        for layer in worst
-        if added[layer] >= sum(added.values()) / 10
+        f"{name}: {seconds(before[name]) if name in before else 'absent'} before, "
+        f"{seconds(after[name])} now"
+        for name in sorted(added, key=added.__getitem__, reverse=True)[:3]
+        if added[name] >= sum(added.values()) / 10
     ]

@@ -12,6 +12,7 @@ from ..devices import registry
 from ..devices.base import Device
 from ..errors import GpuperfError, is_for_users
 from ..inputs.fingerprint import fingerprint
+from ..records import Part, Profile
 from ..timing.timer import Timer
 from . import runtime
 
@@ -83,8 +84,8 @@ class Model:
         if measurement := self._timer.measurements[inference]:
             layers = runtime.profile_layers(self._open, inputs)
             slowest = set(sorted(layers, key=layers.__getitem__)[-_KEPT_LAYERS:])
-            kept = {layer: taken for layer, taken in layers.items() if layer in slowest}
-            self._timer.measurements[inference] = replace(measurement, layers_s=kept)
+            kept = {f"layer {name}": Part(1, s) for name, s in layers.items() if name in slowest}
+            self._timer.measurements[inference] = replace(measurement, profile=Profile(kept))
         return outputs
 
     def _bind(self, inputs: Arrays) -> None:

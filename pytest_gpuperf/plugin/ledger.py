@@ -1,6 +1,7 @@
 """Keeps the run's baseline and results, and at the end writes the update and the reports."""
 
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,8 +11,9 @@ from ..baselines import choose, store
 from ..baselines.update import require_same_hardware, update
 from ..errors import GpuperfError
 from ..gate import policy, verdicts
-from ..records import Baseline, Hardware, Key, Result, Run, Trial
+from ..records import Baseline, Hardware, Key, Recording, Result, Run, Trial
 from ..reports import failures, github, outputs, terminal
+from ..reruns import checkout
 from . import keys, options
 from .runner import Runner
 from .scope import Scope
@@ -42,6 +44,7 @@ class Ledger:
         self._machine: Hardware | None = None
         self._environment: dict[str, str] = {}
         self._notes: list[str] = []
+        self._commit = checkout.head_commit(config.rootpath)
         self._run: Run | None = None
         self._files = {
             kind: self._cwd / name
@@ -131,7 +134,8 @@ class Ledger:
         if self._path is None or self._machine is None:
             self._notes.append("nothing was measured, so no baseline was written")
             return
-        changes = update(self._path, self.results, self._environment, self._machine, orphans)
+        recording = Recording(self._machine.cpu, self._commit, self._environment)
+        changes = update(self._path, self.results, recording, self._machine, orphans)
         self._notes += changes.describe(os.path.relpath(self._path, self._cwd))
 
     def _build_run(self, unvisited: list[Key]) -> Run:
@@ -151,12 +155,16 @@ class Ledger:
             mode=self.mode,
             strict=self.strict,
             complete=self.complete,
+            commit=self._commit,
+            time=datetime.now(UTC),
             hardware=self._machine or Hardware(),
             environment=self._environment,
             baseline=self.name,
             baseline_path=keys.relative(path, self._config.rootpath),
             baseline_hardware=baseline.hardware if baseline else None,
-            baseline_environment=baseline.environment if baseline else self.old_environment,
+            baseline_environment=baseline.environment(self._environment, baseline.entries)
+            if baseline
+            else self.old_environment,
             results=sorted(self.results, key=lambda result: result.key),
             unvisited=unvisited,
             missing=missing,

@@ -123,4 +123,5 @@ def _details(result: Result) -> dict[str, Any]:
 
 def _layers(result: Result) -> list[tuple[str, float]]:
     holder = result.entry or result.measurement
-    return list(holder.layers_s.items()) if holder else []
+    parts = holder.profile.parts if holder and holder.profile else {}
+    return [(name, part.seconds) for name, part in parts.items()]

@@ -36,6 +36,11 @@ def _git(repository: Path, *args: str, **environ: str) -> subprocess.CompletedPr
         return subprocess.CompletedProcess(args, 127, "", "git is not installed")
 
 
+def head_commit(folder: Path) -> str | None:
+    found = _git(folder, "rev-parse", "--verify", "--quiet", "HEAD")
+    return found.stdout.strip() if found.returncode == 0 else None
+
+
 def locate(name: str, rootdir: Path, cwd: Path) -> OldCode:
     """A name that is both a ref and a folder means the ref; `./name` means the folder."""
     rootdir = rootdir.resolve()

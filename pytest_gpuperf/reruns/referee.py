@@ -75,7 +75,7 @@ class Referee:
 
     def use(self, baseline: Baseline | None) -> None:
         self._entries = {entry.key: entry for entry in baseline.entries} if baseline else {}
-        self._recorded_on = baseline.hardware if baseline else Hardware()
+        self._baseline = baseline
 
     def enrol(self, case: Case) -> None:
         self.cases.append(case)
@@ -121,7 +121,8 @@ class Referee:
 
     def _against_baseline(self, case: Case, taken: Sequence[Measurement]) -> Result:
         base = self._entries.get(Key(case.trial.id, taken[0].timer, taken[0].backend))
-        result = verdicts.against_entry(case.trial, taken, base, self._recorded_on)
+        recorded_on = self._baseline.hardware_of(base) if self._baseline and base else Hardware()
+        result = verdicts.against_entry(case.trial, taken, base, recorded_on)
         return self._with_speedup(result, taken)
 
     def _reference(self, variant: Variant | None) -> tuple[Case, str] | None:

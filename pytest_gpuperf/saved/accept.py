@@ -54,6 +54,6 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
             taken.append(result)
         else:
             kept += verdict == "pass"
-    changes = update(path, taken, run.environment, run.hardware)
+    changes = update(path, taken, run.recording, run.hardware)
     changes.kept += kept
     return changes.describe(path) + refused

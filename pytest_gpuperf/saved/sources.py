@@ -8,7 +8,8 @@ from msgspec import Raw, Struct
 from ..baselines import store
 from ..errors import GpuperfError
 from ..files import read_json
-from ..records import DEFAULT_TIMER, RUN_FORMAT, Entry, Hardware, Result, Run, Seconds
+from ..migrations import run_from_1
+from ..records import DEFAULT_TIMER, Entry, Hardware, Result, Run, Seconds
 from ..units import count
 
 
@@ -56,7 +57,7 @@ def read_run(path: Path) -> Run:
     kind = read_json(path, _JSON)
     if kind.entries or kind.benchmarks:
         raise GpuperfError(f"{path} is not a run. Write one with pytest --gpuperf-json=FILE.")
-    return read_json(path, Run, RUN_FORMAT)
+    return read_json(path, Run, [run_from_1])
 
 
 def read(path: Path, name: str) -> Source:
@@ -65,8 +66,9 @@ def read(path: Path, name: str) -> Source:
         return Source(name, _from_pytest_benchmark(read_json(path, _Benchmark)), foreign=True)
     if kind.entries:
         baseline = store.read(path)
-        return Source(name, _run_of(baseline.entries, baseline.hardware, baseline.environment))
-    return Source(name, read_json(path, Run, RUN_FORMAT))
+        environment = baseline.environment({}, baseline.entries)
+        return Source(name, _run_of(baseline.entries, baseline.hardware, environment))
+    return Source(name, read_json(path, Run, [run_from_1]))
 
 
 def _from_pytest_benchmark(saved: _Benchmark) -> Run:
