@@ -50,13 +50,11 @@ class Hardware(Struct, frozen=True, forbid_unknown_fields=True):
         return " with ".join(filter(None, (self.gpu, self.cpu))) or "unknown hardware"
 
 
-class Part(Record, array_like=True, omit_defaults=True):
+class Part(Record, array_like=True):
     """A kernel, operator, layer or function, and its share of one call."""
 
     count: int
     seconds: float
-    # What else is known of it, such as a kernel's registers.
-    details: dict[str, int] = {}
 
 
 class Profile(Record, omit_defaults=True):
@@ -129,7 +127,9 @@ class Baseline(Record, omit_defaults=True, kw_only=True):
 
     def hardware_of(self, entry: Entry) -> Hardware:
         """A GPU's entries may have been measured beside different CPUs."""
-        return Hardware(self.hardware.gpu, self.recording_of(entry).cpu)
+        if self.hardware.gpu and entry.clock == "device":
+            return Hardware(self.hardware.gpu, self.recording_of(entry).cpu)
+        return self.hardware
 
     def environment(self, now: Mapping[str, str], entries: Iterable[Entry]) -> dict[str, str]:
         """What those entries were measured on. Where they differ, a value that is not today's."""
@@ -157,7 +157,7 @@ class Telemetry(Record):
 class Doubt(Record):
     """Why a measurement cannot be trusted."""
 
-    kind: Literal["throttling", "tenant", "drift", "tracer", "impossible"]
+    kind: Literal["throttling", "tenant", "busy", "drift", "tracer", "impossible"]
     text: str
 
 
@@ -186,6 +186,10 @@ class Measurement(Record, kw_only=True):
     warmup_s: list[float] = []
     samples_s: list[float] = []
     telemetry: list[Telemetry] = []
+    # Against a ref: the typical call of each turn, or 0 where another job spoiled them all.
+    turns_s: dict[Clock, list[float]] = {}
+    # The share of the CPU that other jobs took, if that was enough to matter.
+    load: float = 0.0
     dtype: str | None = None
     profile: Profile | None = None
     doubts: list[Doubt] = []
@@ -194,6 +198,11 @@ class Measurement(Record, kw_only=True):
     @property
     def median_s(self) -> float:
         return self.seconds[self.clock]["median"]
+
+    @property
+    def load_on_clock(self) -> float:
+        """A GPU's own clock does not feel the CPU's load."""
+        return 0.0 if self.hardware.gpu and self.clock == "device" else self.load
 
     @property
     def host_median_s(self) -> float:
@@ -214,6 +223,8 @@ class Trial(Record, kw_only=True):
     """One test, run once, in one process."""
 
     id: str
+    # What a worker knows it by. Repetitions of one test share their id, and differ in this.
+    address: str = ""
     path: str = ""
     line: int = 0
     measurements: list[Measurement] = []
@@ -239,7 +250,7 @@ class Result(Record, kw_only=True):
     id: str
     timer: str
     backend: str
-    verdict: Verdict
+    verdict: Verdict = "new"
     clock: Clock
     median_s: float
     first_call_s: float | None = None
@@ -308,10 +319,6 @@ class Run(Record, kw_only=True):
     # Reasons for which the run fails as a whole.
     problems: list[str] = []
     notes: list[str] = []
-
-    @property
-    def recording(self) -> Recording:
-        return Recording(self.hardware.cpu, self.commit, self.environment)
 
     @property
     def fails(self) -> bool:

@@ -17,6 +17,7 @@ LAYERS = [
     "gate",
     "inputs",
     "accuracy",
+    "precision",
     "locks",
     "files",
     "migrations",

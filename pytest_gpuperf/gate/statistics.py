@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, median
 
 from ..records import Statistic
 
@@ -17,7 +18,8 @@ def quantile(ordered: Sequence[float], share: float) -> float:
 
 def summarize(samples: Sequence[float]) -> dict[Statistic, float]:
     ordered = sorted(samples)
-    return {"min": ordered[0], "median": quantile(ordered, 0.5), "p90": quantile(ordered, 0.9)}
+    middle, tail = quantile(ordered, 0.5), quantile(ordered, 0.9)
+    return {"min": ordered[0], "median": middle, "p90": tail, "mean": fmean(ordered)}
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -25,6 +27,20 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
     ordered = sorted(values)
     reach = min(0.5, 0.98 / math.sqrt(len(ordered)))
     return quantile(ordered, 0.5 - reach), quantile(ordered, 0.5 + reach)
+
+
+def median_bounds(values: Sequence[float]) -> tuple[float, float]:
+    """By the sign test: each holds with 95% confidence, given five values or more."""
+    ordered, count, rank = sorted(values), len(values), 0
+    while sum(math.comb(count, below) for below in range(rank + 2)) <= 0.05 * 2**count:
+        rank += 1
+    return ordered[rank], ordered[-1 - rank]
+
+
+def robust_deviation(values: Sequence[float]) -> float:
+    """The standard deviation, as the middle half of the values suggests it."""
+    middle = median(values)
+    return 1.48 * median(abs(value - middle) for value in values)
 
 
 def drift(samples: Sequence[float]) -> float | None:
