@@ -1,1 +1,4 @@
-"""Statistics and verdicts, as pure functions. docs/verdicts.md explains the rules."""
+"""The decision engine, in pure functions. docs/verdicts.md explains the rules.
+
+Evidence -> a Finding from each check -> one Decision
+"""

@@ -1,0 +1,156 @@
+"""The one place where verdicts are assigned, for every mode and command."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from msgspec.structs import replace
+
+from ..records import Result, Statistic, Verdict
+from ..units import percent
+from . import causes, checks, deltas, latency, policy
+from .evidence import TOO_LOADED_TO_RECORD, Evidence, Terms
+from .findings import Finding, is_loaded
+
+_CHECKS = (
+    checks.outcome,
+    checks.trust,
+    checks.recording,
+    checks.budget,
+    checks.speedup,
+    checks.memory,
+    checks.precision,
+)
+_WORST_FIRST = get_args(Verdict)
+_IN_ORDER = "it is slower only after the tests before it, so look for state that they leave behind"
+_MOVED = "compared on the host clock: part of the work is, or was, off the device's"
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+    notes: list[str]
+    binding: bool
+    allowed: bool
+    fails: bool
+    recordable: bool
+    # Why an update would replace the old entry; empty if it would keep it.
+    outdates: str
+    # Whether another process could change it, and whether that must run the earlier tests first.
+    wants_more: bool
+    wants_earlier_tests: bool
+    delta: deltas.Delta | None
+    # What counted.
+    evidence: Evidence
+
+
+def decide(evidence: Evidence, terms: Terms) -> Decision:
+    """Every check has its say, so that none can hide another. The worst names the verdict."""
+    notes = []
+    if needs_earlier_tests := latency.needs_earlier_tests(evidence):
+        evidence = evidence.only(evidence.in_order)
+        notes.append(_IN_ORDER)
+    timing = latency.check(evidence, terms)
+    others = filter(None, (check(evidence, terms) for check in _CHECKS))
+    findings = sorted([timing, *others], key=lambda found: _WORST_FIRST.index(found.verdict))
+    if timing.delta and timing.delta.clock != evidence.new.clock and not evidence.foreign:
+        notes.append(_MOVED)
+
+    binding = any(found.binding for found in findings)
+    recordable = not binding and _is_sound(evidence, terms, timing)
+    offences = [found for found in findings if _offends(found, terms)]
+    allowed = bool(offences) and not any(found.binding for found in offences)
+    allowed = allowed and policy.matches(evidence.new.key, terms.allow)
+    wants_more = not evidence.failure and any(found.wants_more for found in findings)
+    # A first suspicion is checked in order at once, or a process without them would clear it.
+    is_first = sum(evidence.in_order) == 1 and not evidence.turn_ratios
+    return Decision(
+        verdict=findings[0].verdict,
+        reason=_reasons(findings),
+        notes=notes + [found.note for found in findings if found.note],
+        binding=binding,
+        allowed=allowed,
+        fails=not recordable if terms.mode == "update" else bool(offences) and not allowed,
+        recordable=recordable,
+        outdates=next((f.outdates for f in findings if f.outdates), "")
+        or _narrows(evidence, terms),
+        wants_more=wants_more,
+        wants_earlier_tests=wants_more
+        and (needs_earlier_tests or (is_first and latency.is_slow_in_order(evidence))),
+        delta=timing.delta,
+        evidence=evidence,
+    )
+
+
+def _reasons(findings: list[Finding]) -> str:
+    """A line for each thing that is wrong. Having nothing to compare with is said only alone."""
+    if findings[0].verdict == "failed":
+        return findings[0].reason
+    wrong = [f for f in findings if f.reason and f.verdict not in ("new", "reference")]
+    binding_first = sorted(wrong, key=lambda found: not found.binding)
+    return "\n".join(dict.fromkeys(f.reason for f in binding_first)) or findings[0].reason
+
+
+def _offends(finding: Finding, terms: Terms) -> bool:
+    if finding.verdict in ("failed", "regressed", "incomparable"):
+        return True
+    # A ref cannot have what this very change adds.
+    is_unchecked = finding.verdict in ("inconclusive", "reference") or (
+        finding.verdict == "new" and terms.mode != "against"
+    )
+    return terms.strict and is_unchecked
+
+
+def _is_sound(evidence: Evidence, terms: Terms, timing: Finding) -> bool:
+    if terms.mode == "update":  # its own check has seen to that
+        return True
+    too_loaded = is_loaded(evidence) and evidence.load >= TOO_LOADED_TO_RECORD
+    is_disturbed = evidence.all_disturbed or too_loaded or evidence.doubt("tracer")
+    return not is_disturbed and timing.verdict != "inconclusive"
+
+
+def _narrows(evidence: Evidence, terms: Terms) -> str:
+    """A quieter recording is worth taking, unless it would let a slowdown through."""
+    old, new = evidence.old, evidence.new
+    if terms.mode != "update" or old is None or not (found := deltas.deltas(evidence, old)):
+        return ""
+    delta = found[0]
+    noise = deltas.noise(new, delta.clock, delta.statistic)
+    narrower = deltas.limit(delta.statistic, delta.new_s, evidence.settings, noise)
+    if narrower <= delta.limit / 2 and delta.ratio * (1 + narrower) <= 1 + delta.limit:
+        return f"limit narrowed from {percent(delta.limit)} to {percent(narrower)}"
+    return ""
+
+
+def result_of(decision: Decision, subject: Result) -> Result:
+    """`subject`, which says what was timed, with the decision's verdict and figures."""
+    evidence, delta = decision.evidence, decision.delta
+    old, new = evidence.old, evidence.new
+    clock = delta.clock if delta else new.clock
+    usual: Statistic = "min" if "min" in new.seconds[clock] else "median"
+    is_judged = delta is not None and delta.limit != float("inf")
+    return replace(
+        subject,
+        verdict=decision.verdict,
+        reason=decision.reason,
+        notes=list(dict.fromkeys(subject.notes + decision.notes)),
+        causes=causes.of(old, new) if old and delta and decision.verdict == "regressed" else [],
+        binding=decision.binding,
+        allowed=decision.allowed,
+        fails=decision.fails,
+        clock=clock,
+        median_s=new.median_s,
+        statistic=delta.statistic if delta else usual,
+        baseline_s=delta.old_s if delta else None,
+        now_s=delta.new_s if delta else min(new.seconds[clock][usual]),
+        ratio=delta.ratio if delta else None,
+        ratio_interval=(delta.low, delta.high) if delta and is_judged else None,
+        limit=delta.limit if delta and is_judged else None,
+        noisy=bool(delta and delta.noisy),
+        tolerance=evidence.settings.tolerance,
+        floor_s=evidence.settings.floor_s,
+        processes=new.processes,
+        old_seconds=old.seconds if old else {},
+        new_seconds=new.seconds,
+        entry=new if decision.recordable else None,
+    )
