@@ -1,0 +1,154 @@
+"""What other jobs did to a measurement, by the scheduler's counters. Only Linux has them."""
+
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# Below this share of the CPU, other jobs are background noise.
+_LOAD_THAT_MATTERS = 1 / 3
+# CPU times move in steps of 10 ms, so a shorter span says nothing.
+_SHORTEST_SPAN_S = 0.05
+# Waking a thread takes about this long even on an idle machine.
+WAKING_S = 50e-6
+_MOST_HELPERS = 8
+
+
+class _Thread:
+    def __init__(self, folder: Path) -> None:
+        self._file = (folder / "schedstat").open("rb", buffering=0)
+        self.ran_s = self.waited_s = 0.0
+        self.read()
+
+    def read(self) -> None:
+        with suppress(OSError):  # the thread has ended
+            ran_ns, waited_ns, _ = os.pread(self._file.fileno(), 100, 0).split()
+            self.ran_s, self.waited_s = int(ran_ns) * 1e-9, int(waited_ns) * 1e-9
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Contention:
+    """Code can crowd itself out, so waiting counts only while other jobs take the CPU too."""
+
+    def __init__(self, run_pid: int | None) -> None:
+        """`run_pid` is the pytest run that started this process: its workers are no other jobs."""
+        self._run_pid = run_pid
+        self._own: _Thread | None = None
+        self._helpers: list[_Thread] = []
+        self._ran_before: dict[Path, float] = {}
+        # When a helper may have been kept waiting.
+        self._stalls: list[tuple[float, float]] = []
+        self._polled = 0.0
+
+    def start(self) -> None:
+        """Call it before the warm-up."""
+        with suppress(OSError):
+            self._own = _Thread(Path("/proc/thread-self"))
+        if self._own:
+            self._workers = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            self._cores = os.sched_getaffinity(0)
+            self._ran_before = self._run_times()
+            self._reaped_before_s = _reaped_s()
+            self._began = self._cpu_times()
+
+    def find_helpers(self) -> None:
+        """Call it after the warm-up: the other threads that ran in it do part of the work."""
+        if self._own:
+            ran = {path: s - self._ran_before.get(path, 0) for path, s in self._run_times().items()}
+            busiest = sorted(ran, key=ran.__getitem__, reverse=True)[:_MOST_HELPERS]
+            for path in (path for path in busiest if ran[path] > 10 * WAKING_S):
+                with suppress(OSError):
+                    self._helpers.append(_Thread(path))
+            self._polled = time.monotonic()
+
+    @property
+    def has_helpers(self) -> bool:
+        return bool(self._helpers)
+
+    @property
+    def ran_commands(self) -> bool:
+        """Whether processes came and went, whose waiting no counter keeps."""
+        return bool(self._own) and _reaped_s() - self._reaped_before_s > 0.02
+
+    def waited_s(self) -> float:
+        """How long this thread has been ready to run, and had no core."""
+        if self._own is None:
+            return 0.0
+        self._own.read()
+        return self._own.waited_s
+
+    def poll_helpers(self) -> None:
+        """A wait is counted only when it ends, so it may reach back over several laps."""
+        previous, self._polled = self._polled, time.monotonic()
+        for helper in self._helpers:
+            ran_s, waited_s = helper.ran_s, helper.waited_s
+            helper.read()
+            ran_s, waited_s = helper.ran_s - ran_s, helper.waited_s - waited_s
+            if waited_s > 4 * WAKING_S:  # it ended before the running that followed it
+                self._stalls.append((previous - waited_s, self._polled - ran_s))
+
+    def await_helpers(self) -> None:
+        """Let a helper that is waiting at this moment get a core, so that its wait is counted."""
+        if self._helpers:
+            time.sleep(0.03)
+            self.poll_helpers()
+
+    def helpers_waited(self, began: float, ended: float) -> bool:
+        """Whether one may have, for more than a moment of that span."""
+        return any(min(end, ended) - max(start, began) > WAKING_S for start, end in self._stalls)
+
+    def load(self) -> float:
+        """The share of our cores that other jobs have taken since the start, if it matters."""
+        if self._own is None:
+            return 0.0
+        span_s, idle_s, ours_s = (
+            b - a for a, b in zip(self._began, self._cpu_times(), strict=True)
+        )
+        share = 1 - (idle_s + ours_s) / (span_s * len(self._cores))
+        return min(share, 1) if span_s >= _SHORTEST_SPAN_S and share >= _LOAD_THAT_MATTERS else 0.0
+
+    def close(self) -> None:
+        for thread in filter(None, [self._own, *self._helpers]):
+            thread.close()
+
+    def _cpu_times(self) -> tuple[float, float, float]:
+        """The time, our cores' idle time, and the CPU time of this run's processes."""
+        cores = enumerate(psutil.cpu_times(percpu=True))
+        idle_s = sum(times.idle + times.iowait for core, times in cores if core in self._cores)
+        ours_s = 0.0
+        run = psutil.Process(self._run_pid)
+        for process in [run, *run.children(recursive=True)]:
+            with suppress(psutil.Error):
+                ours_s += sum(process.cpu_times()[:4])
+        return time.monotonic(), idle_s, ours_s
+
+    def _run_times(self) -> dict[Path, float]:
+        """Of every other thread of this process and its children."""
+        found, own = {}, str(threading.get_native_id())
+        for process in self._workers:
+            for path in Path(f"/proc/{process.pid}/task").glob("*"):
+                if path.name != own:
+                    with suppress(OSError):
+                        found[path] = int((path / "schedstat").read_bytes().split()[0]) * 1e-9
+        return found
+
+
+def move_to_next_core() -> None:
+    """A virtual core can be slow for seconds on end, from a neighbour that no counter shows."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            allowed, current = os.sched_getaffinity(0), psutil.Process().cpu_num()
+            later = min((core for core in allowed if core > current), default=min(allowed))
+            os.sched_setaffinity(0, {later})
+            os.sched_setaffinity(0, allowed)  # the thread stays where it now is
+
+
+def _reaped_s() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
