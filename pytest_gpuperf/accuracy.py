@@ -19,8 +19,8 @@ _TOLERANCES = {
 }
 _CHUNK = 1 << 16  # compared a piece at a time, so float64 copies stay small
 
-# The error figure of each comparison in the current test; the plugin empties it.
-observed_errors: list[float] = []
+# The type and error of each result that the current test compared; the plugin empties it.
+observed: list[tuple[str, float]] = []
 
 
 def dtype_of(name: DTypeLike) -> np.dtype[Any]:
@@ -72,7 +72,7 @@ def assert_close(
         if excess.max() > worst_excess:
             worst, worst_excess = start + int(excess.argmax()), float(excess.max())
     if np.isfinite(error):
-        observed_errors.append(error)
+        observed.append((got.dtype.name, error))
     if wrong:
         index = tuple(int(i) for i in np.unravel_index(worst, got.shape))
         nans = int(np.count_nonzero((got != got) | (want != want)))

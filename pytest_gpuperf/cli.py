@@ -11,6 +11,7 @@ from .baselines import choose
 from .devices import registry
 from .errors import DeviceUnavailable, GpuperfError
 from .files import write_text
+from .gate.evidence import Terms
 from .inputs import manifest
 from .reports import github, html, outputs, side_by_side, terminal
 from .reports.text import log_safe, printable
@@ -61,17 +62,17 @@ def _locate(name: str, folder: Path) -> Path:
 
 
 def _compare(args: argparse.Namespace) -> bool:
-    given = [args.baseline] * bool(args.baseline) + args.files
+    given = [args.baseline, *args.files] if args.baseline else args.files
     paths = list(dict.fromkeys(_locate(name, args.baseline_dir) for name in given))
     if len(paths) < 2:
         raise GpuperfError("name at least two different runs or baselines")
     stems_differ = len({path.stem for path in paths}) == len(paths)
     every = [sources.read(path, path.stem if stems_differ else str(path)) for path in paths]
     tolerance = None if args.tolerance is None else parse_fraction(args.tolerance)
-    terms = compare.Terms(args.strict, args.allow, tolerance)
+    terms = Terms("compare", args.strict, args.allow)
 
     def view(base: sources.Source) -> side_by_side.View:
-        runs = {s.name: compare.judge(s, base, terms) for s in every if s is not base}
+        runs = {s.name: compare.judge(s, base, terms, tolerance) for s in every if s is not base}
         return side_by_side.View(base.name, runs)
 
     chosen = view(every[0])

@@ -1,8 +1,10 @@
 """Records built from a few figures, for tests of the pure functions."""
 
+from itertools import chain, repeat
+
 from msgspec.structs import replace
 
-from pytest_gpuperf.gate import verdicts
+from pytest_gpuperf.gate.evidence import Terms
 from pytest_gpuperf.records import (
     BASELINE_FORMAT,
     Baseline,
@@ -14,13 +16,16 @@ from pytest_gpuperf.records import (
     Run,
     Trial,
 )
+from pytest_gpuperf.reruns.case import Case, Repeat
+from pytest_gpuperf.reruns.suite import Suite
 from pytest_gpuperf.settings import Settings
 
 MACHINE = Hardware(cpu="Some CPU (2 cores)")
+TRIAL = Trial(id="test_it.py::test_a", path="test_it.py", line=7)
 
 
 def entry(*seconds, id="test_it.py::test_a", **changes):
-    times = {name: list(seconds) for name in ("min", "median", "p90")}
+    times = {name: list(seconds) for name in ("min", "median", "p90", "mean")}
     kind = {"timer": "main", "backend": "host", "method": "host", "cache": "warm", "clock": "host"}
     return Entry(**{"id": id, "seconds": {"host": times}} | kind | changes)
 
@@ -33,18 +38,48 @@ def baseline(*entries, hardware=MACHINE):
     return Baseline(format=BASELINE_FORMAT, hardware=hardware, entries=list(entries))
 
 
-def measurement(seconds, median=None, **changes):
-    figures = {"min": seconds, "median": median or seconds, "p90": median or seconds}
+def measurement(seconds, median=None, mean=None, **changes):
+    median = median or seconds
+    figures = {"min": seconds, "median": median, "p90": median, "mean": mean or median}
     usual = {"timer": "main", "backend": "host", "method": "host", "clock": "host", "samples": 30}
     usual |= {"hardware": MACHINE, "settings": Settings(), "first_call_s": seconds}
     return Measurement(**usual | {"seconds": {"host": figures}} | changes)
 
 
-def result(now, base=None, id="test_it.py::test_a", inputs=None, **changes):
+def suite_of(case, base=None, hardware=MACHINE, **terms):
+    suite = Suite(Terms(**terms))
+    suite.use(base and baseline(base, hardware=hardware))
+    suite.add(case)
+    return suite
+
+
+def settled(processes, /, base=None, trial=TRIAL, size=1, **terms):
+    """The result, once the engine has had all that it asks for of an endless run of processes.
+
+    A process is its time or its measurement; against a ref, a pair of those.
+    """
+
+    def trial_of(taken):
+        found = taken if isinstance(taken, Measurement) else measurement(taken)
+        return replace(trial, measurements=[found])
+
+    processes = iter(processes)
+    paired = terms.get("mode") == "against"
+    first = next(processes)
+    case = Case(trial_of(first[1] if paired else first))
+    processes = chain([first], processes) if paired else processes
+    suite = suite_of(case, base, **terms)
+    suite.add(Case(replace(trial, measurements=case.trial.measurements * (size - 1))))
+    while not suite.is_settled(case):
+        old, new = next(processes) if paired else (None, next(processes))
+        case.repeats.append(Repeat(trial_of(new), True, old and trial_of(old)))
+    return suite.results(case, "")[0]
+
+
+def result(now, base=None, id=TRIAL.id, inputs=None, **changes):
     recorded = base and entry(base, base, base, id=id)
-    trial = Trial(id=id, inputs=inputs, path="test_it.py", line=7)
-    judged = verdicts.against_entry(trial, [measurement(now, **changes)], recorded, MACHINE)
-    return replace(judged, fails=judged.verdict == "regressed")
+    trial = replace(TRIAL, id=id, inputs=inputs)
+    return settled(repeat(measurement(now, **changes)), recorded, trial)
 
 
 def run(*results, **changes):

@@ -52,7 +52,7 @@ def test_compare_fails_by_the_rule_of_the_plugin(gpuperf):
     save("slow", result(0.002), result(0.001, id=B))
     status, output = gpuperf("compare local same.json slow.json")
     assert status == 0
-    assert "test_a min 1.00 ms 1.04 ms +4.0% 2.00 ms +100.0% regressed" in output
+    assert "test_a min 1.00 ms 1.04 ms +4.0% 2.00 ms +100.0% (+100 to +100) regressed" in output
     assert gpuperf("compare local same.json --strict")[0] == 0
     assert gpuperf("compare local same.json --fail --tolerance=3%")[0] == 1
     assert gpuperf("compare local slow.json --fail")[0] == 1
@@ -124,7 +124,7 @@ def test_accept_takes_all_some_or_only_improvements(gpuperf, options, expected):
 
 
 def test_creeping_slowdowns_do_not_ratchet_and_accepting_keeps_the_limit(gpuperf):
-    save("run", result(0.00104), result(0.0005, id=B))
+    save("run", result(0.00104), result(0.0005, 0.001, id=B))
     gpuperf("accept run.json")
     assert recorded() == {A: 0.001, B: 0.0005}
     save("run", result(0.00108), result(0.00054, id=B))

@@ -41,7 +41,7 @@ def test_a_regression_is_an_ordinary_failure(project):
     failed, passed = sorted(
         ElementTree.parse(project.path / "junit.xml").iter("testcase"), key=lambda c: c.get("name")
     )
-    assert "baseline 1.00 ms, now 2.00 ms: +100.0%, limit +5%" in failed.find("failure").text
+    assert "1.00 ms -> 2.00 ms, +100.0% (+100 to +100), limit +5%" in failed.find("failure").text
     assert "--gpuperf-update" in failed.find("failure").text
     assert passed.find("failure") is None
     assert passed.find("properties/property[@name='gpuperf.main.verdict']").get("value") == "pass"
@@ -71,14 +71,14 @@ def test_a_clean_run_starts_no_process_and_suspects_share_theirs(project):
     project.tests(many.format(10))
     outcome = project.gate("--tb=no")
     assert set(outcome.verdicts.values()) == {"regressed"}
-    assert outcome.processes == 7
+    assert outcome.processes == 5
 
 
 def test_one_slow_process_is_no_regression(project):
     project.record(a=1)
     project.tests(a="2 if PROCESS < 3 else 1")
     outcome = project.gate("--gpuperf-strict")
-    assert (outcome.status, outcome.verdicts, outcome.processes) == (0, {"a": "pass"}, 4)
+    assert (outcome.status, outcome.verdicts, outcome.processes) == (0, {"a": "pass"}, 7)
     assert "test_a: over its limit in the run itself" in outcome
 
 
@@ -86,7 +86,7 @@ def test_an_entry_that_has_seen_busy_spells_outwaits_one(project):
     project.record(a="1.5 if PROCESS == 1 else 1")
     project.tests(a="1.5 if PROCESS < 8 else 1")
     outcome = project.gate()
-    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 9)
+    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 16)
     assert "too noisy to hold the tolerance" not in outcome
 
 
@@ -268,3 +268,68 @@ def test_a_budget_with_nothing_timed_fails(project):
     def test_a(): spend(50)
     """)
     assert "has a budget, but timed nothing" in project.gate()
+
+
+LEAVES_STATE = """
+STATE = []
+def test_untimed(): STATE.append({})
+def test_a(gpu_timer): gpu_timer(lambda: spend(1 + sum(STATE)))
+"""
+
+
+def test_a_slowdown_that_needs_the_tests_before_it_is_caught_and_can_be_recorded(project):
+    project.record(LEAVES_STATE.format(0))
+    project.commit()
+    project.tests(LEAVES_STATE.format(1))
+    for mode in ("--gpuperf", "--gpuperf-against=main"):
+        outcome = project.gate(mode)
+        assert outcome.verdicts == {"a": "regressed"}
+        assert "only after the tests before it" in outcome
+    assert project.update().status == 0
+    assert project.recorded_ms() == {"a": 2}
+
+
+def test_a_rare_stall_is_caught_by_the_mean(project):
+    project.record(a=1)
+    project.commit()
+    project.tests(
+        "from itertools import count\nCALLS = count(1)", a="1 if next(CALLS) % 90 else 91"
+    )
+    for mode in ("--gpuperf", "--gpuperf-against=main"):
+        result = project.gate(mode).results["a"]
+        assert (result["verdict"], result["statistic"]) == ("regressed", "mean")
+
+
+def test_a_narrower_result_fails_until_it_is_recorded(project):
+    source = "def test_a(gpu_timer): gpu_timer(lambda: {{'y': np.full(2, spend(1), '{}')}})"
+    project.record(source.format("float32"))
+    project.tests(source.format("float16"))
+    outcome = project.gate()
+    assert outcome.status == 1
+    assert "less precise: its type went from float32 to float16" in outcome
+    assert project.gpuperf("accept", project.scratch / "run.json").status == 0
+    assert project.gate().status == 0
+
+
+def test_confirming_says_its_round_and_stops_when_its_time_is_up(project):
+    project.record(a=1)
+    project.tests(a=2)
+    outcome = project.gate("-o", "gpuperf_confirm_time=1ms", CI="true")
+    assert (outcome.status, outcome.verdicts) == (1, {"a": "inconclusive"})
+    assert "confirming 1 test, round 1 of at most 20" in outcome
+    assert "but gpuperf_confirm_time (1.00 ms) ran out" in outcome
+
+
+def test_a_run_names_its_commit_time_parameters_and_processes(project):
+    project.record("""
+    @pytest.mark.parametrize("size, order, blob", [(np.int64(8), "C", [1])])
+    def test_a(gpu_timer, size, order, blob): gpu_timer(lambda: spend(1))
+    """)
+    project.commit()
+    run = project.gate().run
+    (result,) = run["results"]
+    assert run["commit"] == project.git("rev-parse", "HEAD").strip()
+    assert run["time"].endswith("Z")
+    assert run["expected"] == [result["id"]]
+    assert result["params"] == {"size": 8, "order": "C"}
+    assert [len(result[side]["host"]["mean"]) for side in ("old_seconds", "new_seconds")] == [3, 1]

@@ -6,7 +6,7 @@ import pytest
 
 from pytest_gpuperf import GpuperfError, Model, assert_close
 from pytest_gpuperf.devices import registry
-from pytest_gpuperf.gate import comparison
+from pytest_gpuperf.gate import causes
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.timer import Mode, Timer
 
@@ -62,4 +62,4 @@ def test_bad_models_and_inputs_are_named(timer, tmp_path):
 def test_a_regression_names_the_layers_that_slowed():
     before = records.entry(1, profile=records.profile(conv1=0.001, conv2=0.001))
     now = records.entry(2, profile=records.profile(conv1=0.00102, conv2=0.003))
-    assert comparison.slower_layers(before, now) == ["layer conv2: 1.00 ms before, 3.00 ms now"]
+    assert causes.of(before, now) == ["layer conv2: 1.00 ms before, 3.00 ms now"]

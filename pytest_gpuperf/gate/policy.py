@@ -1,9 +1,7 @@
-"""Which verdicts fail a test, and what fails a run as a whole."""
+"""Which tests a pattern names, and what fails a strict run as a whole."""
 
 import re
 from collections.abc import Sequence
-
-from msgspec.structs import replace
 
 from ..records import Key, Result
 from ..units import count
@@ -15,23 +13,9 @@ def matches(key: Key, patterns: Sequence[str]) -> bool:
 
 def _expression(pattern: str) -> str:
     """Only `*` is special, since ids hold brackets. `test_a` must not excuse `test_ab`."""
-    start = r"(?<![^\W_])" * pattern[0].isalnum()
-    end = r"(?![\w.])" * pattern[-1].isalnum()
+    start = r"(?<![^\W_])" if pattern[0].isalnum() else ""
+    end = r"(?![\w.])" if pattern[-1].isalnum() else ""
     return start + ".*".join(map(re.escape, pattern.split("*"))) + end
-
-
-def enforce(
-    result: Result, *, strict: bool, allow: Sequence[str] = (), against_ref: bool = False
-) -> Result:
-    # A ref cannot have an entry for a test that this very change adds.
-    unchecked = (
-        ("inconclusive", "reference") if against_ref else ("inconclusive", "reference", "new")
-    )
-    offends = result.verdict in ("regressed", "incomparable", *(unchecked if strict else ()))
-    allowed = offends and not result.binding and matches(result.key, allow)
-    return replace(
-        result, allowed=allowed, fails=result.verdict == "failed" or (offends and not allowed)
-    )
 
 
 def strict_problems(

@@ -1,13 +1,11 @@
-"""Variants of one job: who wins, by how much, and whether a required speed-up holds."""
+"""Variants of one job: who wins, and by how much."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from msgspec.structs import replace
-
-from ..records import Measurement, Result
+from ..records import Result
 
 
 @dataclass(frozen=True)
@@ -53,24 +51,3 @@ def groups(results: Iterable[Result]) -> list[Group]:
         for (name, reference), cases in sorted(found.items())
         if any(len(timed) > 1 for timed in cases.values())
     ]
-
-
-def with_required_speedup(
-    result: Result, own: Sequence[Measurement], reference: Sequence[Measurement]
-) -> Result:
-    """Fail a variant that falls short of its speed-up in every process."""
-    variant = result.variant
-    if not variant or not variant.required_speedup or result.verdict == "regressed":
-        return result
-    if not reference:
-        reason = f"it must beat {variant.reference!r}, which was not measured"
-        keep = result.verdict == "incomparable"
-        return result if keep else replace(result, verdict="inconclusive", reason=reason)
-    best = max(r.median_s / m.median_s for m, r in zip(own, reference, strict=False))
-    if best >= variant.required_speedup:
-        return result
-    reason = (
-        f"{best:.2f}x as fast as {variant.reference!r}, "
-        f"and {variant.required_speedup:g}x is required"
-    )
-    return replace(result, verdict="regressed", binding=True, reason=reason, entry=None)

@@ -27,12 +27,27 @@ def pytest_load_initial_conftests(
     early_config.stash[options.HAS_ALIAS] = options.offer_baseline_alias(parser)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> None:
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     if launch := os.environ.pop("GPUPERF_CHILD", None):
         from .worker import WorkerPlugin
 
         config.pluginmanager.register(WorkerPlugin(config, launch), "gpuperf-worker")
+        return (yield)
+    status = yield
+    # Only here is the status final: pytest.exit() and other plugins may each have set it to 0.
+    if status == pytest.ExitCode.OK and _is_strict_gate(config):
+        if options.FAILED not in config.stash:
+            print("gpuperf: no latency was checked, and a strict run must check at least one")
+        if config.stash.get(options.FAILED, True):
+            return pytest.ExitCode.TESTS_FAILED
+    return status
+
+
+def _is_strict_gate(config: pytest.Config) -> bool:
+    if not options.is_active(config) or options.is_dry(config) or hasattr(config, "workerinput"):
+        return False
+    return options.mode(config) != "update" and options.is_strict(config)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -48,9 +63,9 @@ def pytest_configure(config: pytest.Config) -> None:
         runner = Runner.measuring(config)
         config.pluginmanager.register(runner, "gpuperf-runner")
         if not hasattr(config, "workerinput"):
-            from .controller import Controller
+            from .session import GateSession
 
-            config.pluginmanager.register(Controller(config, runner), "gpuperf-controller")
+            config.pluginmanager.register(GateSession(config, runner), "gpuperf-session")
     except GpuperfError as error:
         raise pytest.UsageError(f"gpuperf: {error}") from None
 

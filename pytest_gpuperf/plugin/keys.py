@@ -1,9 +1,11 @@
 """Test ids that stay the same whatever the rootdir, the working directory or the plugins."""
 
+import math
 import os
 import re
 import unicodedata
 from functools import cache
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,22 @@ _FIXTURES = {"gpu_timer", "gpu_model"}
 
 def parameters(item: pytest.Item) -> dict[str, Any]:
     return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def short_parameters(item: pytest.Item) -> dict[str, Any]:
+    """Those that a report can show: numbers, booleans, and short text that is no path."""
+    found: dict[str, Any] = {}
+    for name, value in parameters(item).items():
+        if isinstance(value, bool) or value is None:
+            found[name] = value
+        elif isinstance(value, Integral) and abs(int(value)) < 2**63:
+            found[name] = int(value)
+        elif isinstance(value, Real) and math.isfinite(value):
+            found[name] = float(value)
+        elif isinstance(value, str) and len(value) <= 40 and value.isprintable():
+            found |= {} if os.path.isabs(value) else {name: str(value)}
+    found.pop(REPEAT_PARAMETER, None)
+    return found
 
 
 def takes_device(item: pytest.Item) -> bool:
@@ -32,9 +50,15 @@ def relative(path: Path, anchor: Path) -> str:
     return unicodedata.normalize("NFC", Path(inside).as_posix())
 
 
-def id_of(item: pytest.Item, anchor: Path) -> str:
-    name = item.name
-    if REPEAT_PARAMETER in parameters(item):  # pytest-repeat appends `2-5`
-        name = re.sub(r"-?\d+-\d+\]$", "]", name).removesuffix("[]")
+def address_of(item: pytest.Item, anchor: Path) -> str:
+    """What tells the item from every other, in any process."""
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    return "::".join([relative(item.path, anchor), *classes, name])
+    return "::".join([relative(item.path, anchor), *classes, item.name])
+
+
+def id_of(item: pytest.Item, anchor: Path) -> str:
+    """What its baseline entries are known by."""
+    address = address_of(item, anchor)
+    if REPEAT_PARAMETER in parameters(item):  # pytest-repeat appends `2-5`
+        return re.sub(r"-?\d+-\d+\]$", "]", address).removesuffix("[]")
+    return address

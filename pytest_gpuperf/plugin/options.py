@@ -1,8 +1,9 @@
 """Command-line options and ini keys."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pytest
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 PRISTINE = pytest.StashKey[tuple[list[str], dict[str, str]]]()
 HAS_ALIAS = pytest.StashKey[bool]()
+FAILED = pytest.StashKey[bool]()
+T = TypeVar("T")
 
 MARKER_HELP = (
     "gpuperf(tolerance=, budget=, devices=, cache=, clock=, variant=, reference=, ...): "
@@ -35,10 +38,16 @@ _RUN_KEYS = {
     "device": ("auto", "the device to run on (auto)"),
     "strict": ("", "whether an unchecked latency fails (true where CI is set)"),
     "processes": ("5", "how many processes an update measures in (5)"),
+    "confirm_time": ("", "the most time spent confirming (600s, or ten times the tests' own)"),
     "timeout": ("300s", "how long a fresh process may stay silent (300s)"),
     "build": ("", "a shell command that builds the old code for --gpuperf-against"),
     "junit": ("true", "whether figures go into JUnit XML as properties (true)"),
 }
+# Options of pytest with which it runs no test.
+_DRY = (
+    *("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test"),
+    *("help", "version", "markers", "cacheshow"),
+)
 _REPORTS = ("json", "html", "markdown")
 
 
@@ -94,6 +103,13 @@ def value(config: pytest.Config, name: str) -> str:
         raise GpuperfError(f"write the ini key gpuperf_{name} as a string, in quotes") from None
 
 
+def parsed(config: pytest.Config, name: str, parse: Callable[[object], T]) -> T:
+    try:
+        return parse(value(config, name))
+    except GpuperfError as error:
+        raise GpuperfError(f"gpuperf_{name}: {error}") from None
+
+
 def flag(config: pytest.Config, name: str) -> bool:
     text = value(config, name).lower()
     if text not in ("true", "false"):
@@ -110,6 +126,23 @@ def is_strict(config: pytest.Config) -> bool:
 def is_active(config: pytest.Config) -> bool:
     option = config.option
     return bool(option.gpuperf or option.gpuperf_update or option.gpuperf_against is not None)
+
+
+def mode(config: pytest.Config) -> Literal["gate", "update", "against"]:
+    if config.option.gpuperf_update:
+        return "update"
+    return "against" if config.option.gpuperf_against else "gate"
+
+
+def is_dry(config: pytest.Config) -> bool:
+    return any(getattr(config.option, name, False) for name in _DRY)
+
+
+def remarks(config: pytest.Config) -> list[str]:
+    typed = any(str(arg).split("=")[0] == "--baseline" for arg in config.invocation_params.args)
+    if typed and not config.stash.get(HAS_ALIAS, True) and not value(config, "baseline"):
+        return ["--baseline is this project's own option: use --gpuperf-baseline"]
+    return []
 
 
 def check_inactive(config: pytest.Config) -> None:

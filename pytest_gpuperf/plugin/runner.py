@@ -25,6 +25,7 @@ class Collection:
     # Before any filter: a conftest may drop tests without reporting them as deselected.
     collected: list[str] = field(default_factory=list)
     deselected: list[str] = field(default_factory=list)
+    timed: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     # Test functions whose list of parameters is empty on this machine.
     empty: list[str] = field(default_factory=list)
@@ -65,7 +66,9 @@ class Runner:
             self.collection.files.append(keys.relative(collector.path, self.anchor))
         return report
 
-    def pytest_collection_finish(self) -> None:
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        timed = filter(keys.is_timed, session.items)
+        self.collection.timed = [keys.id_of(item, self.anchor) for item in timed]
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["gpuperf"] = msgspec.json.encode(self.collection).decode()
 
@@ -104,11 +107,13 @@ class Runner:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.when == "teardown":
+            vars(report)["gpuperf_place"] = keys.address_of(item, self.anchor), self.slot
         # Subtests come through here as calls too, while the body is still running.
         is_last = self._body_ended if call.when == "call" else not report.passed
         state = item.stash.get(STATE, None)
         if is_last and state and (keys.is_timed(item) or "timer" in vars(state)):
-            trial = state.trial(keys.id_of(item, self.anchor), passed=self._body_passed)
+            trial = state.trial(self.anchor, passed=self._body_passed)
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

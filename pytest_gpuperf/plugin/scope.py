@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from ..devices import registry
-from ..records import Key, Result, Trial
+from ..records import Key
 from . import keys, options
+from .outcomes import Tally
 from .runner import Collection, Runner
 
 _FILTERS = {"keyword": "-k", "lf": "--lf", "stepwise": "--stepwise", "pyargs": "--pyargs"}
@@ -29,12 +30,13 @@ def _function(id: str) -> tuple[str, str]:
 
 
 class Scope:
-    def __init__(self, config: pytest.Config, runner: Runner) -> None:
-        self._config, self._anchor = config, runner.anchor
+    def __init__(self, config: pytest.Config, runner: Runner, tally: Tally) -> None:
+        self._config, self._anchor, self._tally = config, runner.anchor, tally
         self.collection: Collection = runner.collection
-        # Timed tests that measured nothing: skipped, expected to fail, or broken.
-        self.idle: list[Trial] = []
-        self.failed_ids: set[str] = set()
+
+    def timed(self) -> list[str]:
+        """The timed tests that were selected."""
+        return sorted(set(self.collection.timed))
 
     @property
     def filter(self) -> str | None:
@@ -73,12 +75,12 @@ class Scope:
         covered = root in paths or (whole and all(_under(path, paths) for path in whole))
         return None if covered or config.args_source.name == "TESTPATHS" else "a path"
 
-    def missing(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
+    def missing(self, unvisited: Sequence[Key]) -> list[Key]:
         """Entries in the paths that were run, unless their test was deselected or ignored."""
         if self.filter:
             return []
-        paths, excused = self._paths(), {*self.collection.deselected, *self.failed_ids}
-        measured = {(result.id, result.timer) for result in results}
+        paths, excused = self._paths(), {*self.collection.deselected, *self._tally.failed_ids}
+        measured = {(result.id, result.timer) for result in self._tally.results}
         named_device = options.value(self._config, "device") != "auto"
         # pytest drops a folder of `testpaths` that is gone.
         is_whole = self._config.args_source.name == "TESTPATHS"
@@ -93,15 +95,15 @@ class Scope:
         ]
 
     def absent_backends(self, unvisited: Sequence[Key]) -> list[str]:
-        skipped = {(trial.id, trial.absent_backend) for trial in self.idle}
+        skipped = {(trial.id, trial.absent_backend) for trial in self._tally.idle}
         return sorted({key.backend for key in unvisited if (key.id, key.backend) in skipped})
 
-    def orphans(self, unvisited: Sequence[Key], results: Sequence[Result]) -> list[Key]:
+    def orphans(self, unvisited: Sequence[Key]) -> list[Key]:
         """Entries whose test is gone, or ran on their back end without their timer."""
         collection, files = self.collection, set(self.collection.files)
         known = set(collection.collected)
         functions = set(map(_function, known))
-        ran = {(result.id, result.backend) for result in results}
+        ran = {(result.id, result.backend) for result in self._tally.results}
 
         def is_gone(id: str) -> bool:
             file, name = _function(id)

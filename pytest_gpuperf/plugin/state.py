@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -13,7 +14,8 @@ from ..devices.base import Device, DeviceInfo
 from ..errors import DeviceUnavailable, GpuperfError, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
-from ..records import Trial
+from ..precision import narrowest
+from ..records import Hardware, Measurement, Trial
 from ..settings import Settings
 from ..timing.timer import Mode, Timer
 from . import keys, options
@@ -34,7 +36,7 @@ class FixtureState:
         self._models: list[Model] = []
         self._absent_backend: str | None = None
         self.locks: list[str] = []
-        accuracy.observed_errors.clear()
+        accuracy.observed.clear()
 
     @cached_property
     def _marker(self) -> Marker:
@@ -100,27 +102,35 @@ class FixtureState:
         elif promise := self._marker.promise:
             raise GpuperfError(f"this test has a {promise}, but timed nothing: call gpu_timer")
 
-    def trial(self, id: str, *, passed: bool) -> Trial:
+    def trial(self, anchor: Path, *, passed: bool) -> Trial:
         timer: Timer | None = vars(self).get("timer")
         measurements = [found for found in timer.measurements.values() if found] if timer else []
-        config = self._item.config
-        used_gpu = next((m.hardware for m in measurements if m.hardware.gpu), None)
         path, line, _ = self._item.location
         return Trial(
-            id=id,
+            id=keys.id_of(self._item, anchor),
+            address=keys.address_of(self._item, anchor),
             path=path.replace(os.sep, "/"),
             line=(line or 0) + 1,
             measurements=measurements,
             inputs=self.corpus.fingerprint,
             model=fingerprint(str(model.fingerprint) for model in self._models),
-            error=max(accuracy.observed_errors, default=None),
+            error=max((error for _, error in accuracy.observed), default=None),
+            dtype=narrowest(dtype for dtype, _ in accuracy.observed),
+            params=keys.short_parameters(self._item),
             variants=self._marker.variants(m.timer for m in measurements) if passed else {},
             environment=timer.environment if timer else {},
-            machine=used_gpu or machine.default_hardware(options.value(config, "device")),
+            machine=self._machine(measurements),
             absent_backend=self._absent_backend,
             slot=self._slot,
             locks=self.locks,
         )
+
+    def _machine(self, measurements: list[Measurement]) -> Hardware:
+        if used_gpu := next((m.hardware for m in measurements if m.hardware.gpu), None):
+            return used_gpu
+        if self._mode.run_pid:  # the run knows it already, and looking for devices takes a second
+            return Hardware()
+        return machine.default_hardware(options.value(self._item.config, "device"))
 
 
 def state_of(item: pytest.Item) -> FixtureState:

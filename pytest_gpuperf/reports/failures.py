@@ -18,8 +18,9 @@ def explain(result: Result, context: Context) -> str:
     timer = "" if result.timer == DEFAULT_TIMER else f" ({result.timer})"
     outcome = "not recorded" if context.mode == "update" else result.verdict
     notes = [note for note in result.notes if note not in result.reason]
+    causes = [f"  {cause}" for cause in result.causes]
     reason = result.reason.splitlines() or [""]
-    lines = [f"latency{timer} {outcome}: {reason[0]}", *reason[1:], *notes]
+    lines = [f"latency{timer} {outcome}: {reason[0]}", *reason[1:], *causes, *notes]
     return "\n".join(log_safe(printable(line)) for line in lines + advice(result, context))
 
 

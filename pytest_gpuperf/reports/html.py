@@ -10,7 +10,7 @@ import msgspec
 
 from ..gate.variants import groups
 from ..records import Result, Run
-from ..units import change, seconds
+from ..units import change, interval, seconds
 from . import failures, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
@@ -95,6 +95,7 @@ def _cell(result: Result, run: Run) -> dict[str, Any]:
         "of": result.statistic,
         "ratio": result.ratio,
         "delta": change(result.ratio) if result.ratio else "",
+        "interval": interval(*result.ratio_interval) if result.ratio_interval else "",
         "limit": result.limit,
         "verdict": result.verdict,
         "allowed": result.allowed,

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ..records import Key, Result, Run
-from ..units import change, seconds
+from ..units import change, interval, seconds
 from . import table
 from .terminal import aligned, wrapped
 from .text import log_safe
@@ -53,6 +53,8 @@ def _cells(result: Result | None, shown: Result | None) -> list[str]:
     if result is None:
         return ["-", ""]
     delta = change(result.ratio) if result.ratio else ""
+    if result.ratio_interval and result.verdict != "pass":
+        delta += f" ({interval(*result.ratio_interval)})"
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
     statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
     return [seconds(result.now_s), " ".join(filter(None, (delta, verdict, statistic)))]

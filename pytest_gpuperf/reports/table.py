@@ -6,15 +6,16 @@ from pathlib import PurePosixPath
 from typing import get_args
 
 from ..records import Key, Measurement, Result, Run, Verdict
-from ..units import change, count, percent, seconds, size, three_digits
+from ..units import change, count, interval, percent, seconds, size, three_digits
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
-HEADINGS = ("baseline", "now", "delta", "limit", "error", "verdict")
+HEADINGS = ("baseline", "now", "delta", "interval", "limit", "error", "verdict")
 # statistic or clock -> (the mark of a row that differs from the others in it, its meaning)
 _FIGURES = {
     "min": ("<", "fastest call"),
     "median": ("~", "median"),
     "p90": (">", "90th percentile"),
+    "mean": ("=", "mean"),
     "device": ("+", "on the device clock"),
     "host": ("*", "on the host clock"),
 }
@@ -29,11 +30,18 @@ def worst_first(results: Iterable[Result]) -> list[Result]:
     return sorted(results, key=severity)
 
 
+def one_per_key(results: Iterable[Result]) -> list[Result]:
+    """Sorted by key. Of a test that was repeated, the worst result counts."""
+    worst = {result.key: result for result in reversed(worst_first(results))}
+    return [worst[key] for key in sorted(worst)]
+
+
 def cells(result: Result) -> list[str]:
     return [
         seconds(result.baseline_s) if result.baseline_s else "-",
         seconds(result.now_s),
         change(result.ratio) if result.ratio else "-",
+        interval(*result.ratio_interval) if result.ratio_interval else "-",
         percent(result.limit) if result.limit is not None else "-",
         "-" if result.error is None else f"{result.error:.0e}" if result.error else "0",
         _outcome(result),
@@ -131,7 +139,11 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
     about: dict[str, list[str]] = defaultdict(list)
     for result in worst_first(run.results):
         said = list(result.notes)
-        explained_by_row = (result.verdict == "regressed" and not result.binding) or (
+        is_over = bool(
+            result.ratio and result.limit is not None and result.ratio > 1 + result.limit
+        )
+        is_only_slower = is_over and not result.binding and "\n" not in result.reason
+        explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
             result.verdict == "new" and run.mode != "against"
         )
         recorded = run.mode == "update" and result.entry and result.verdict != "inconclusive"

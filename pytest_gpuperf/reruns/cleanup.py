@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 
@@ -26,16 +27,19 @@ def kill_group(pid: int) -> None:
 class Cleanup:
     """Owns a scratch folder, and the processes that it is told of."""
 
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="gpuperf-")).resolve()
+    @cached_property
+    def folder(self) -> Path:
+        """Made on first use, so that a clean run pays nothing."""
+        folder = Path(tempfile.mkdtemp(prefix="gpuperf-")).resolve()
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, str(self.folder)],
+            [sys.executable, "-I", "-S", __file__, str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
             bufsize=0,
         )
+        return folder
 
     def watch(self, pid: int) -> None:
         self._tell(pid)
@@ -49,7 +53,8 @@ class Cleanup:
         self._process.stdin.write(b"%d\n" % number)
 
     def close(self) -> None:
-        self._process.communicate()
+        if vars(self).pop("folder", None):
+            self._process.communicate()
 
 
 def main() -> None:

@@ -1,18 +1,16 @@
 """A fresh process's end of the conversation."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import msgspec
 
-from ..gate.paired import Block
 from .messages import Command, Ready, Reply, TakeTurn, TurnTaken
 
 
 class Link:
     def __init__(self, read_fd: int, write_fd: int) -> None:
         self._commands, self._replies = os.fdopen(read_fd, "rb"), os.fdopen(write_fd, "wb")
+        self._cores: set[int] = set()
 
     def exchange(self, reply: Reply) -> Command | None:
         """Send a reply, and wait for the next command. None means that the run is over."""
@@ -22,28 +20,25 @@ class Link:
         command: Command | None = msgspec.json.decode(line, type=Command) if line else None
         return command
 
-    def take(self, timer: str, single_threaded: bool) -> Iterator[Block]:
+    def first(self, timer: str, single_threaded: bool) -> bool:
         command = self.exchange(Ready(timer, single_threaded))
-        with _pinned(command.core if isinstance(command, TakeTurn) else None):
-            while isinstance(command, TakeTurn):
-                block: Block = {}
-                yield block
-                command = self.exchange(TurnTaken(block))
+        if isinstance(command, TakeTurn) and command.core is not None:
+            # Cores differ in speed from moment to moment, so both sides use the same one.
+            self._cores = os.sched_getaffinity(0)
+            os.sched_setaffinity(0, {command.core} & self._cores or self._cores)
+        return isinstance(command, TakeTurn)
+
+    def next(self, seconds: float, calls: int) -> bool:
+        has_turn = isinstance(self.exchange(TurnTaken(seconds, calls)), TakeTurn)
+        if not has_turn:
+            self.unpin()
+        return has_turn
+
+    def unpin(self) -> None:
+        if self._cores:
+            os.sched_setaffinity(0, self._cores)
+            self._cores = set()
 
     def close(self) -> None:
         self._commands.close()
         self._replies.close()
-
-
-@contextmanager
-def _pinned(core: int | None) -> Iterator[None]:
-    """Cores differ in speed from moment to moment, so both sides use the same one."""
-    if core is None or not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core} & allowed or allowed)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)

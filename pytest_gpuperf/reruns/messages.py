@@ -4,15 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..gate.paired import Block
 from ..records import Trial
 
 
 class RunTest(Struct, tag=True):
     """Run one test. `then` is the next, so that fixtures which both share are kept."""
 
-    id: str
-    then: str | None
+    address: str
+    then: str | None = None
     slot: int = 0
     take_turns: bool = False
     rate_against_peak: bool = False
@@ -29,8 +28,9 @@ class EndTurns(Struct, tag=True):
 
 
 class Collected(Struct, tag=True):
-    ids: list[str]
-    timed: list[str]
+    addresses: list[str]
+    # The id of each timed test, by its address.
+    timed: dict[str, str]
     # The error of each file or folder that could not be collected.
     broken: dict[str, str]
 
@@ -43,7 +43,10 @@ class Ready(Struct, tag=True):
 
 
 class TurnTaken(Struct, tag=True):
-    block: Block
+    """Only for deciding when to stop: the figures come with the trial."""
+
+    seconds: float
+    calls: int
 
 
 class Finished(Struct, tag=True):

@@ -1,82 +1,98 @@
 """One test, run by the old code and the new at once, taking turns on the device."""
 
+import os
 import random
 import time
 from dataclasses import dataclass
 
-from ..gate import paired
-from ..gate.paired import Round
+from ..gate.statistics import median_interval
+from .case import Case
 from .messages import Command, EndTurns, Finished, Ready, Reply, RunTest, TakeTurn, TurnTaken
-from .referee import Case
-from .worker import Worker, usable_cores
+from .worker import Worker
 
+_LEAST_TURNS, _MOST_TURNS = 20, 60
+# A slow call, or one with no partner, gets only a few.
+_FEW_TURNS, _SLOW_S = 8, 10
+# Enough calls for the mean to show a rare stall, if that many turns give them.
+_ENOUGH_CALLS, _TURNS_FOR_CALLS = 100, 34
 _shuffler = random.Random()  # tests may seed the global one
 
 
 @dataclass
-class _Player:
-    """Only one side is ever running: the other is paused, with its last reply here."""
+class _Running:
+    """A side in the middle of a test. Only one ever runs: the other is paused."""
 
-    side: Worker
+    worker: Worker
     patience_s: float
     said: Reply
 
     def tell(self, command: Command) -> None:
-        self.said = self.side.ask(command, self.patience_s)
-        self.side.child.pause()
+        self.said = self.worker.ask(command, self.patience_s)
+        self.worker.pause()
 
     @property
     def timer(self) -> str | None:
         return self.said.timer if isinstance(self.said, Ready) else None
 
 
-def _begin(side: Worker, case: Case, rate_against_peak: bool) -> _Player:
-    command = RunTest(case.trial.id, None, case.trial.slot, True, rate_against_peak)
-    player = _Player(side, case.patience_s, side.start(command, case.patience_s))
-    side.child.pause()
-    return player
+def _begin(worker: Worker, case: Case, rate_against_peak: bool) -> _Running:
+    trial = case.trial
+    command = RunTest(
+        trial.address, slot=trial.slot, take_turns=True, rate_against_peak=rate_against_peak
+    )
+    running = _Running(worker, case.patience_s, worker.start(command, case.patience_s))
+    worker.pause()
+    return running
 
 
 def alternate(
-    old_side: Worker | None, new_side: Worker, case: Case
-) -> tuple[Finished | None, Finished, dict[str, list[Round]]]:
-    """How the test ended on each side, and the rounds of every timer that both have."""
-    old = _begin(old_side, case, False) if old_side else None
-    new = _begin(new_side, case, rate_against_peak=not case.repeats)
+    old_worker: Worker | None, new_worker: Worker, case: Case
+) -> tuple[Finished | None, Finished, set[str]]:
+    """How the test ended on each side, and the timers that took turns with each other."""
+    old = _begin(old_worker, case, rate_against_peak=False) if old_worker else None
+    new = _begin(new_worker, case, rate_against_peak=not case.repeats)
     tolerances = {m.timer: m.settings.tolerance for m in case.trial.measurements}
-    ahead, rounds = set(tolerances), {}
+    ahead, paired = set(tolerances), set()
     while new.timer or (old and old.timer):
         if old and old.timer and old.timer == new.timer and old.timer in ahead:
-            timer = old.timer
-            ahead.discard(timer)
-            rounds[timer] = _play([old, new], tolerances[timer])
+            ahead.discard(old.timer)
+            paired.add(old.timer)
+            _give_turns([old, new], tolerances[old.timer])
         elif old and old.timer and not (new.timer and old.timer in ahead):
-            _play([old])
+            _give_turns([old])
         else:
             ahead.discard(new.timer or "")
-            _play([new])
+            _give_turns([new])
     assert isinstance(new.said, Finished)
-    return old.said if old and isinstance(old.said, Finished) else None, new.said, rounds
+    return old.said if old and isinstance(old.said, Finished) else None, new.said, paired
 
 
-def _play(players: list[_Player], tolerance: float = 0.0) -> list[Round]:
-    """Give turns until there are enough, or a side fails; then let the tests go on."""
-    pinnable = all(isinstance(p.said, Ready) and p.said.single_threaded for p in players)
-    core = _shuffler.choice(usable_cores() or [None]) if pinnable else None
-    rounds: list[Round] = []
-    began = time.monotonic()
+def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:
+    """Until there are enough, or a side fails; then let the tests go on."""
+    core = None
+    pinnable = all(isinstance(s.said, Ready) and s.said.single_threaded for s in sides)
+    if pinnable and hasattr(os, "sched_getaffinity"):
+        core = _shuffler.choice(sorted(os.sched_getaffinity(0)))
+    ratios, calls, began = [], 0, time.monotonic()
     while True:
-        for player in _shuffler.sample(players, len(players)):
-            player.tell(TakeTurn(core))
-        blocks = [player.said.block for player in players if isinstance(player.said, TurnTaken)]
-        if len(blocks) < len(players):
+        for side in _shuffler.sample(sides, len(sides)):
+            side.tell(TakeTurn(core))
+        turns = [side.said for side in sides if isinstance(side.said, TurnTaken)]
+        if len(turns) < len(sides):
             break
-        rounds.append((blocks[0], blocks[-1]))
-        if len(players) == 1 and len(rounds) >= 8:
+        ratios.append(turns[-1].seconds / turns[0].seconds)
+        calls += turns[-1].calls
+        if len(ratios) >= _FEW_TURNS and (len(sides) == 1 or time.monotonic() - began > _SLOW_S):
             break
-        if len(players) == 2 and paired.enough_rounds(rounds, tolerance, time.monotonic() - began):
+        if _is_clear(ratios, calls, tolerance):
             break
-    for player in players:
-        if isinstance(player.said, TurnTaken):
-            player.tell(EndTurns())
-    return rounds
+    for side in sides:
+        if isinstance(side.said, TurnTaken):
+            side.tell(EndTurns())
+
+
+def _is_clear(ratios: list[float], calls: int, tolerance: float) -> bool:
+    if len(ratios) < (_LEAST_TURNS if calls >= _ENOUGH_CALLS else _TURNS_FOR_CALLS):
+        return False
+    low, high = median_interval(ratios)
+    return len(ratios) >= _MOST_TURNS or high < 1 + tolerance or low > 1 + tolerance

@@ -37,6 +37,7 @@ class Launch:
     timeout_s: float
     # For the old side: the working tree, the old tree, and where its build installs.
     old: tuple[Path, Path, Path] | None = None
+    whole_suite: bool = False
 
 
 class WorkerLost(Exception):
@@ -67,6 +68,8 @@ class Process:
             "anchor": launch.anchor,
             "scratch": self._folder,
             "old": launch.old,
+            "run_pid": os.getpid(),
+            "whole_suite": launch.whole_suite,
         }
         self._write(json.dumps(settings, default=str).encode())
         self.alive = True
@@ -158,8 +161,8 @@ class Worker:
             try:
                 reply = self.child.receive()
                 assert isinstance(reply, Collected)
-                self._collected, self.ids = reply, set(reply.ids)
-                present = [id for id in self._plan if id in self.ids]
+                self._collected, self.addresses = reply, set(reply.addresses)
+                present = [id for id in self._plan if id in self.addresses]
                 self._next = dict(pairwise(present))
             except WorkerLost as lost:
                 self._collected = lost
@@ -174,9 +177,9 @@ class Worker:
             self.collected()
         except WorkerLost as lost:
             return Finished("failed", str(lost))
-        if command.id not in self.ids:
+        if command.address not in self.addresses:
             return Finished("failed", "did not collect this test: are its parameters repeatable?")
-        command.then = self._next.get(command.id)
+        command.then = self._next.get(command.address)
         return self.ask(command, extra_s)
 
     def ask(self, command: Command, extra_s: float) -> Reply:
@@ -185,6 +188,15 @@ class Worker:
         except WorkerLost as lost:
             return Finished("failed", str(lost))
 
+    def run(self, command: RunTest, extra_s: float) -> Finished:
+        """Run a test that takes no turns."""
+        finished = self.start(command, extra_s)
+        assert isinstance(finished, Finished)
+        return finished
 
-def usable_cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    def replay(self, address: str, slot: int, duration_s: float) -> None:
+        """Run a test for the state that it leaves. Its outcome is the run's own to give."""
+        self.run(RunTest(address, slot=slot, brief=True), 10 * duration_s)
+
+    def pause(self) -> None:
+        self.child.pause()

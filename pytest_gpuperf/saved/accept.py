@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..baselines import choose, store
-from ..baselines.update import require_same_hardware, update
+from ..baselines.update import update
 from ..errors import GpuperfError
 from ..gate import policy
+from ..gate.decision import decide
+from ..gate.evidence import Terms, from_result
 from ..records import Run
-from .compare import rejudged
 
 
 def baseline_of(run: Run) -> Path:
@@ -37,23 +38,19 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
             raise GpuperfError(f"no result of the run matches {pattern!r}")
     baseline = store.read(path) if path.exists() else None
     entries = {entry.key: entry for entry in baseline.entries} if baseline else {}
-    taken, refused, kept = [], [], 0
+    terms = Terms("compare" if run.mode == "update" else "accept")
+    taken, refused = [], []
     for result in run.results:
         if only and not policy.matches(result.key, only):
             continue
+        old = entries.get(result.key)
+        recorded_on = baseline.hardware_of(old) if baseline and old else run.hardware
         if result.entry is None:
             cause = result.reason.partition("\n")[0] or "its timing is not to be trusted"
             refused.append(f"  not recorded: {result.key}: {cause}")
-            continue
-        if baseline:
-            require_same_hardware(path, baseline, result)
-        recorded_on = baseline.hardware if baseline else run.hardware
-        verdict = rejudged(result, entries.get(result.key), recorded_on).verdict
-        # A gated run stops measuring once it passes, which is too little to replace an entry.
-        if verdict == "improved" or not (improvements or (verdict, run.mode) == ("pass", "gate")):
+        elif (
+            not improvements
+            or decide(from_result(result, old, recorded_on), terms).verdict == "improved"
+        ):
             taken.append(result)
-        else:
-            kept += verdict == "pass"
-    changes = update(path, taken, run.recording, run.hardware)
-    changes.kept += kept
-    return changes.describe(path) + refused
+    return update(path, run, taken).describe(path) + refused

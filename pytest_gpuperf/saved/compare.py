@@ -1,55 +1,44 @@
 """One saved source judged against another, by the plugin's rule but with no fresh process."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from ..gate import comparison, policy, verdicts
-from ..records import Entry, Hardware, Result, Run
+from ..gate import policy
+from ..gate.decision import decide, result_of
+from ..gate.evidence import Terms, from_result
+from ..records import Result, Run
 from .sources import Source
 
 
-@dataclass(frozen=True)
-class Terms:
-    strict: bool = False
-    allow: Sequence[str] = ()
-    # In place of the tolerance that each result was measured with.
-    tolerance: float | None = None
-
-
-def rejudged(result: Result, base: Entry | None, recorded_on: Hardware) -> Result:
-    """What failed on its own terms stays failed; any other verdict is reached anew."""
-    if result.verdict == "failed" or result.binding:
-        return result
-    result = replace(result, baseline_s=None, ratio=None, limit=None, noisy=False)
-    if base is None:
-        return replace(result, verdict="new", reason="")
-    if result.entry is None:
-        causes = verdicts.doubts(result.measurement) if result.measurement else []
-        return replace(result, verdict="inconclusive", reason=next(iter(causes), result.reason))
-    return verdicts.compared(result, result.entry, base, recorded_on)
-
-
-def judge(source: Source, base: Source, terms: Terms) -> Run:
-    entries: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
-    for known in base.run.results:
-        if known.entry:
-            entries[known.key[:2]][known.backend] = known.entry
+def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = None) -> Run:
+    """`tolerance` takes the place of the one that each result was measured with."""
+    known: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+    for result in base.run.results:
+        if result.entry:
+            known[result.key[:2]][result.backend] = result
     results = []
     for result in source.run.results:
-        if terms.tolerance is not None:
-            result = replace(result, tolerance=terms.tolerance)
-        by_backend = entries.get(result.key[:2], {})
-        entry = by_backend.get(result.backend) or next(iter(by_backend.values()), None)
-        judged = _against(result, entry, base, other_tool=source.foreign != base.foreign)
-        results.append(policy.enforce(judged, strict=terms.strict, allow=terms.allow))
+        if tolerance is not None:
+            result = structs.replace(result, tolerance=tolerance)
+        by_backend = known.get(result.key[:2], {})
+        old = by_backend.get(result.backend) or next(iter(by_backend.values()), None)
+        evidence = from_result(result, old.entry if old else None, (old or result).hardware)
+        if old and (source.foreign != base.foreign or evidence.new.imported):
+            evidence = replace(evidence, foreign="it was timed by another tool")
+        elif old and old.backend != result.backend:
+            evidence = replace(
+                evidence, foreign=f"it is compared with {old.backend}, another back end"
+            )
+        notes = result.measurement.notes if result.measurement else []
+        results.append(result_of(decide(evidence, terms), structs.replace(result, notes=notes)))
     measured = {result.key[:2] for result in results}
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
     problems = policy.strict_problems(results, missing, terms.allow, False) if terms.strict else []
-    problems += ["the run was stopped before its end"] * (not source.run.complete)
-    return replace(
+    if not source.run.complete:
+        problems.append("the run was stopped before its end")
+    return structs.replace(
         source.run,
         mode="gate",
         strict=terms.strict,
@@ -61,23 +50,3 @@ def judge(source: Source, base: Source, terms: Terms) -> Run:
         problems=problems,
         notes=[],
     )
-
-
-def _against(result: Result, entry: Entry | None, base: Source, other_tool: bool) -> Result:
-    now = result.entry
-    if entry is None or now is None:
-        return rejudged(result, entry, base.run.hardware)
-    causes = {
-        "it was timed by another tool": other_tool or now.imported,
-        f"it is compared with {entry.backend}, another back end": entry.backend != now.backend,
-    }
-    cause = next((text for text, holds in causes.items() if holds), "")
-    judged = rejudged(result, replace(entry, imported=True) if cause else entry, base.run.hardware)
-    if judged.verdict != "reference":
-        return judged
-    # The verdict hides a change of inputs or method, which still matters to a reader.
-    mismatch = (
-        "" if other_tool or now.imported or entry.imported else comparison.mismatch(entry, now)
-    )
-    notes = judged.notes + [mismatch] * bool(mismatch)
-    return replace(judged, reason=cause or judged.reason, notes=notes)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..errors import GpuperfError
 from ..gate import policy
-from ..records import Run
+from ..records import DEFAULT_TIMER, Key, Run
 from ..reports import table
 
 
@@ -26,17 +26,26 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     first, strict = next(iter(measuring.values())), any(run.strict for run in runs)
 
     every = [result for run in runs for result in run.results]
-    worst = {result.key: result for result in reversed(table.worst_first(every))}
-    results = [worst[key] for key in sorted(worst)]
-    measured = {key[:2] for key in worst}
+    results = table.one_per_key(every)
+    measured = {result.key[:2] for result in results}
     unvisited = set.intersection(*(set(run.unvisited) for run in measuring.values()))
     absent = unvisited.union(*(run.missing for run in runs))
+    expected = {id for run in runs for id in run.expected}
+    unmeasured = {id for run in runs for id in run.unmeasured}
+    if first.mode == "against":  # no baseline lists the suite
+        unrun = expected - unmeasured - {result.id for result in results}
+        absent |= {Key(id, DEFAULT_TIMER, "unknown") for id in unrun}
     missing = sorted(key for key in absent if key[:2] not in measured)
 
     problems = [f"{name}: {text}" for name, run in shards.items() for text in run.problems]
     if twice := [str(key) for key, n in Counter(r.key for r in every).items() if n > 1]:
         problems.append(f"more than one shard ran {table.some(twice, 3)}: check how they are split")
     if strict:
+        problems += [
+            f"{name} was stopped before its end"
+            for name, run in shards.items()
+            if not run.complete and not run.fails
+        ]
         problems += policy.strict_problems(results, missing, allow, first.mode == "against")
     return replace(
         first,
@@ -46,6 +55,8 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
         results=results,
         unvisited=sorted(unvisited),
         missing=missing,
+        expected=sorted(expected),
+        unmeasured=sorted(unmeasured),
         failed_tests=[test for run in runs for test in run.failed_tests],
         problems=problems,
         notes=[note for run in runs for note in run.notes],

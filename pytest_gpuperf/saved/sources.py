@@ -95,7 +95,6 @@ def _run_of(entries: list[Entry], hardware: Hardware, environment: dict[str, str
             id=entry.id,
             timer=entry.timer,
             backend=entry.backend,
-            verdict="new",
             clock=entry.clock,
             median_s=entry.median_s,
             statistic="median",

@@ -2,23 +2,27 @@
 
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from statistics import median
 from typing import Protocol
 
 from ..devices import nvml
 from ..errors import GpuperfError, is_for_users
-from ..gate.paired import Block
 from ..gate.statistics import median_interval
-from ..records import Telemetry
+from ..records import Clock, Telemetry
 from ..settings import Settings
+from .contention import move_to_next_core
+from .samples import Sample, Samples
 from .stopwatch import Lap, Reading, Stopwatch
 
 __tracebackhide__ = is_for_users
 
 _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
-_PRECISION = 0.02  # width of the median's interval, over the median
-_TURN_S = 0.003
+# Enough for the mean to show a stall that hits one call in a hundred.
+_SAMPLES_FOR_THE_MEAN = 100
+# On a busy machine: the undisturbed samples that make a measurement, and the tries to get them.
+_UNSPOILED_SAMPLES, _TRIES_UNDER_LOAD = 10, 3
+_TURN_S, _ON_ONE_CORE_S = 0.003, 0.05
 _TELEMETRY_EVERY_S = 0.05
 # A batch lasts long enough for the cost of reading the clock to vanish in it.
 _HOST_BATCH_S, _SYNCED_BATCH_S = 50e-6, 500e-6
@@ -30,8 +34,11 @@ _HOST_SAMPLE_EVERY = 4
 class Turns(Protocol):
     """Lets another process decide when this one may use the device."""
 
-    def take(self, timer: str, single_threaded: bool) -> Iterator[Block]:
-        """Yield an empty block to fill at each turn."""
+    def first(self, timer: str, single_threaded: bool) -> bool:
+        """Wait for the first turn."""
+
+    def next(self, seconds: float, calls: int) -> bool:
+        """Report a turn's fastest call, and wait for another. False when there are no more."""
 
 
 class Sampler:
@@ -41,8 +48,10 @@ class Sampler:
         self._now = stopwatch.now
         self.first_call_s = 0.0
         self.warmup_s: list[float] = []
-        self.samples: Block = {"device": [], "host": []} if stopwatch.events else {"host": []}
-        self.unheld: list[Reading] = []
+        self.clock: Clock = "device" if stopwatch.events else "host"
+        self.samples = Samples()
+        self.turns = 0
+        self.dtype: str | None = None
         self.telemetry: list[Telemetry] = []
         self.peak_memory_bytes: int | None = None
         self.batch = 1
@@ -50,20 +59,34 @@ class Sampler:
         self._missed_holds = 0
 
     def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
-        self.first_call_s = (yield from self._lap()).host_s
+        first = yield from self._lap()
+        self.first_call_s, self.dtype = first.host_s, first.dtype
         self.stopwatch.calibrate()
         self.card = nvml.card_of(self.stopwatch.subject.info)
         yield from self._watch_memory()
+        contention = self.stopwatch.contention
+        if self.settings.max_time_s or turns:  # a few samples are over before a counter moves
+            contention.start()
         wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
         self._plan((yield from self._warm_up()))
-        self._began = self._next_telemetry = self._now()
-        if turns is None:
-            yield from self._until_precise()
-            return
         own_s = time.thread_time() - thread_s
-        alone = own_s > 0.8 * max(self._began - wall_s, time.process_time() - process_s)
-        for block in turns.take(timer, alone and not self.stopwatch.events):
-            yield from self._turn(block)
+        alone = own_s > 0.8 * max(self._now() - wall_s, time.process_time() - process_s)
+        contention.find_helpers()
+        self._began = self._next_telemetry = self._now()
+        if turns:
+            yield from self._take_turns(turns, timer, alone and not self.stopwatch.events)
+            self.samples = self._unspoiled()
+            return
+        for _ in range(_TRIES_UNDER_LOAD):
+            yield from self._until_precise(alone and not self.stopwatch.events)
+            if self.clock not in (kept := self._unspoiled()).spoiled:
+                break
+        self.samples = kept
+
+    def _unspoiled(self) -> Samples:
+        on_gpu = self.stopwatch.device.info.is_gpu
+        least = min(_UNSPOILED_SAMPLES, len(self.samples.by_clock[self.clock]))
+        return self.samples.unspoiled(self.stopwatch.contention, least, on_gpu=on_gpu)
 
     def _lap(self, calls: int = 1, hold_s: float = 0.0) -> Generator[Lap, None, Reading]:
         lap = Lap(self.stopwatch, calls, hold_s)
@@ -113,22 +136,21 @@ class Sampler:
         wanted_s = 2 * self.batch * submit_s + 200e-6
         self.hold_s = wanted_s if wanted_s <= _MAX_HOLD_S else 0.0
 
-    def _sample(self, into: Block) -> Generator[Lap, None, None]:
+    def _sample(self) -> Generator[Lap, None, None]:
         """Add a sample. The device's is taken with its queue held, the host's with it free."""
         reading = yield from self._lap(self.batch, self.hold_s)
         while self.hold_s and not reading.held:
             self._lengthen_hold()
             reading = yield from self._lap(self.batch, self.hold_s)
         self._missed_holds = 0
+        taken = self.samples.by_clock
         if reading.device_s is not None:
-            into.setdefault("device", []).append(reading.device_s)
+            taken["device"].append(Sample(reading.device_s, reading, self.turns))
         if self.hold_s > 0.02 * self.batch * self._call_s:  # enough to distort the host's figure
-            if len(into["device"]) % _HOST_SAMPLE_EVERY != 1:
+            if len(taken["device"]) % _HOST_SAMPLE_EVERY != 1:
                 return
             reading = yield from self._lap(self.batch)
-        into.setdefault("host", []).append(reading.host_s)
-        if self.stopwatch.events:
-            self.unheld.append(reading)
+        taken["host"].append(Sample(reading.host_s, reading, self.turns))
         # Between laps, not from a thread, so that reading the card cannot disturb a timed call.
         if self.card and self._now() >= self._next_telemetry:
             self.telemetry.append(self.card.read(self._now() - self._began))
@@ -142,27 +164,34 @@ class Sampler:
         else:
             self.hold_s = 0.0
 
-    def _until_precise(self) -> Generator[Lap, None, None]:
-        gated = self.samples["device" if self.stopwatch.events else "host"]
-        settings, next_check = self.settings, 20
+    def _until_precise(self, single_threaded: bool) -> Generator[Lap, None, None]:
+        """Sample until the median is known to within the tolerance, or time is up."""
+        gated, settings = self.samples.by_clock[self.clock], self.settings
+        began, next_check, next_move_s = self._now(), _SAMPLES_FOR_THE_MEAN, _ON_ONE_CORE_S
         while True:
-            yield from self._sample(self.samples)
-            elapsed_s = self._now() - self._began
+            yield from self._sample()
+            elapsed_s = self._now() - began
+            if single_threaded and elapsed_s >= next_move_s:
+                move_to_next_core()
+                next_move_s = elapsed_s + _ON_ONE_CORE_S
             if len(gated) < settings.min_samples or elapsed_s < settings.min_time_s:
                 continue
             if elapsed_s >= settings.max_time_s:
                 return
             if len(gated) >= next_check:
-                low, high = median_interval(gated)
-                if high - low <= _PRECISION * low:
+                low, high = median_interval(self.samples.seconds(self.clock))
+                if high - low <= max(settings.tolerance, 0.02) * low:
                     return
                 next_check = len(gated) * 5 // 4
 
-    def _turn(self, block: Block) -> Generator[Lap, None, None]:
-        if self._call_s < _TURN_S:
-            yield from self._lap(self.batch)  # the other side has had the caches
-        ends = self._now() + _TURN_S
-        while not block or self._now() < ends:
-            yield from self._sample(block)
-        for clock, samples in block.items():
-            self.samples[clock] += samples
+    def _take_turns(self, turns: Turns, timer: str, alone: bool) -> Generator[Lap, None, None]:
+        gated = self.samples.by_clock[self.clock]
+        # The other side has had the caches, which matters to a short call: it gets a second.
+        least = 2 if self._call_s < _TURN_S else 1
+        has_turn = turns.first(timer, alone)
+        while has_turn:
+            start, ends = len(gated), self._now() + _TURN_S
+            while len(gated) < start + least or self._now() < ends:
+                yield from self._sample()
+            self.turns += 1
+            has_turn = turns.next(min(s.seconds for s in gated[start:]), len(gated) - start)

@@ -10,6 +10,8 @@ from typing import Any, Self
 from ..devices import registry
 from ..devices.base import Device, Events, Job
 from ..errors import GpuperfError, is_for_users
+from ..precision import dtype_in
+from .contention import Contention
 
 __tracebackhide__ = is_for_users
 
@@ -28,18 +30,24 @@ class Reading:
     elsewhere_s: float = 0.0  # spent waiting after the timed queue had finished
     held: bool = False  # the device started only after all the work was submitted
     from_kernel_events: bool = False
+    # Of the whole lap: its calls, when it ran, and how long its thread waited for a core.
+    calls: int = 1
+    span: tuple[float, float] = (0.0, 0.0)
+    waited_s: float = 0.0
+    dtype: str | None = None  # of the first lap's result
 
 
 class Stopwatch:
     def __init__(
         self,
         device: Device,
+        contention: Contention,
         *,
         use_events: bool,
         cold: bool,
         now: Callable[[], float] = time.perf_counter,
     ) -> None:
-        self.device, self.now = device, now
+        self.device, self.contention, self.now = device, contention, now
         self.events = device.events if use_events else None
         self._cold = cold
         self._flush: Job | None = None
@@ -75,6 +83,9 @@ class Stopwatch:
         for device in self._devices:
             device.synchronize()
         self._holding = bool(hold_s)
+        # The span encloses the counter's readings, so every wait that is counted lies within it.
+        self._span_began = time.monotonic()
+        self._waited_before_s = self.contention.waited_s()
         if self.events:
             if hold_s:
                 self.events.spin(round(hold_s * _steps_per_second(self.events)))
@@ -90,7 +101,8 @@ class Stopwatch:
             device_s = self.events.seconds(self._mark, end)
             drained = self.now()
         overhead_s = self._idle_wait_s
-        if not self._surveyed:  # the first call may have started a library
+        is_first = not self._surveyed
+        if is_first:  # the first call may have started a library
             self._surveyed, paused = True, self.now()
             self._survey()
             overhead_s += self.now() - paused
@@ -99,6 +111,9 @@ class Stopwatch:
             for device in self._devices:
                 device.finish(result)
             finished = max(drained, self.now() - overhead_s)
+        waited_s = self.contention.waited_s() - self._waited_before_s
+        span = self._span_began, time.monotonic()
+        self.contention.poll_helpers()
         if self.events and device_s is not None:
             kernel_s = self.events.kernel_seconds(result) if calls == 1 else None
             if kernel_s is not None:
@@ -111,6 +126,10 @@ class Stopwatch:
             elsewhere_s=(finished - drained) / calls if self.events else 0.0,
             held=held,
             from_kernel_events=kernel_s is not None,
+            calls=calls,
+            span=span,
+            waited_s=waited_s,
+            dtype=dtype_in(result) if is_first else None,
         )
 
     def _evict_cache(self) -> None:

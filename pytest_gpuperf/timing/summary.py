@@ -6,7 +6,8 @@ from statistics import median
 from typing import TypeVar
 
 from ..devices import machine
-from ..gate.comparison import HOST_SLACK_S
+from ..gate.comparable import HOST_SLACK_S
+from ..gate.evidence import load_text
 from ..gate.statistics import drift, quantile, summarize
 from ..records import Clock, Doubt, Measurement
 from ..units import change, seconds
@@ -23,11 +24,14 @@ def measurement_of(
     """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
     stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
     clock, notes = _clock(sampler)
-    samples = sampler.samples[clock]
+    taken = sampler.samples
+    samples = taken.seconds(clock)
     ordered = sorted(samples)
     median_s = quantile(ordered, 0.5)
     gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
     doubts, share = list(_disturbances(sampler)), None
+    if clock in taken.spoiled:
+        doubts.append(Doubt("busy", f"{load_text(taken.load)}, and spoiled nearly every sample"))
     if ratio := drift(samples):
         text = f"latency drifted {change(ratio)} during the measurement"
         if ratio > 1:
@@ -45,7 +49,7 @@ def measurement_of(
         settings=sampler.settings,
         method="events" if stopwatch.events else "host",
         clock=clock,
-        seconds={name: summarize(taken) for name, taken in sampler.samples.items()},
+        seconds={name: summarize(taken.seconds(name)) for name in taken.by_clock},
         first_call_s=sampler.first_call_s,
         samples=len(samples),
         batch=sampler.batch,
@@ -60,6 +64,11 @@ def measurement_of(
         warmup_s=[float(f"{s:.4g}") for s in _thinned(sampler.warmup_s, _KEPT_WARMUP)],
         samples_s=[float(f"{s:.4g}") for s in _thinned(samples, _KEPT_SAMPLES)],
         telemetry=_thinned(sampler.telemetry, _KEPT_TELEMETRY),
+        turns_s={
+            name: taken.turns(name, sampler.turns) for name in taken.by_clock if sampler.turns
+        },
+        load=taken.load,
+        dtype=sampler.dtype,
         doubts=doubts,
         notes=notes,
     )
@@ -74,10 +83,11 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
     """The clock that tells the truth about this work, and what the device's did not see."""
     if not sampler.stopwatch.events:
         return "host", []
-    device_s, host_s = (median(sampler.samples[clock]) for clock in ("device", "host"))
+    device_s, host_s = (median(sampler.samples.seconds(clock)) for clock in ("device", "host"))
     slack_s = HOST_SLACK_S / sampler.batch
-    elsewhere_s = median(reading.elsewhere_s for reading in sampler.unheld)
-    submit_s = median(reading.submit_s for reading in sampler.unheld)
+    unheld = [sample.reading for sample in sampler.samples.by_clock["host"]]
+    elsewhere_s = median(reading.elsewhere_s for reading in unheld)
+    submit_s = median(reading.submit_s for reading in unheld)
     if elsewhere_s > max(slack_s, device_s / 4):
         escaped = f"{seconds(elsewhere_s)} of work ran on another stream or queue"
         return "host", [f"{escaped}, so it is timed on the host clock"]

@@ -15,6 +15,7 @@ from ..devices.base import Device
 from ..errors import GpuperfError, is_for_users
 from ..records import DEFAULT_TIMER, Measurement
 from ..settings import Settings
+from .contention import Contention
 from .sampler import Sampler, Turns
 from .stopwatch import Lap, Stopwatch
 from .summary import measurement_of
@@ -35,6 +36,8 @@ class Mode:
     linger_s: float = 0.0
     rate_against_peak: bool = True
     turns: Turns | None = None
+    # In a worker: the pytest process that started it.
+    run_pid: int | None = None
     now: Callable[[], float] = time.perf_counter
 
 
@@ -113,16 +116,18 @@ class Timer:
             return
         if self.mode.brief:
             settings = replace(settings, min_time_s=0, max_time_s=0, max_warmup_s=0)
-        if self.mode.linger_s > settings.min_time_s:
+        if settings.max_time_s and self.mode.linger_s > settings.min_time_s:
             settings = replace(settings, min_time_s=self.mode.linger_s)
         stopwatch = Stopwatch(
             self.device,
+            Contention(self.mode.run_pid),
             use_events=settings.clock == "device",
             cold=settings.cache == "cold",
             now=self.mode.now,
         )
         sampler = Sampler(stopwatch, settings, may_batch=may_batch)
-        yield from sampler.laps(name, self.mode.turns)
+        with closing(stopwatch.contention):
+            yield from sampler.laps(name, self.mode.turns)
         rate = self.mode.rate_against_peak
         self.measurements[name] = measurement_of(sampler, name, flops, bytes_moved, rate)
         self.environment |= machine.environment(stopwatch.subject)

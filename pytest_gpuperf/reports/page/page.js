@@ -43,7 +43,7 @@ function resultCells(cell) {
   if (!cell) return [time(null), el("td", {}), el("td", {}), el("td", {})];
   return [
     time(cell),
-    el("td", { class: tone(cell) }, cell.delta),
+    el("td", { class: tone(cell) }, cell.delta, cell.interval && el("small", {}, ` (${cell.interval})`)),
     el("td", { class: tone(cell) }, cell.ratio && deltaBar(cell)),
     el("td", { class: `left ${tone(cell)}`, title: cell.said.join("\n") },
       cell.verdict, cell.allowed && " (allowed)", cell.said.length && el("small", {}, " + note")),

@@ -1,0 +1,170 @@
+"""Runs once per pytest run, and leads it from measured tests to its report."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import msgspec
+import pytest
+
+from ..devices import registry
+from ..errors import GpuperfError
+from ..gate.evidence import Terms
+from ..reports import failures
+from ..reruns import checkout
+from ..reruns.against import PairsOfProcesses
+from ..reruns.case import Case
+from ..reruns.cleanup import Cleanup
+from ..reruns.rounds import Rounds, SingleProcess
+from ..reruns.suite import Suite
+from ..settings import parse_count
+from ..units import count, parse_seconds
+from . import options
+from .baseline import BaselineChoice
+from .launch import launch_of
+from .outcomes import Outcomes
+from .progress import Progress
+from .runner import Collection, Runner
+from .scope import Scope
+from .summary import Ending, Summary
+
+
+class GateSession:
+    def __init__(self, config: pytest.Config, runner: Runner) -> None:
+        options.check_active(config)
+        if (device := options.value(config, "device")) != "auto":
+            registry.resolve(device)
+        self._config, self._progress, self._cleanup = config, Progress(config), Cleanup()
+        mode = options.mode(config)
+        strict = options.is_strict(config) and mode != "update"
+        processes = options.parsed(config, "processes", parse_count) if mode == "update" else 1
+        terms = Terms(mode, strict, config.option.gpuperf_allow, processes=processes)
+        self._suite, self._choice = Suite(terms), BaselineChoice(config)
+        self._outcomes = Outcomes(config, self._add)
+        self._scope = Scope(config, runner, self._outcomes.tally)
+        self._summary = Summary(config, terms, self._choice, self._scope)
+        self._launch = launch_of(config, runner.anchor)
+        self._pairs: PairsOfProcesses | None = None
+        if mode == "against":
+            cwd, build = config.invocation_params.dir, options.value(config, "build")
+            old = checkout.locate(config.option.gpuperf_against, config.rootpath, cwd)
+            self._pairs = PairsOfProcesses(
+                self._launch, old, build, config.rootpath, self._cleanup, self._progress
+            )
+        single = SingleProcess(self._launch, self._cleanup, may_linger=mode == "gate")
+        confirm_s = None
+        if options.value(config, "confirm_time"):
+            confirm_s = options.parsed(config, "confirm_time", parse_seconds)
+        self._rounds = Rounds(self._suite, self._pairs or single, self._progress, confirm_s)
+        self._unsettled: list[Case] = []
+        self._ending = Ending()
+
+    @property
+    def _context(self) -> failures.Context:
+        name = str(self._pairs.old) if self._pairs else self._choice.name
+        return failures.Context(self._suite.terms.mode, name)
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+        seed = getattr(self._config.option, "randomly_seed", None)
+        if isinstance(seed, int):  # parameters may be drawn at random
+            self._launch.args.insert(0, f"--randomly-seed={seed}")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if sent := getattr(node, "workeroutput", {}).get("gpuperf"):
+            self._scope.collection = msgspec.json.decode(sent, type=Collection)
+
+    def _add(self, case: Case) -> None:
+        suite = self._suite
+        self._choice.meet(case.trial)
+        self._ending.environment |= case.trial.environment
+        suite.use(self._choice.baseline)
+        suite.add(case)
+        if suite.is_settled(case) and not suite.awaits_reference(case):
+            self._release(case, late=False)
+            return
+        self._unsettled.append(case)
+        self._progress.pending(self._outcomes.nodeid(case))
+        maxfail = self._config.getoption("maxfail")
+        if maxfail and suite.terms.mode == "gate":  # -x must stop at a regression, not after all
+            suspects = [case for case in self._unsettled if not suite.awaits_reference(case)]
+            if suspects and len(suspects) + self._session.testsfailed >= maxfail:
+                self._settle(suspects)
+
+    def _settle(self, cases: Sequence[Case]) -> None:
+        references = {found for case in cases for found in self._suite.references(case)}
+        released = [case for case in references - set(self._unsettled) if not case.failure]
+        exhausted = self._rounds.settle(cases, self._outcomes.tally.history)
+        # A test that another must beat is run again with it, after its own outcome has gone out.
+        self._ending.problems += [f"{c.trial.id}: {c.failure}" for c in released if c.failure]
+        for case in cases:
+            self._release(case, late=True, exhausted=exhausted)
+        settled = set(cases)
+        self._unsettled = [case for case in self._unsettled if case not in settled]
+
+    def _release(self, case: Case, *, late: bool, exhausted: str = "") -> None:
+        self._outcomes.release(case, self._suite.results(case, exhausted), self._context, late=late)
+        distributor = self._config.pluginmanager.get_plugin("dsession")
+        if distributor and self._session.shouldfail:  # xdist counts only the failures it relays
+            distributor.shouldstop = self._session.shouldfail
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        try:
+            try:
+                outcome = yield
+            except (session.Failed, KeyboardInterrupt) as stop:
+                if type(stop) is not KeyboardInterrupt:  # -x and its kin, not Ctrl-C
+                    self._settle(self._unsettled)
+                raise
+            self._settle(self._unsettled)
+            if not options.is_dry(self._config):
+                self._take_stock(session)
+            return outcome
+        except GpuperfError as error:
+            self._ending.problems.append(str(error))
+            headline = str(error).partition("\n")[0]  # the report has the rest
+            raise pytest.UsageError(f"gpuperf: {headline}") from None
+        finally:
+            self._cleanup.close()
+            if waiting := self._outcomes.withheld:
+                stopped = f"the run stopped before {count(waiting, 'test')} had a verdict"
+                self._ending.problems.append(stopped)
+
+    def _take_stock(self, session: pytest.Session) -> None:
+        ending, tally, pairs = self._ending, self._outcomes.tally, self._pairs
+        ending.complete = tally.finished >= session.testscollected
+        if not ending.complete and not tally.failed_tests:
+            ending.problems.append("some tests were collected but never finished")
+        ending.expected = self._scope.timed()
+        if pairs is None:
+            return
+        ending.old_environment, ending.removed = pairs.old_environment, sorted(pairs.removed_timers)
+        if not self._scope.filter:
+            present = {case.trial.id for case in self._suite.cases} | tally.failed_ids
+            locks = [lock for case in self._suite.cases for lock in case.trial.locks]
+            ending.removed = pairs.removed(present, locks)
+        # With no baseline to list the suite, `gpuperf merge` learns it from the shards.
+        is_part = self._scope.why_partial() or session.testscollected < len(
+            self._scope.collection.collected
+        )
+        if self._config.option.gpuperf_json and self._suite.terms.strict and is_part:
+            ending.expected = sorted({*ending.expected, *pairs.whole_suite()})
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(
+        self, session: pytest.Session, exitstatus: int
+    ) -> Generator[None, None, None]:
+        """Before any other plugin's, which may end the run there and then."""
+        if not options.is_dry(self._config):
+            # Not `complete`: an update that -x stopped keeps what it had recorded.
+            self._ending.interrupted = exitstatus not in (0, 1, 5) and not session.shouldfail
+            run = self._summary.publish(self._outcomes.tally, self._ending, self._context.baseline)
+            self._config.stash[options.FAILED] = run.fails
+            if run.problems and exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+                session.shouldfail = "gpuperf failed this run: see its report above"
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        self._summary.show(terminalreporter)

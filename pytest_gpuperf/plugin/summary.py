@@ -1,0 +1,147 @@
+"""The end of a run: its `Run`, the update, and the reports."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pytest
+from msgspec.structs import replace
+
+from ..baselines.update import update
+from ..errors import GpuperfError
+from ..gate import policy
+from ..gate.evidence import Terms
+from ..records import Hardware, Key, Run
+from ..reports import github, outputs, table, terminal
+from ..reruns import checkout
+from . import keys, options
+from .baseline import BaselineChoice
+from .outcomes import Tally
+from .scope import Scope
+
+
+@dataclass
+class Ending:
+    """What is known of the run beyond its tests' results."""
+
+    complete: bool = False
+    interrupted: bool = False
+    problems: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    expected: list[str] = field(default_factory=list)
+    # Against a ref.
+    old_environment: dict[str, str] = field(default_factory=dict)
+    removed: list[Key] = field(default_factory=list)
+
+
+class Summary:
+    def __init__(
+        self, config: pytest.Config, terms: Terms, choice: BaselineChoice, scope: Scope
+    ) -> None:
+        self._config, self._terms, self._choice, self._scope = config, terms, choice, scope
+        self._cwd, option = config.invocation_params.dir, config.option
+        self._commit = checkout.head_commit(config.rootpath)
+        self._run: Run | None = None
+        self._files = {
+            kind: self._cwd / name
+            for kind in outputs.RENDERERS
+            if (name := getattr(option, f"gpuperf_{kind}"))
+        }
+        outputs.check_targets(self._files)
+        if junit := getattr(option, "xmlpath", None):
+            outputs.check_targets({"JUnit": self._cwd / junit})
+        if option.gpuperf_prune and (cause := scope.why_partial()):
+            raise GpuperfError(
+                f"--gpuperf-prune needs a full run, and {cause} makes this one partial"
+            )
+
+    def publish(self, tally: Tally, ending: Ending, baseline_name: str | None) -> Run:
+        run = self._run_of(tally, ending, baseline_name)
+        if run.mode == "update" and not ending.interrupted:
+            run = _attempt(self._update, run)
+        run = _attempt(lambda run: outputs.write(run, self._files), run)
+        self._run = _attempt(github.append_summary, run)
+        return self._run
+
+    def _run_of(self, tally: Tally, ending: Ending, baseline_name: str | None) -> Run:
+        terms, scope, baseline = self._terms, self._scope, self._choice.baseline
+        assert terms.mode in ("gate", "update", "against")
+        results = table.one_per_key(tally.results)
+        visited = {result.key for result in results}
+        entries = baseline.entries if baseline else []
+        unvisited = [entry.key for entry in entries if entry.key not in visited]
+        missing, old_environment = ending.removed, ending.old_environment
+        if baseline:
+            compared = [entry for entry in entries if entry.key in visited]
+            old_environment = baseline.environment(ending.environment, compared)
+        if baseline and ending.complete and terms.mode == "gate":
+            ours = {entry.key for entry in entries if not entry.imported}
+            missing = [key for key in scope.missing(unvisited) if key in ours]
+
+        problems = list(ending.problems)
+        is_cut_short = terms.strict and not ending.complete and not any(r.fails for r in results)
+        if not problems and (ending.interrupted or (is_cut_short and not tally.failed_tests)):
+            problems.append("the run was stopped early")
+        if terms.strict and (ending.complete or not results):
+            problems += policy.strict_problems(
+                results, missing, terms.allow, terms.mode == "against"
+            )
+            problems += [
+                f"{backend} has baseline entries, but its tests were skipped for want of a device"
+                for backend in scope.absent_backends(unvisited)
+            ]
+        return Run(
+            mode=terms.mode,
+            strict=terms.strict,
+            complete=ending.complete,
+            commit=self._commit,
+            time=datetime.now(UTC),
+            hardware=self._choice.machine or Hardware(),
+            environment=ending.environment,
+            baseline=baseline_name,
+            baseline_path=keys.relative(self._choice.path_to_record, self._config.rootpath),
+            baseline_hardware=baseline.hardware if baseline else None,
+            baseline_environment=old_environment,
+            results=results,
+            unvisited=unvisited,
+            missing=missing,
+            expected=ending.expected,
+            unmeasured=sorted({trial.id for trial in tally.idle}),
+            failed_tests=list(tally.failed_tests),
+            problems=problems,
+            notes=options.remarks(self._config),
+        )
+
+    def _update(self, run: Run) -> Run:
+        orphans, problems, path = [], list(run.problems), self._choice.path
+        if self._config.option.gpuperf_prune:
+            if run.fails or not run.complete:
+                problems.append("nothing was pruned: that needs a run in which no test fails")
+            else:
+                orphans = self._scope.orphans(run.unvisited)
+        if path is None or self._choice.machine is None:
+            notes = ["nothing was measured, so no baseline was written"]
+        else:
+            changes = update(path, run, run.results, orphans)
+            notes = changes.describe(os.path.relpath(path, self._cwd))
+        return replace(run, problems=problems, notes=run.notes + notes)
+
+    def show(self, terminalreporter: Any) -> None:
+        if self._run is None:
+            return
+        writer = self._config.get_terminal_writer()
+        terminalreporter.write_sep("=", "gpuperf")
+        verbose = self._config.option.verbose > 0
+        lines = terminal.render(self._run, writer.fullwidth, writer.hasmarkup, verbose)
+        for line in lines + github.annotations(self._run, self._config.rootpath):
+            terminalreporter.write_line(line)
+
+
+def _attempt(action: Callable[[Run], Run | None], run: Run) -> Run:
+    """A file that cannot be written fails the run, but the results are still shown."""
+    try:
+        return action(run) or run
+    except GpuperfError as error:
+        return replace(run, problems=[*run.problems, str(error)])

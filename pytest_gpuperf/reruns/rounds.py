@@ -1,0 +1,142 @@
+"""Rounds of fresh processes, until every test is settled or the time for confirming is up."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..gate.findings import MOST_PROCESSES
+from ..locks import lock_devices
+from ..units import count, seconds
+from .case import Case
+from .cleanup import Cleanup
+from .messages import RunTest
+from .suite import Suite
+from .worker import Launch, Worker
+
+# Some rounds may be lost to a disturbance, or to running without the tests before.
+_MOST_ROUNDS = MOST_PROCESSES + 4
+# With no gpuperf_confirm_time: this long, or so many times the run's own tests if that is more.
+_CONFIRM_S, _CONFIRM_RUNS = 600, 10
+_UNTIMED_REPLAY_S = 30
+# A process takes a second to start, so a few suspects may as well look for a quiet moment.
+_LINGER_PER_ROUND_S, _LINGER_PER_TIMER_S = 1.2, 0.4
+
+
+class Progress(Protocol):
+    def say(self, text: str) -> None: ...
+
+    def advance(self, label: str, done: int, total: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Step:
+    """A test as the run itself ran it."""
+
+    address: str
+    duration_s: float
+    slot: int
+    case: Case | None = None
+
+
+@dataclass(frozen=True)
+class Round:
+    """Tests in the run's order. One that is not `measured` runs only for the state it leaves."""
+
+    steps: Sequence[Step]
+    measured: frozenset[Case]
+    in_order: bool
+    label: str
+    progress: Progress
+    deadline: float
+
+    @property
+    def addresses(self) -> list[str]:
+        return [step.address for step in self.steps]
+
+    def walk(self) -> Iterator[tuple[Step, Case | None]]:
+        """Each step with its device locked and the progress shown, until time is up."""
+        done, total = 0, len(self.measured)
+        self.progress.advance(self.label, done, total)
+        for step in self.steps:
+            if time.monotonic() > self.deadline:
+                break
+            case = step.case if step.case in self.measured else None
+            with lock_devices(step.case.trial.locks if step.case else [], self.progress.say):
+                yield step, case
+            if case and (done := done + 1) < total:
+                self.progress.advance(self.label, done, total)
+        self.progress.advance(self.label, total, total)
+
+
+class RoundRunner(Protocol):
+    def run(self, round: Round) -> None:
+        """Add a repeat, or a failure, to each measured case."""
+
+
+class SingleProcess:
+    """A round against a baseline: one fresh process."""
+
+    def __init__(self, launch: Launch, cleanup: Cleanup, *, may_linger: bool) -> None:
+        self._launch, self._cleanup, self._may_linger = launch, cleanup, may_linger
+
+    def run(self, round: Round) -> None:
+        timers = sum(len(case.timers) for case in round.measured)
+        linger_s = min(_LINGER_PER_ROUND_S / timers, _LINGER_PER_TIMER_S) if self._may_linger else 0
+        with Worker(self._launch, self._cleanup, round.addresses) as worker:
+            for step, case in round.walk():
+                if case is None:
+                    worker.replay(step.address, step.slot, step.duration_s)
+                    continue
+                command = RunTest(step.address, slot=step.slot, linger_s=linger_s)
+                case.add(worker.run(command, case.patience_s), round.in_order)
+
+
+class Rounds:
+    """Each round serves all that is unsettled, so suspects share its start-up."""
+
+    def __init__(
+        self, suite: Suite, runner: RoundRunner, progress: Progress, confirm_s: float | None
+    ) -> None:
+        self._suite, self._runner, self._progress = suite, runner, progress
+        self._confirm_s, self._spent_s = confirm_s, 0.0
+
+    def settle(self, cases: Sequence[Case], history: Sequence[Step]) -> str:
+        """Returns why any case is left unsettled. `history` is every test so far, in order."""
+        suite, terms = self._suite, self._suite.terms
+        is_update = terms.mode == "update"
+        required = {"update": terms.processes - 1, "against": 1}.get(terms.mode, 0)
+        most = 2 * terms.processes - 1 if is_update else _MOST_ROUNDS
+        allowed_s = self._confirm_s
+        if allowed_s is None:
+            allowed_s = max(_CONFIRM_S, _CONFIRM_RUNS * sum(step.duration_s for step in history))
+        for number in range(1, most + 1):
+            if not (cases := [case for case in cases if not suite.is_settled(case)]):
+                return ""
+            is_required, began = number <= required, time.monotonic()
+            if not is_required and self._spent_s >= allowed_s:
+                return f"gpuperf_confirm_time ({seconds(allowed_s)}) ran out"
+            measured = frozenset(cases).union(*map(suite.references, cases))
+            # A recording must see each test as the gate's own pass will.
+            in_order = is_update or is_required
+            in_order |= any(d.wants_earlier_tests for c in cases for d in suite.decisions(c))
+            activity = "recording" if is_update else "comparing" if is_required else "confirming"
+            label = f"{activity} {count(len(measured), 'test')}, round {number} of at most {most}"
+            deadline = float("inf") if is_required else began + allowed_s - self._spent_s
+            steps = _steps(history, measured, in_order)
+            self._runner.run(Round(steps, measured, in_order, label, self._progress, deadline))
+            self._spent_s += 0 if is_required else time.monotonic() - began
+        return f"{count(most, 'round')} of fresh processes did not settle it"
+
+
+def _steps(history: Sequence[Step], measured: frozenset[Case], in_order: bool) -> list[Step]:
+    """In order, the tests before come too: all the timed ones, and the quickest of the rest."""
+    last = max(index for index, step in enumerate(history) if step.case in measured)
+    if not in_order:
+        return [step for step in history if step.case in measured]
+    steps, left_s, too_slow = history[: last + 1], float(_UNTIMED_REPLAY_S), set()
+    for step in sorted((s for s in steps if not s.case), key=lambda s: s.duration_s):
+        left_s -= step.duration_s
+        if left_s < 0:
+            too_slow.add(step.address)
+    return [step for step in steps if step.address not in too_slow]
