@@ -20,7 +20,11 @@ from . import records
 from .project import ROOT
 
 DATA = Path(__file__).with_name("data")
-SAMPLES = [(DATA / "baseline-1.json", store.read), (DATA / "run-1.json", read_run)]
+SAMPLES = [
+    (DATA / f"{kind}-{version}.json", read)
+    for kind, read in (("baseline", store.read), ("run", read_run))
+    for version in (1, 2)
+]
 
 
 def holds(whole, part):
@@ -55,7 +59,8 @@ def test_adding_an_entry_leaves_what_the_others_were_measured_on(tmp_path):
     path, old = tmp_path / "b.json", store.read(DATA / "baseline-1.json")
     path.write_bytes((DATA / "baseline-1.json").read_bytes())
     today = Recording(old.hardware.cpu, "c0ffee", {"numpy": "9.9"})
-    update(path, [records.result(0.001, hardware=old.hardware)], today, old.hardware)
+    run = records.run(hardware=old.hardware, commit=today.commit, environment=today.environment)
+    update(path, run, [records.result(0.001, hardware=old.hardware)])
     new = store.read(path)
     *others, added = new.entries
     assert (others, new.recording_of(added)) == (old.entries, today)
@@ -110,7 +115,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_a_measurement_replaces_an_imported_entry():
     imported = records.baseline(records.entry(0.001, imported=True))
-    merged, changes = merge(imported, [records.result(0.001)], Recording())
+    merged, changes = merge(imported, records.run(), [records.result(0.001)])
     assert list(changes.replaced.values()) == ["was imported"]
     assert not merged.entries[0].imported
 
@@ -124,7 +129,7 @@ from tests import records
 
 path = Path(sys.argv[1])
 versions = [[records.result(s, id=f"test_{n}") for n in range(50)] for s in (0.001, 0.002)]
-def write(version): update(path, version, records.run().recording, records.MACHINE)
+def write(version): update(path, records.run(mode="update"), version)
 def medians(): return [entry.median_s for entry in store.read(path).entries]
 write(versions[0])
 """
