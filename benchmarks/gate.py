@@ -1,46 +1,78 @@
-"""How often the gate cries wolf, and how much it catches, beside pytest-benchmark.
+"""How often the gate cries wolf, how much it catches, and how long it takes.
 
-    python benchmarks/gate.py measure FOLDER [--rounds 6] [--neighbour]
+    python benchmarks/gate.py measure FOLDER [--rounds 3] [--machine quiet|busy|neighbour]
     python benchmarks/gate.py report FOLDER
 
-Every verdict comes from a real, strict pytest run of gate_suite.py. Each run is saved in FOLDER
-as it ends, and a measurement that was interrupted goes on from there.
+Every verdict comes from a real, strict pytest run of gate_suite.py. The peer, pytest-benchmark,
+is timed and scored at its defaults. Each run is saved in FOLDER as it ends, and a measurement
+that was interrupted goes on from there.
 """
 
 import argparse
 import json
 import math
-import multiprocessing
-import random
+import os
 import shutil
 import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 from tabulate import tabulate
 
 SUITE = Path(__file__).with_name("gate_suite.py")
-TESTS, UNITS, KINDS = 100, 20, 8
+KINDS = ["matmul", "stream", "sort", "python", "sha256", "exp", "opencl", "onnx"]
+UNITS, SLOWED_PER_LEVEL = 20, 24
 OURS = ["-k", "ours", "--gpuperf-strict"]
-# About the time that the gate spends on a test, so that both see the same noise.
-PEER = ["-k", "peer", "--benchmark-max-time=0.25"]
-SLOWDOWNS = {"baseline": (25, 50), "ref": (10, 25), "peer": (10, 25, 50)}
+AGAINST = [*OURS, "--gpuperf-against=../old"]
+GATES = {
+    "baseline": [*OURS, "--gpuperf", "--gpuperf-baseline=recorded"],
+    "ref": AGAINST,
+    "ref at 2.5%": [*AGAINST, "--gpuperf-tolerance=2.5%"],
+    "peer": ["-k", "peer"],
+}
 PEER_RULES = {"median:5%": ("median", 0.05), "min:10%": ("min", 0.10)}
-ROUNDS_PER_RECORDING, SLOWED_PER_LEVEL = 3, 24
+# machine -> gate -> the slowdowns that it is tried on, in percent
+PLANS = {
+    "quiet": {"baseline": (10, 15), "ref at 2.5%": (5,), "peer": (5, 10, 15)},
+    "busy": {"baseline": (50,), "ref": (50,)},
+    "neighbour": {"baseline": (25,), "ref": (10,)},
+}
+LOADS = {
+    "quiet": [],
+    "busy": ["while True: pass"] * 2 * os.cpu_count(),
+    # Streams through memory on one core for 0.2 to 2 s, then rests as long.
+    "neighbour": [
+        """
+import random, time, numpy as np
+memory, chance = np.ones(2**24, "float32"), random.Random(0)
+while True:
+    until = time.monotonic() + chance.uniform(0.2, 2)
+    while time.monotonic() < until:
+        np.sqrt(memory, out=memory)
+    time.sleep(chance.uniform(0.2, 2))
+"""
+    ],
+}
 
 
-def neighbour() -> None:
-    """Streams through memory on one core for 0.2 to 2 s, then rests as long."""
-    memory, chance = np.ones(2**24, "float32"), random.Random(0)
-    while True:
-        until = time.monotonic() + chance.uniform(0.2, 2)
-        while time.monotonic() < until:
-            np.sqrt(memory, out=memory)
-        time.sleep(chance.uniform(0.2, 2))
+@contextmanager
+def other_jobs(machine: str) -> Iterator[None]:
+    # Linux shares the CPU between sessions first, so each job needs its own.
+    jobs = [
+        subprocess.Popen([sys.executable, "-c", source], start_new_session=True)
+        for source in LOADS[machine]
+    ]
+    try:
+        yield
+    finally:
+        for job in jobs:
+            job.kill()
+            job.wait()
 
 
 def write_project(folder: Path, slowdowns: list[int]) -> None:
@@ -53,7 +85,7 @@ def write_project(folder: Path, slowdowns: list[int]) -> None:
 def slowed(levels: tuple[int, ...], round_number: int) -> list[int]:
     """Every level meets every kind of work equally often, at sizes that change by round."""
     tests = range(SLOWED_PER_LEVEL * len(levels))
-    return [levels[(test // KINDS + round_number) % len(levels)] for test in tests]
+    return [levels[(test // len(KINDS) + round_number) % len(levels)] for test in tests]
 
 
 def run(folder: Path, name: str, slowdowns: list[int], args: list[str]) -> None:
@@ -75,59 +107,47 @@ def run(folder: Path, name: str, slowdowns: list[int], args: list[str]) -> None:
     print(f"{name}: {took_s:.0f} s, {done.stdout.splitlines()[-1]}", flush=True)
 
 
-def measure(folder: Path, rounds: int, noisy: bool) -> None:
-    clean = [0] * TESTS
-    for number in range(rounds):
-        recording = number // ROUNDS_PER_RECORDING
-        baseline = f"--gpuperf-baseline=recording{recording}"
-        # Baselines are recorded with no neighbour, as a team would.
-        run(folder, f"record-baseline-{recording}", clean, [*OURS, "--gpuperf-update", baseline])
-        run(folder, f"record-peer-{recording}", clean, PEER)
-        modes = {
-            "baseline": [*OURS, "--gpuperf", baseline],
-            "ref": [*OURS, "--gpuperf-against=../old"],
-            "peer": PEER,
-        }
-        noise = multiprocessing.Process(target=neighbour, daemon=True)
-        if noisy:
-            noise.start()
-        for mode, args in modes.items():
-            name = f"{'neighbour' if noisy else 'quiet'}-{mode}-{number}"
-            run(folder, f"{name}-clean", clean, args)
-            if number % (3 if noisy else 2) == 0:
-                run(folder, f"{name}-slowed", slowed(SLOWDOWNS[mode], number // 2), args)
-        if noisy:
-            noise.kill()
-    run(folder, "defaults-peer", clean, ["-k", "peer"])
+def measure(folder: Path, rounds: int, machine: str, tests: int, gates: list[str]) -> None:
+    clean = [0] * tests
+    plan = {gate: levels for gate, levels in PLANS[machine].items() if gate in gates}
+    # Recorded with no other job, as a team would.
+    run(folder, "time_recording", clean, [*GATES["baseline"], "--gpuperf-update"])
+    if "peer" in plan:
+        run(folder, "time_peer", clean, GATES["peer"])
+    with other_jobs(machine):
+        for number in range(rounds):
+            for gate, levels in plan.items():
+                if gate != "peer" or number == 0:  # it is slow, and far from any target
+                    name = f"{machine}_{gate}_{number}"
+                    run(folder, f"{name}_clean", clean, GATES[gate])
+                    run(folder, f"{name}_slowed", slowed(levels, number)[:tests], GATES[gate])
+    if "peer" in plan:
+        run(folder, "time_a clean run against a ref", clean, GATES["ref"])
+        run(folder, "time_everything doubled", [100] * tests, GATES["baseline"])
 
 
-def slowdown_of(test: str, slowdowns: list[int]) -> int:
+def kind_and_slowdown(test: str, slowdowns: list[int]) -> tuple[str, int]:
     kind, scale = test.partition("[")[2].removesuffix("]").split("-")
-    kinds = ["matmul", "stream", "sort", "python", "sha256", "exp", "opencl", "onnx"]
-    return slowdowns[int(scale) * KINDS + kinds.index(kind)]
+    return kind, slowdowns[int(scale) * len(KINDS) + KINDS.index(kind)]
 
 
-def red_tests(folder: Path, mode: str, number: int, data: dict) -> dict[str, dict[str, bool]]:
-    """By rule: whether each test failed."""
-    if mode != "peer":
-        return {mode: {result["id"]: result["fails"] for result in data["results"]}}
-    recording = folder / f"record-peer-{number // ROUNDS_PER_RECORDING}.json"
-    before = {
-        b["name"]: b["stats"] for b in json.loads(recording.read_bytes())["data"]["benchmarks"]
-    }
+def verdicts(folder: Path, gate: str, data: dict) -> dict[str, dict[str, str]]:
+    """By rule: each test's verdict."""
+    if gate != "peer":
+        return {gate: {result["id"]: result["verdict"] for result in data["results"]}}
+    recorded = json.loads((folder / "time_peer.json").read_bytes())["data"]["benchmarks"]
+    before = {benchmark["name"]: benchmark["stats"] for benchmark in recorded}
     return {
         f"pytest-benchmark {rule}": {
-            b["name"]: b["stats"][field] > before[b["name"]][field] * (1 + limit)
+            b["name"]: "regressed" if b["stats"][f] > before[b["name"]][f] * (1 + limit) else "pass"
             for b in data["benchmarks"]
         }
-        for rule, (field, limit) in PEER_RULES.items()
+        for rule, (f, limit) in PEER_RULES.items()
     }
 
 
 def share(outcomes: list[bool]) -> str:
     """With Wilson's 95% interval."""
-    if not outcomes:
-        return "-"
     n, p, z = len(outcomes), sum(outcomes) / len(outcomes), 1.96
     reach = z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
     low, high = (100 * abs(p + z * z / (2 * n) + s * reach) / (1 + z * z / n) for s in (-1, 1))
@@ -135,36 +155,51 @@ def share(outcomes: list[bool]) -> str:
 
 
 def report(folder: Path) -> None:
-    for machine in ("quiet", "neighbour"):
-        red = defaultdict(lambda: defaultdict(list))
-        durations = defaultdict(list)
-        for path in sorted(folder.glob(f"{machine}-*.json")):
-            _, mode, number, kind = path.stem.split("-")
-            saved = json.loads(path.read_bytes())
-            for rule, tests in red_tests(folder, mode, int(number), saved["data"]).items():
-                for test, failed in tests.items():
-                    red[rule][slowdown_of(test, saved["slowdowns"])].append(failed)
-                if kind == "clean":
-                    red[rule]["runs"].append(any(tests.values()))
-                    durations[rule].append(saved["seconds"])
-        columns = (0, "runs", 10, 25, 50)
-        headings = ["False alarms", "Clean runs red", "+10% caught", "+25% caught", "+50% caught"]
-        rows = [
-            [rule, *(share(found[key]) for key in columns), f"{median(durations[rule]):.0f} s"]
-            for rule, found in sorted(red.items())
-        ]
-        print(tabulate(rows, [machine, *headings, "Clean run"], tablefmt="github"), end="\n\n")
-    for path in sorted([*folder.glob("record-baseline-*.json"), *folder.glob("defaults-*.json")]):
-        print(f"{path.stem}: {json.loads(path.read_bytes())['seconds']:.0f} s")
+    tallies, durations = defaultdict(lambda: defaultdict(list)), defaultdict(list)
+    for path in sorted(folder.glob("*_*.json")):
+        saved, (machine, gate, *rest) = json.loads(path.read_bytes()), path.stem.split("_")
+        if machine == "time":
+            durations[gate].append(saved["seconds"])
+            continue
+        if rest[-1] == "clean":
+            durations["peer" if gate == "peer" else f"{machine}, {gate}"].append(saved["seconds"])
+        for rule, tests in verdicts(folder, gate, saved["data"]).items():
+            tally = tallies[machine, rule]
+            for test, verdict in tests.items():
+                kind, slowdown = kind_and_slowdown(test, saved["slowdowns"])
+                if slowdown:
+                    tally[f"+{slowdown}% caught"].append(verdict == "regressed")
+                    tally[f"+{slowdown}% passed"].append(verdict in ("pass", "improved"))
+                    continue
+                tally["clean: regressed"].append(verdict == "regressed")
+                tally["clean: inconclusive"].append(verdict == "inconclusive")
+                if machine != "quiet" and kind != "stream":
+                    threads = "several threads" if kind in ("opencl", "onnx") else "one thread"
+                    tally[f"compute-bound, {threads}: passed"].append(
+                        verdict in ("pass", "improved")
+                    )
+    rows = [
+        [*gate, figure, share(outcomes)]
+        for gate, tally in tallies.items()
+        for figure, outcomes in tally.items()
+    ]
+    print(tabulate(rows, ["Machine", "Gate", "Figure", "Share"], tablefmt="github"), end="\n\n")
+    peer_s = median(durations.get("peer", [math.nan]))
+    rows = [
+        [name, f"{median(s):.0f} s", f"{median(s) / peer_s:.2f}"] for name, s in durations.items()
+    ]
+    print(tabulate(rows, ["Run", "Time", "Share of the peer's"], tablefmt="github"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("action", choices=["measure", "report"])
     parser.add_argument("folder", type=lambda name: Path(name).resolve())
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--neighbour", action="store_true", help="add a bursty CPU neighbour")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--machine", choices=PLANS, default="quiet", help="what else runs")
+    parser.add_argument("--tests", type=int, default=100, help="how many tests a clean run has")
+    parser.add_argument("--gates", nargs="+", choices=GATES, default=GATES, help="only these")
     options = parser.parse_args()
     if options.action == "measure":
-        measure(options.folder, options.rounds, options.neighbour)
+        measure(options.folder, options.rounds, options.machine, options.tests, options.gates)
     report(options.folder)
