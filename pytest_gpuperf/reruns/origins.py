@@ -1,75 +1,73 @@
-"""Checks, inside the old side, that it really runs the old code."""
+"""What each side loaded, and from where."""
 
 import json
 import os
 import sys
-from importlib.metadata import distributions
 from pathlib import Path
+from typing import NamedTuple
 
-import psutil
-
-from .bootstrap import in_working_tree
-
-_FIX = (
-    "Install the project as editable, or have the ini key gpuperf_build install the old code: "
-    'pip install --no-deps --target "$GPUPERF_SITE" .'
-)
+from .startup.sitecustomize import append
 
 
-class OriginCheck:
-    def __init__(self, tree: Path, old_tree: Path, site: Path, rootdir: Path) -> None:
-        self._tree, self._old_tree, self._site = tree, old_tree, site
-        self._project = _packages_in({old_tree, rootdir}) | _installed_from(tree)
-        self._seen: set[str] = set()
+class Origin(NamedTuple):
+    # Empty for a library that ctypes or the linker loaded.
+    module: str
+    path: Path
 
-    def complaint(self) -> str:
-        for name in sorted(sys.modules.keys() - self._seen):
-            self._seen.add(name)
-            top = name.partition(".")[0]
+
+class OriginWriter:
+    """In a worker. It adds to the log what no import hook sees."""
+
+    def __init__(self, log: str) -> None:
+        self._log = log
+        self._modules: set[str] = set()
+        self._libraries: set[str] = set()
+
+    def write(self) -> None:
+        names, libraries = sys.modules.keys() - self._modules, _libraries() - self._libraries
+        self._modules |= names
+        self._libraries |= libraries
+        events = [("loaded", "", path) for path in libraries]
+        for name in names:
             # Not getattr: a lazy module would import on being asked.
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            if not isinstance(file, str) or not os.path.isabs(file):
-                continue
-            if top in ("pytest_gpuperf", "__mp_main__") or top in sys.stdlib_module_names:
-                continue
-            path = Path(os.path.realpath(file))
-            is_old = any(path.is_relative_to(own) for own in (self._old_tree, self._site))
-            if self._is_new(path) or (top in self._project and not is_old):
-                return f"both sides load {top} from the same place, {path}. {_FIX}"
-        for library in self._libraries():
-            if self._is_new(library):
-                return (
-                    f"both sides load {library} from the same place. Build it with "
-                    "gpuperf_build, and load it by a path relative to the code."
-                )
-        return ""
-
-    def _is_new(self, path: Path) -> bool:
-        return in_working_tree(path, self._tree, self._old_tree)
-
-    @staticmethod
-    def _libraries() -> list[Path]:
-        """Those loaded through ctypes, or by the linker, appear in no module."""
-        maps = Path("/proc/self/maps")
-        if maps.exists():  # psutil reads the far slower smaps
-            mapped = {line.split(maxsplit=5)[-1] for line in maps.read_text().splitlines()}
-        else:
-            mapped = {part.path for part in getattr(psutil.Process(), "memory_maps", list)()}
-        return [Path(path) for path in mapped if path.lower().endswith(".dll") or ".so" in path]
+            top = name.partition(".")[0]
+            is_ours = top in ("pytest_gpuperf", "__main__", "__mp_main__", "sitecustomize")
+            if isinstance(file, str) and os.path.isabs(file) and not is_ours:
+                events.append(("loaded", name, os.path.realpath(file)))
+        append(self._log, events)
 
 
-def _packages_in(roots: set[Path]) -> set[str]:
-    folders = [root / name for root in roots for name in (".", "src", "python", "lib")]
-    packages = {init.parent.name for folder in folders for init in folder.glob("*/__init__.py")}
-    return packages | {module.stem for root in roots for module in (root / "src").glob("*.py")}
+def _libraries() -> set[str]:
+    """The files that are mapped as code. Mapped data is not, whatever its name."""
+    maps = Path("/proc/self/maps")
+    rows = (
+        (line.split(maxsplit=5) for line in maps.read_bytes().splitlines()) if maps.exists() else ()
+    )
+    return {os.fsdecode(row[5]) for row in rows if b"x" in row[1] and row[-1].startswith(b"/")}
 
 
-def _installed_from(tree: Path) -> set[str]:
-    """The top-level modules of whatever pip installed from inside the working tree."""
-    names: set[str] = set()
-    for distribution in distributions():
-        url = json.loads(distribution.read_text("direct_url.json") or "{}")
-        if "dir_info" in url and f"{url['url']}/".startswith(f"{tree.as_uri()}/"):
-            tops = (file.parts[0].partition(".")[0] for file in distribution.files or [])
-            names.update(top for top in tops if not top.startswith(("__editable", "_editable")))
-    return names
+class Origins:
+    """In the run: all that the processes of one side have logged."""
+
+    def __init__(self, log: str) -> None:
+        self._log, self._offset = Path(log), 0
+        self.loaded: set[Origin] = set()
+        # Modules that were not found, each with the file that asked for it.
+        self.missing: set[Origin] = set()
+
+    def read(self) -> set[Origin]:
+        """Returns what has been loaded since the last call."""
+        if not self._log.exists():
+            return set()
+        with self._log.open("rb") as file:
+            file.seek(self._offset)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._offset += sum(map(len, lines))
+        events = [
+            (what, Origin(name, Path(path))) for what, name, path in map(json.loads, set(lines))
+        ]
+        added = {origin for what, origin in events if what == "loaded"} - self.loaded
+        self.loaded |= added
+        self.missing |= {origin for what, origin in events if what == "missing"}
+        return added
