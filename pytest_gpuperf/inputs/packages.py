@@ -1,0 +1,112 @@
+"""The versions of the third-party packages that the tests import, and of no others."""
+
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import PackageNotFoundError, packages_distributions, requires, version
+from pathlib import Path
+
+_IMPORT = re.compile(
+    r"""(?:^|[;:])(\s*)(?:from\s+(\w+)|import\s+([\w., ]+))|import\w+\(["'](\w+)""", re.MULTILINE
+)
+# Looking for devices loads these, so that they are loaded says nothing about the tests.
+_PROBED = {"cupy", "pyopencl", "pynvml"}
+_TOOLS = {"pytest", "_pytest", "pytest_gpuperf"}
+
+
+class Packages:
+    """A package counts if it is loaded, and the project's code names it or needs it through one."""
+
+    def __init__(self, project: Path) -> None:
+        self._project = project.resolve()
+        self._seen: set[str] = set()
+        self._own: set[str] = set()
+        self._named: set[str] = set()
+
+    def versions(self, used_by_fixtures: Iterable[str]) -> dict[str, str]:
+        if len(sys.modules) != len(self._seen):
+            self._read_new_modules()
+        named = (self._named | set(used_by_fixtures)) - self._own - _TOOLS
+        loaded = frozenset(name for name in named if sys.modules.get(name))
+        return dict(_versions(loaded - sys.stdlib_module_names, len(sys.modules)))
+
+    def _read_new_modules(self) -> None:
+        names, self._seen = sys.modules.keys() - self._seen, set(sys.modules)
+        for name in names:
+            # Not getattr: a lazy module would import on being asked.
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+            top = name.partition(".")[0]
+            if top not in _TOOLS and isinstance(file, str) and self._is_own(file):
+                self._own.add(top)
+                with suppress(OSError):
+                    self._named |= _imported_by(Path(file).read_text(errors="replace"))
+
+    def _is_own(self, file: str) -> bool:
+        is_installed = "site-packages" in file or "dist-packages" in file
+        return (
+            file.endswith(".py")
+            and not is_installed
+            and Path(file).resolve().is_relative_to(self._project)
+        )
+
+
+def _imported_by(source: str) -> set[str]:
+    names = set()
+    for indent, origin, listed, quoted in _IMPORT.findall(source):
+        tops = {
+            re.split(r"[. ]", part.strip())[0] for part in (origin or quoted or listed).split(",")
+        }
+        is_conditional = not indent.endswith("\n") and indent != ""
+        names |= tops - _PROBED if is_conditional else tops
+    return names
+
+
+@cache
+def _versions(modules: frozenset[str], _loaded: int) -> list[tuple[str, str]]:
+    """`_loaded` makes the cache notice that more has been imported."""
+    by_module = _distributions()
+    direct = {found for module in modules for found in by_module.get(module, [])}
+    ours = _with_requirements({"pytest-gpuperf"}) - {"numpy"}
+    wanted = direct | (_with_requirements(direct) - ours)
+    found = {
+        # `cupy`, whether it came as cupy-cuda12x or cupy-cuda13x.
+        module if name.startswith(f"{module}-") else name: _version(name)
+        for module, names in by_module.items()
+        for name in names
+        if name in wanted and sys.modules.get(module)
+    }
+    for module in modules - by_module.keys():
+        if isinstance(own_word := vars(sys.modules[module]).get("__version__"), str):
+            found[module] = str(own_word)
+    return sorted(found.items())
+
+
+_version = cache(version)
+
+
+@cache
+def _distributions() -> dict[str, list[str]]:
+    return {m: [_normal(n) for n in names if n] for m, names in packages_distributions().items()}
+
+
+def _with_requirements(names: set[str]) -> set[str]:
+    found, pending = set(names), list(names)
+    while pending:
+        needed = _requirements(pending.pop()) - found
+        found |= needed
+        pending += needed
+    return found
+
+
+@cache
+def _requirements(name: str) -> frozenset[str]:
+    with suppress(PackageNotFoundError):
+        lines = [line for line in requires(name) or [] if "extra" not in line.partition(";")[2]]
+        return frozenset(_normal(re.split(r"[^\w.-]", line)[0]) for line in lines)
+    return frozenset()
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()

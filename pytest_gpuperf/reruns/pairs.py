@@ -1,0 +1,84 @@
+"""A round between two sides: a fresh process for each, taking turns test by test."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .case import Case
+from .cleanup import Cleanup
+from .messages import Collected, Finished
+from .proof import Proof
+from .rounds import Round, Step, replay
+from .sides import Side
+from .turns import alternate
+from .worker import Worker, WorkerBlocked, WorkerLost
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """How one test ended on each side, and which of its timers took turns."""
+
+    case: Case
+    old: Finished
+    new: Finished
+    paired: set[str]
+
+
+class Pairs:
+    """It treats both sides alike. `proof` stops it as soon as they turn out to share code."""
+
+    def __init__(self, old: Side, new: Side, proof: Proof, cleanup: Cleanup) -> None:
+        self.old, self._new, self.proof, self._cleanup = old, new, proof, cleanup
+        self._collected: Collected | None = None
+        self._replays_untimed = True
+        self.has_met = False
+
+    def collected(self) -> Collected:
+        """What the old side has. If pytest cannot start there, its whole tree counts as broken."""
+        if self._collected is None:
+            with self.old_worker([]) as worker:
+                self._collected = _collected_by(worker)
+        return self._collected
+
+    def old_worker(self, plan: list[str]) -> Worker:
+        return Worker(self.old.launch, self._cleanup, plan)
+
+    def run(self, round: Round) -> Iterator[Meeting]:
+        """A test that the old side lacks is passed over."""
+        with (
+            self.old_worker(round.addresses) as old,
+            Worker(self._new.launch, self._cleanup, round.addresses) as new,
+        ):
+            self._collected = _collected_by(old)
+            _collected_by(new)  # if it failed, each test will say so
+            self.proof.check()
+            if not any(case.trial.address in old.addresses for case in round.measured):
+                return
+            for step, case in round.walk():
+                if case and step.address in old.addresses:
+                    meeting = Meeting(case, *alternate(old, new, case))
+                    self.proof.check()
+                    self.has_met = True
+                    yield meeting
+                elif round.in_order and (step.case or self._replays_untimed):
+                    self._replay(old, new, step)
+        self.proof.check_libraries()
+
+    def _replay(self, old: Worker, new: Worker, step: Step) -> None:
+        began = time.monotonic()
+        replay(old, step)
+        old.pause()
+        try:
+            replay(new, step, max(step.duration_s, time.monotonic() - began))
+        except WorkerBlocked:  # a fixture that only untimed tests use must not stop the gate
+            self._replays_untimed = False
+        new.pause()
+
+
+def _collected_by(worker: Worker) -> Collected:
+    try:
+        collected = worker.collected()
+    except WorkerLost as lost:
+        return Collected([], {}, {"": f"pytest could not start there: it {lost}"})
+    worker.pause()
+    return collected
