@@ -1,9 +1,10 @@
 """Reading and writing the files that people also edit, merge and move between machines."""
 
+import errno
 import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -87,6 +88,18 @@ def read_json(path: Path, kind: type[T], migrations: Sequence[Migration] | None 
         raise GpuperfError(
             f"{path}{f':{line}' if line else ''} is not a valid {name} file: {error}. "
             "Correct it, or restore it from version control."
+        ) from None
+
+
+@contextmanager
+def scratch_errors() -> Iterator[None]:
+    """For work in the temporary folder, which may be full or closed to us."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Check its permissions" if error.errno == errno.EACCES else "Free some space"
+        raise GpuperfError(
+            f"cannot set up fresh processes: {error}. {remedy}, or point TMPDIR at another folder."
         ) from None
 
 

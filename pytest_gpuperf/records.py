@@ -225,6 +225,8 @@ class Trial(Record, kw_only=True):
     id: str
     # What a worker knows it by. Repetitions of one test share their id, and differ in this.
     address: str = ""
+    # The id that format 1 stored it under, if that had an absolute path in it.
+    former_id: str = ""
     path: str = ""
     line: int = 0
     measurements: list[Measurement] = []
@@ -262,6 +264,7 @@ class Result(Record, kw_only=True):
     limit: float | None = None
     error: float | None = None
     params: dict[str, Scalar] = {}
+    former_id: str = ""
     reason: str = ""
     causes: list[str] = []
     notes: list[str] = []
@@ -289,6 +292,10 @@ class Result(Record, kw_only=True):
         return Key(self.id, self.timer, self.backend)
 
     @property
+    def former_key(self) -> Key:
+        return Key(self.former_id or self.id, self.timer, self.backend)
+
+    @property
     def checked(self) -> bool:
         return self.verdict in ("pass", "improved", "regressed")
 
@@ -308,6 +315,8 @@ class Run(Record, kw_only=True):
     baseline_path: str | None = None
     baseline_hardware: Hardware | None = None
     baseline_environment: dict[str, str] = {}
+    # Against a ref: how many of the project's files that were loaded differ, and of how many.
+    differing_files: tuple[int, int] | None = None
     results: list[Result]
     # Entries that no test of this run visited, and those of them that one should have.
     unvisited: list[Key] = []

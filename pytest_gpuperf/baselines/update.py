@@ -88,6 +88,9 @@ def merge(
         if result.entry is None:
             continue
         hardware = _with_cpu(hardware, result.hardware)
+        if result.former_id and (former := entries.pop(result.former_key, None)):
+            entries.setdefault(result.key, replace(former, id=result.id))
+            changes.replaced[result.key] = "its id no longer holds an absolute path"
         new, old = store.rounded(replace(result.entry, recording=name)), entries.get(result.key)
         if old is None:
             entries[new.key] = new
@@ -95,7 +98,7 @@ def merge(
         elif why := decide(from_result(result, old, baseline.hardware_of(old)), terms).outdates:
             entries[new.key] = _inheriting_noise(new, old)
             changes.replaced[new.key] = why
-        else:
+        elif new.key not in changes.replaced:
             changes.kept += 1
     changes.pruned = sorted(key for key in prune if entries.pop(key, None))
     merged = replace(

@@ -69,6 +69,8 @@ class Device(ABC):
     """A handle on one device. Only `discover`, `put` and `synchronize` are required."""
 
     backend: ClassVar[str]
+    # The modules whose versions belong in the environment of whatever runs on it.
+    libraries: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info

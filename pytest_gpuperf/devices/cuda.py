@@ -38,6 +38,7 @@ def _cupy() -> Any:
 
 class CudaDevice(Device):
     backend = "cuda"
+    libraries = ("cupy",)
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:

@@ -18,6 +18,7 @@ def _jax() -> Any:
 
 class JaxDevice(Device):
     backend = "jax"
+    libraries = ("jax",)
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:

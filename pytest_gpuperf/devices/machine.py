@@ -11,7 +11,6 @@ from . import nvml, registry
 from .base import Device, DeviceInfo
 from .cpu import cpu_name
 
-_LIBRARIES = ("numpy", "cupy", "pyopencl", "torch", "triton", "jax", "onnxruntime")
 _GPU_LIBRARIES = ("cupy", "torch", "jax", "onnxruntime")
 
 
@@ -32,7 +31,7 @@ def default_hardware(spec: str) -> Hardware:
 
 
 @cache
-def _device_environment(device: Device) -> dict[str, str]:
+def environment(device: Device) -> dict[str, str]:
     card = nvml.card_of(device.info)
     found = {"python": platform.python_version(), **device.environment()}
     if card:
@@ -41,11 +40,6 @@ def _device_environment(device: Device) -> dict[str, str]:
             with suppress(PackageNotFoundError):
                 found["cuDNN"] = version(package)
     return found
-
-
-def environment(device: Device) -> dict[str, str]:
-    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
-    return _device_environment(device) | {name: str(v) for name, v in loaded.items() if v}
 
 
 def locks(info: DeviceInfo | None) -> list[str]:

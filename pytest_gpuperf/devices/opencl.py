@@ -120,6 +120,7 @@ _queues = _Queues()
 
 class OpenCLDevice(Device):
     backend = "opencl"
+    libraries = ("pyopencl",)
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:

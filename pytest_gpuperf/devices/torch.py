@@ -48,6 +48,7 @@ def _other_gpus() -> list[DeviceInfo]:
 
 class TorchDevice(Device):
     backend = "torch"
+    libraries = ("torch",)
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)

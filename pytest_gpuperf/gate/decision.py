@@ -56,6 +56,9 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
     if timing.delta and timing.delta.clock != evidence.new.clock and not evidence.foreign:
         notes.append(_MOVED)
 
+    if evidence.turn_ratios and evidence.old and evidence.old.model != evidence.new.model:
+        notes.append("the model or its options changed, which is judged like changed code")
+
     binding = any(found.binding for found in findings)
     recordable = not binding and _is_sound(evidence, terms, timing)
     offences = [found for found in findings if _offends(found, terms)]

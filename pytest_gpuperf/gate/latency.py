@@ -7,6 +7,8 @@ import math
 from dataclasses import replace
 from statistics import median_high
 
+from msgspec import structs
+
 from ..records import Entry
 from ..units import change, percent
 from . import comparable
@@ -35,6 +37,8 @@ def check(evidence: Evidence, terms: Terms) -> Finding:
         return Finding("inconclusive", evidence.old_unusable)
     if old is None:
         return Finding("new", evidence.no_old)
+    if evidence.turn_ratios:  # a changed model is the change under test, like changed code
+        old = structs.replace(old, model=new.model)
     mismatch = comparable.mismatch(old, new)
     unjudged = _unjudged(old, new)
     if reason := _why_foreign(evidence, old):
@@ -138,7 +142,7 @@ def _improvement(evidence: Evidence, terms: Terms, delta: Delta) -> Finding:
 def is_slow_in_order(evidence: Evidence) -> bool:
     """Whether it was at least twice over its limit whenever the tests before it had run."""
     old = evidence.old
-    if old is None or not any(evidence.in_order) or comparable.mismatch(old, evidence.new):
+    if old is None or not any(evidence.in_order):
         return False
     processes = range(len(evidence.in_order))
     for process in filter(evidence.in_order.__getitem__, processes):

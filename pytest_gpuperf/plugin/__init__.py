@@ -29,10 +29,10 @@ def pytest_load_initial_conftests(
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    if launch := os.environ.pop("GPUPERF_CHILD", None):
+    if contact := os.environ.pop("GPUPERF_WORKER", None):
         from .worker import WorkerPlugin
 
-        config.pluginmanager.register(WorkerPlugin(config, launch), "gpuperf-worker")
+        config.pluginmanager.register(WorkerPlugin(config, contact), "gpuperf-worker")
         return (yield)
     status = yield
     # Only here is the status final: pytest.exit() and other plugins may each have set it to 0.

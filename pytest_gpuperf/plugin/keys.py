@@ -1,8 +1,7 @@
-"""Test ids that stay the same whatever the rootdir, the working directory or the plugins."""
+"""What a pytest item says of itself: its parameters, its fixtures and its place."""
 
 import math
 import os
-import re
 import unicodedata
 from functools import cache
 from numbers import Integral, Real
@@ -47,18 +46,5 @@ def is_timed(item: pytest.Item) -> bool:
 @cache
 def relative(path: Path, anchor: Path) -> str:
     inside = os.path.relpath(os.path.realpath(path), os.path.realpath(anchor))
-    return unicodedata.normalize("NFC", Path(inside).as_posix())
-
-
-def address_of(item: pytest.Item, anchor: Path) -> str:
-    """What tells the item from every other, in any process."""
-    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    return "::".join([relative(item.path, anchor), *classes, item.name])
-
-
-def id_of(item: pytest.Item, anchor: Path) -> str:
-    """What its baseline entries are known by."""
-    address = address_of(item, anchor)
-    if REPEAT_PARAMETER in parameters(item):  # pytest-repeat appends `2-5`
-        return re.sub(r"-?\d+-\d+\]$", "]", address).removesuffix("[]")
-    return address
+    text = Path(inside).as_posix().encode(errors="backslashreplace").decode()
+    return unicodedata.normalize("NFC", text)

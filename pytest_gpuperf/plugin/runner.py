@@ -3,15 +3,16 @@
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 import msgspec
 import pytest
 
+from ..inputs.packages import Packages
 from ..locks import lock_devices
 from ..timing.timer import Mode
 from . import keys, options
+from .ids import Ids, tree_of
 from .progress import Progress
 from .state import STATE, FixtureState
 
@@ -32,8 +33,9 @@ class Collection:
 
 
 class Runner:
-    def __init__(self, config: pytest.Config, anchor: Path, mode: Mode, *, lock: bool) -> None:
-        self.anchor, self.mode = anchor, mode
+    def __init__(self, config: pytest.Config, ids: Ids, mode: Mode, *, lock: bool) -> None:
+        self.ids, self.anchor, self.mode = ids, ids.anchor, mode
+        self.packages: Packages | None = None
         self.slot = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:] or 0)
         self.collection = Collection()
         self._config, self._lock = config, lock
@@ -46,16 +48,23 @@ class Runner:
     def measuring(cls, config: pytest.Config) -> Self:
         brief = bool(config.option.gpuperf_against)
         mode = Mode(brief=brief, rate_against_peak=not brief)
-        return cls(config, options.baseline_dir(config).parent, mode, lock=True)
+        tree = tree_of(config.rootpath)
+        runner = cls(config, Ids(options.baseline_dir(config).parent, [str(tree)]), mode, lock=True)
+        runner.packages = Packages(tree)
+        return runner
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        id = keys.id_of(item, self.anchor)
-        self.collection.collected.append(id)
+        id = self.ids.of(item).id
+        self.collection.collected += self._ids_of([item])
         if any(type(value).__name__ == "NotSetType" for value in keys.parameters(item).values()):
             self.collection.empty.append(id.partition("[")[0])
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self.collection.deselected += [keys.id_of(item, self.anchor) for item in items]
+        self.collection.deselected += self._ids_of(items)
+
+    def _ids_of(self, items: Sequence[pytest.Item]) -> list[str]:
+        """All that a baseline may know them by."""
+        return [id for names in map(self.ids.of, items) for id in (names.id, names.former_id) if id]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -68,7 +77,7 @@ class Runner:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         timed = filter(keys.is_timed, session.items)
-        self.collection.timed = [keys.id_of(item, self.anchor) for item in timed]
+        self.collection.timed = [self.ids.of(item).id for item in timed]
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["gpuperf"] = msgspec.json.encode(self.collection).decode()
 
@@ -108,12 +117,12 @@ class Runner:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if call.when == "teardown":
-            vars(report)["gpuperf_place"] = keys.address_of(item, self.anchor), self.slot
+            vars(report)["gpuperf_place"] = self.ids.of(item).address, self.slot
         # Subtests come through here as calls too, while the body is still running.
         is_last = self._body_ended if call.when == "call" else not report.passed
         state = item.stash.get(STATE, None)
         if is_last and state and (keys.is_timed(item) or "timer" in vars(state)):
-            trial = state.trial(self.anchor, passed=self._body_passed)
+            trial = state.trial(self.ids.of(item), self.packages, passed=self._body_passed)
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

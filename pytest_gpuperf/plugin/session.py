@@ -8,10 +8,12 @@ import pytest
 
 from ..devices import registry
 from ..errors import GpuperfError
+from ..files import scratch_errors
 from ..gate.evidence import Terms
 from ..reports import failures
+from ..reports.text import printable_lines
 from ..reruns import checkout
-from ..reruns.against import PairsOfProcesses
+from ..reruns.against import AgainstRef
 from ..reruns.case import Case
 from ..reruns.cleanup import Cleanup
 from ..reruns.rounds import Rounds, SingleProcess
@@ -43,24 +45,30 @@ class GateSession:
         self._scope = Scope(config, runner, self._outcomes.tally)
         self._summary = Summary(config, terms, self._choice, self._scope)
         self._launch = launch_of(config, runner.anchor)
-        self._pairs: PairsOfProcesses | None = None
+        self._against: AgainstRef | None = None
         if mode == "against":
             cwd, build = config.invocation_params.dir, options.value(config, "build")
             old = checkout.locate(config.option.gpuperf_against, config.rootpath, cwd)
-            self._pairs = PairsOfProcesses(
-                self._launch, old, build, config.rootpath, self._cleanup, self._progress
+            self._against = AgainstRef(
+                old,
+                self._launch,
+                build,
+                config.rootpath,
+                config.inipath,
+                self._cleanup,
+                self._progress,
             )
         single = SingleProcess(self._launch, self._cleanup, may_linger=mode == "gate")
         confirm_s = None
         if options.value(config, "confirm_time"):
             confirm_s = options.parsed(config, "confirm_time", parse_seconds)
-        self._rounds = Rounds(self._suite, self._pairs or single, self._progress, confirm_s)
+        self._rounds = Rounds(self._suite, self._against or single, self._progress, confirm_s)
         self._unsettled: list[Case] = []
         self._ending = Ending()
 
     @property
     def _context(self) -> failures.Context:
-        name = str(self._pairs.old) if self._pairs else self._choice.name
+        name = str(self._against.old) if self._against else self._choice.name
         return failures.Context(self._suite.terms.mode, name)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -89,12 +97,15 @@ class GateSession:
         if maxfail and suite.terms.mode == "gate":  # -x must stop at a regression, not after all
             suspects = [case for case in self._unsettled if not suite.awaits_reference(case)]
             if suspects and len(suspects) + self._session.testsfailed >= maxfail:
-                self._settle(suspects)
+                self._settle(suspects, beside_run=True)
 
-    def _settle(self, cases: Sequence[Case]) -> None:
+    def _settle(self, cases: Sequence[Case], *, beside_run: bool = False) -> None:
         references = {found for case in cases for found in self._suite.references(case)}
         released = [case for case in references - set(self._unsettled) if not case.failure]
-        exhausted = self._rounds.settle(cases, self._outcomes.tally.history)
+        with scratch_errors():
+            exhausted = self._rounds.settle(
+                cases, self._outcomes.tally.history, beside_run=beside_run
+            )
         # A test that another must beat is run again with it, after its own outcome has gone out.
         self._ending.problems += [f"{c.trial.id}: {c.failure}" for c in released if c.failure]
         for case in cases:
@@ -119,20 +130,21 @@ class GateSession:
                 raise
             self._settle(self._unsettled)
             if not options.is_dry(self._config):
-                self._take_stock(session)
+                with scratch_errors():
+                    self._take_stock(session)
             return outcome
         except GpuperfError as error:
-            self._ending.problems.append(str(error))
-            headline = str(error).partition("\n")[0]  # the report has the rest
+            self._ending.problems.append(printable_lines(str(error)))
+            headline = self._ending.problems[-1].partition("\n")[0]  # the report has the rest
             raise pytest.UsageError(f"gpuperf: {headline}") from None
         finally:
             self._cleanup.close()
-            if waiting := self._outcomes.withheld:
+            if (waiting := self._outcomes.withheld) and not self._ending.problems:
                 stopped = f"the run stopped before {count(waiting, 'test')} had a verdict"
                 self._ending.problems.append(stopped)
 
     def _take_stock(self, session: pytest.Session) -> None:
-        ending, tally, pairs = self._ending, self._outcomes.tally, self._pairs
+        ending, tally, pairs = self._ending, self._outcomes.tally, self._against
         ending.complete = tally.finished >= session.testscollected
         if not ending.complete and not tally.failed_tests:
             ending.problems.append("some tests were collected but never finished")
@@ -140,6 +152,7 @@ class GateSession:
         if pairs is None:
             return
         ending.old_environment, ending.removed = pairs.old_environment, sorted(pairs.removed_timers)
+        ending.differing_files = pairs.loaded_files() if self._suite.cases else None
         if not self._scope.filter:
             present = {case.trial.id for case in self._suite.cases} | tally.failed_ids
             locks = [lock for case in self._suite.cases for lock in case.trial.locks]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -14,11 +13,14 @@ from ..devices.base import Device, DeviceInfo
 from ..errors import DeviceUnavailable, GpuperfError, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
+from ..inputs.packages import Packages
 from ..precision import narrowest
 from ..records import Hardware, Measurement, Trial
+from ..reports.text import printable
 from ..settings import Settings
 from ..timing.timer import Mode, Timer
 from . import keys, options
+from .ids import Names
 from .markers import Marker
 
 if TYPE_CHECKING:
@@ -102,14 +104,15 @@ class FixtureState:
         elif promise := self._marker.promise:
             raise GpuperfError(f"this test has a {promise}, but timed nothing: call gpu_timer")
 
-    def trial(self, anchor: Path, *, passed: bool) -> Trial:
+    def trial(self, names: Names, packages: Packages | None, *, passed: bool) -> Trial:
         timer: Timer | None = vars(self).get("timer")
         measurements = [found for found in timer.measurements.values() if found] if timer else []
         path, line, _ = self._item.location
         return Trial(
-            id=keys.id_of(self._item, anchor),
-            address=keys.address_of(self._item, anchor),
-            path=path.replace(os.sep, "/"),
+            id=names.id,
+            address=names.address,
+            former_id=names.former_id,
+            path=printable(path.replace(os.sep, "/")),
             line=(line or 0) + 1,
             measurements=measurements,
             inputs=self.corpus.fingerprint,
@@ -118,12 +121,20 @@ class FixtureState:
             dtype=narrowest(dtype for dtype, _ in accuracy.observed),
             params=keys.short_parameters(self._item),
             variants=self._marker.variants(m.timer for m in measurements) if passed else {},
-            environment=timer.environment if timer else {},
+            environment=self._environment(timer, packages) if timer and packages else {},
             machine=self._machine(measurements),
             absent_backend=self._absent_backend,
             slot=self._slot,
             locks=self.locks,
         )
+
+    def _environment(self, timer: Timer, packages: Packages) -> dict[str, str]:
+        libraries = set(timer.libraries)
+        if self._models:
+            libraries.add("onnxruntime")
+        if self._device or self.corpus.fingerprint:
+            libraries.add("numpy")
+        return timer.environment | packages.versions(libraries)
 
     def _machine(self, measurements: list[Measurement]) -> Hardware:
         if used_gpu := next((m.hardware for m in measurements if m.hardware.gpu), None):

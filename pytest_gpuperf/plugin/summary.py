@@ -15,7 +15,7 @@ from ..gate import policy
 from ..gate.evidence import Terms
 from ..records import Hardware, Key, Run
 from ..reports import github, outputs, table, terminal
-from ..reruns import checkout
+from ..reruns import git
 from . import keys, options
 from .baseline import BaselineChoice
 from .outcomes import Tally
@@ -34,6 +34,7 @@ class Ending:
     # Against a ref.
     old_environment: dict[str, str] = field(default_factory=dict)
     removed: list[Key] = field(default_factory=list)
+    differing_files: tuple[int, int] | None = None
 
 
 class Summary:
@@ -42,7 +43,7 @@ class Summary:
     ) -> None:
         self._config, self._terms, self._choice, self._scope = config, terms, choice, scope
         self._cwd, option = config.invocation_params.dir, config.option
-        self._commit = checkout.head_commit(config.rootpath)
+        self._commit = git.commit_of("HEAD", config.rootpath)
         self._run: Run | None = None
         self._files = {
             kind: self._cwd / name
@@ -69,7 +70,7 @@ class Summary:
         terms, scope, baseline = self._terms, self._scope, self._choice.baseline
         assert terms.mode in ("gate", "update", "against")
         results = table.one_per_key(tally.results)
-        visited = {result.key for result in results}
+        visited = {key for result in results for key in (result.key, result.former_key)}
         entries = baseline.entries if baseline else []
         unvisited = [entry.key for entry in entries if entry.key not in visited]
         missing, old_environment = ending.removed, ending.old_environment
@@ -84,7 +85,7 @@ class Summary:
         is_cut_short = terms.strict and not ending.complete and not any(r.fails for r in results)
         if not problems and (ending.interrupted or (is_cut_short and not tally.failed_tests)):
             problems.append("the run was stopped early")
-        if terms.strict and (ending.complete or not results):
+        if terms.strict and (ending.complete or not (results or ending.problems)):
             problems += policy.strict_problems(
                 results, missing, terms.allow, terms.mode == "against"
             )
@@ -104,6 +105,7 @@ class Summary:
             baseline_path=keys.relative(self._choice.path_to_record, self._config.rootpath),
             baseline_hardware=baseline.hardware if baseline else None,
             baseline_environment=old_environment,
+            differing_files=ending.differing_files,
             results=results,
             unvisited=unvisited,
             missing=missing,

@@ -1,7 +1,7 @@
 """Turns a fresh pytest into a server that runs the tests it is told to, and reports nothing."""
 
 import argparse
-import json
+import re
 from collections.abc import Generator
 from glob import glob
 from pathlib import Path
@@ -10,12 +10,16 @@ from typing import Any
 import msgspec
 import pytest
 
+from ..inputs.packages import Packages
 from ..records import Trial
+from ..reports.text import printable
+from ..reruns import messages
 from ..reruns.link import Link
-from ..reruns.messages import Collected, Finished, RunTest
-from ..reruns.origins import OriginCheck
+from ..reruns.messages import Collected, Command, Finished, Reply, RunTest
+from ..reruns.origins import OriginWriter
 from ..timing.timer import Mode
 from . import keys
+from .ids import Ids
 from .runner import Runner
 
 # Options, of pytest and common plugins, that would write a report, stop early or run elsewhere.
@@ -28,29 +32,35 @@ _MUTED = {
     "benchmark_disable": True,
     "continue_on_collection_errors": True,
 }
+_COLLISION = re.compile(r"Errno|OSError|in use|[Ll]ock|out of memory")
 
 
 class WorkerPlugin:
-    def __init__(self, config: pytest.Config, launch_json: str) -> None:
-        launch = json.loads(launch_json)
-        self._link = Link(*launch["pipes"])
-        self._old = [Path(part) for part in launch["old"] or []]
-        self._runner = Runner(config, Path(launch["anchor"]), Mode(), lock=False)
-        self._run_pid: int = launch["run_pid"]
+    def __init__(self, config: pytest.Config, contact: str) -> None:
+        """`contact` is what the bootstrap left: the two pipes, and the file of the launch."""
+        read_fd, write_fd, launch_file = contact.split(" ", 2)
+        self._link = Link(int(read_fd), int(write_fd))
+        self._launch = launch = messages.decode_launch(Path(launch_file).read_bytes())
+        self._runner = Runner(config, Ids(Path(launch.anchor), launch.trees), Mode(), lock=False)
+        self._packages = Packages(Path(launch.trees[0]))
+        self._origins = OriginWriter(launch.import_log) if launch.import_log else None
         self._broken: dict[str, str] = {}
+        self._all_items: list[pytest.Item] = []
         self._done = Finished("passed")
         config.pluginmanager.register(self._runner, "gpuperf-runner")
-        own_files = {name: f"{launch['scratch']}/{name}" for name in ("basetemp", "log_file")}
+        own_files = {name: f"{launch.scratch}/{name}" for name in ("basetemp", "log_file")}
         for name, muted in (_MUTED | own_files).items():
             if hasattr(config.option, name):
                 setattr(config.option, name, muted)
-        self._all_items: list[pytest.Item] = []
-        self._whole_suite: bool = launch["whole_suite"]
-        if self._whole_suite:
+        if launch.whole_suite:
             _select_as_configured(config)
-        if self._old:  # a test or file that was named may not exist yet
+        if launch.trees[0] != launch.trees[-1]:  # a test or file that was named may not exist yet
             files = [argument.partition("::")[0] for argument in config.args]
             config.args = [file for file in files if config.option.pyargs or Path(file).exists()]
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """The scratch folder, with the old code in it, may lie inside the working tree."""
+        return True if collection_path == Path(self._launch.scratch).parent else None
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         for recorder in ("lfplugin", "nfplugin"):  # they would overwrite what --lf remembers
@@ -62,7 +72,7 @@ class WorkerPlugin:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if report.failed:
+        if not report.passed:
             place = keys.relative(collector.path, self._runner.anchor)
             self._broken["" if place == "." else place] = brief_failure(report)
         return report
@@ -71,7 +81,7 @@ class WorkerPlugin:
         self._all_items.append(item)
 
     def _selected(self, session: pytest.Session) -> list[pytest.Item]:
-        if not self._whole_suite:
+        if not self._launch.whole_suite:
             return session.items
         # Only pytest's own filters: another plugin's may be what splits the suite into shards.
         for name in ("mark", "main"):
@@ -82,32 +92,32 @@ class WorkerPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config, runner = session.config, self._runner
-        items = {keys.address_of(item, runner.anchor): item for item in self._selected(session)}
-        old = self._old
-        origins = OriginCheck(old[0], old[1], old[2], config.rootpath) if old else None
-        timed = {
-            at: keys.id_of(item, runner.anchor) for at, item in items.items() if keys.is_timed(item)
-        }
-        command = self._link.exchange(Collected(list(items), timed, self._broken))
+        items = {runner.ids.of(item).address: item for item in self._selected(session)}
+        timed = {at: runner.ids.of(item).id for at, item in items.items() if keys.is_timed(item)}
+        command = self._reply(Collected(list(items), timed, self._broken))
         while isinstance(command, RunTest):
-            turns = self._link if command.take_turns else None
             runner.slot = command.slot
+            runner.packages = self._packages if command.list_packages else None
             runner.mode = Mode(
                 brief=command.brief,
                 linger_s=command.linger_s,
                 rate_against_peak=command.rate_against_peak,
-                turns=turns,
-                run_pid=self._run_pid,
+                turns=self._link if command.take_turns else None,
+                run_pid=self._launch.run_pid,
             )
             self._done = Finished("passed")
             config.hook.pytest_runtest_protocol(
                 item=items[command.address], nextitem=items.get(command.then or "")
             )
             self._link.unpin()  # a test that failed in its turn has not
-            self._done.wrong_origin = origins.complaint() if origins else ""
-            command = self._link.exchange(self._done)
+            command = self._reply(self._done)
         self._link.close()
         return True
+
+    def _reply(self, reply: Reply) -> Command | None:
+        if self._origins:
+            self._origins.write()
+        return self._link.exchange(reply)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         done = self._done
@@ -117,6 +127,7 @@ class WorkerPlugin:
             return
         if report.failed:
             done.status, done.message = "failed", brief_failure(report)
+            done.may_be_collision = report.when == "setup" or bool(_COLLISION.search(done.message))
         elif report.skipped and (payload or report.when == "setup"):  # not just a subtest
             done.status, done.message = "skipped", brief_failure(report)
 
@@ -136,7 +147,7 @@ def _select_as_configured(config: pytest.Config) -> None:
 
 def brief_failure(report: pytest.TestReport | pytest.CollectReport) -> str:
     if isinstance(report.longrepr, tuple):
-        return report.longrepr[2]
+        return printable(report.longrepr[2])
     crash = getattr(report.longrepr, "reprcrash", None)
     lines = crash.message.splitlines()[:1] if crash else report.longreprtext.splitlines()[-1:]
-    return "".join(lines).removeprefix("E ").strip()
+    return printable("".join(lines).removeprefix("E ").strip())

@@ -115,6 +115,11 @@ def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     ]
 
 
+def _loaded(differing: int, loaded: int) -> str:
+    verb = "differs" if differing == 1 else "differ"
+    return f"{differing} of the {count(loaded, 'project file')} that were loaded {verb}"
+
+
 def header(run: Run) -> dict[str, str]:
     folder = PurePosixPath(run.baseline_path or "").parent
     against = run.baseline or f"none for this hardware in {folder}/; --gpuperf-update records one"
@@ -124,6 +129,7 @@ def header(run: Run) -> dict[str, str]:
         "hardware": str(run.hardware) * bool(run.results),
         "software": ", ".join(f"{name} {value}" for name, value in sorted(run.environment.items())),
         "against" if run.mode == "against" else "baseline": against * bool(run.results),
+        "code": _loaded(*run.differing_files) if run.differing_files else "",
         "changed": ", ".join(differences(run.baseline_environment, run.environment)),
     }
     if run.results:

@@ -8,6 +8,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.splitlines()))
+
+
 def log_safe(line: str) -> str:
     """CI runners obey a log line that starts with `::`, or holds `##[`, as a command."""
     return re.sub(r"^(\s*):(?=:)", r"\1\\:", line).replace("##[", "##\\[")

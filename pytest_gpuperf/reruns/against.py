@@ -1,140 +1,168 @@
-"""Gating against the old code, run in alternation with the new."""
+"""Gating against a ref: which old side each test meets, and what it means if none has it."""
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..errors import GpuperfError
 from ..locks import lock_devices
 from ..records import DEFAULT_TIMER, Key
-from . import checkout
+from . import checkout, lending
 from .case import Case
 from .checkout import OldCode
 from .cleanup import Cleanup
-from .messages import Collected, Finished, RunTest
-from .rounds import Progress, Round
-from .turns import alternate
-from .worker import Launch, Worker, WorkerLost
+from .messages import Launch, RunTest
+from .ownership import same_content
+from .pairs import Meeting, Pairs
+from .proof import Proof
+from .rounds import Progress, Round, SingleProcess
+from .sides import Side, WorkingTree
+from .worker import Worker, WorkerLost
 
 _IGNORED_FILES = (
-    "The old code lacks files that git ignores. If the test needs some, link them with the ini "
-    'key gpuperf_build: ln -s "$GPUPERF_TREE/data" data'
+    "The old code lacks files that git ignores. If the test needs some, build or link them with "
+    'the ini key gpuperf_build: ln -s "$GPUPERF_TREE/data" data'
 )
 
 
-class PairsOfProcesses:
-    """A round against a ref: one fresh process for each side."""
-
+class AgainstRef:
     def __init__(
         self,
-        launch: Launch,
         old: OldCode,
+        launch: Launch,
         build: str,
         rootdir: Path,
+        ini_file: Path | None,
         cleanup: Cleanup,
         progress: Progress,
     ) -> None:
-        self._launch, self.old, self._build, self._rootdir = launch, old, build, rootdir
+        self.old, self._launch, self._build = old, launch, build
+        self._rootdir, self._ini_file = rootdir, ini_file
         self._cleanup, self._progress = cleanup, progress
-        self._collected: Collected | None = None
+        # Today's tests on the old code, and the cases that need them.
+        self._with_todays_tests: Pairs | None = None
+        self._lacking: set[Case] = set()
+        # Those that even then are not collected.
+        self._unpaired: set[Case] = set()
         self.removed_timers: set[Key] = set()
         self.old_environment: dict[str, str] = {}
 
     @cached_property
-    def _old_launch(self) -> Launch:
+    def _working(self) -> WorkingTree:
+        others = [self.old.folder] if self.old.folder else []
+        return WorkingTree(self.old.tree, self._rootdir, self._launch, self._cleanup.folder, others)
+
+    @cached_property
+    def _as_it_was(self) -> Pairs:
         self._progress.say(f"{'building' if self._build else 'preparing'} {self.old}")
-        return checkout.prepare(self.old, self._launch, self._build, self._rootdir, self._cleanup)
+        return self._pairs(checkout.prepare(self.old, self._working, self._build, self._cleanup))
+
+    def _pairs(self, old: Side) -> Pairs:
+        new = self._working.own_side()
+        return Pairs(old, new, Proof(self._working, new, old, bool(self._build)), self._cleanup)
 
     def run(self, round: Round) -> None:
-        with (
-            Worker(self._old_launch, self._cleanup, round.addresses) as old,
-            Worker(self._launch, self._cleanup, round.addresses) as new,
-        ):
-            self._await(old)
-            with suppress(WorkerLost):  # each test will say so
-                new.collected()
-            for step, case in round.walk():
-                if case is None:
-                    for worker in (old, new):
-                        worker.replay(step.address, step.slot, step.duration_s)
-                        worker.pause()
-                    continue
-                outcome = alternate(old if step.address in old.addresses else None, new, case)
-                self._note(case, *outcome, round.in_order)
+        if present := round.measured - self._lacking:
+            for meeting in self._as_it_was.run(round.only(present)):
+                self._note(meeting, round.in_order)
+            addresses = set(self._as_it_was.collected().addresses)
+            self._lacking |= {case for case in present if case.trial.address not in addresses}
+        if lacking := round.measured & self._lacking - self._unpaired:
+            self._run_with_todays_tests(round.only(lacking, "today's tests on the old code"))
+        if unpaired := round.measured & self._unpaired:  # their budgets still hold
+            alone = SingleProcess(self._launch, self._cleanup, may_linger=False)
+            alone.run(round.only(unpaired, "the new code alone"))
 
-    def _await(self, old: Worker) -> None:
-        try:
-            self._collected = old.collected()
-        except WorkerLost as lost:
-            raise GpuperfError(f"pytest could not start in {self.old}: it {lost}") from None
-        old.pause()
+    def _run_with_todays_tests(self, round: Round) -> None:
+        if self._with_todays_tests is None:
+            files = {self._file(case, self._launch) for case in self._lacking}
+            side = lending.with_todays_tests(
+                self._as_it_was.old, self._working, files, self._ini_file
+            )
+            self._with_todays_tests = self._pairs(side)
+        for meeting in self._with_todays_tests.run(round):
+            self._note(meeting, round.in_order)
+        collected = self._with_todays_tests.collected()
+        addresses = set(collected.addresses)
+        for case in round.measured:
+            if case.trial.address not in addresses:
+                causes = (
+                    why for at, why in collected.broken.items() if case.trial.id.startswith(at)
+                )
+                cause = next(causes, "pytest does not collect it there")
+                self._note_unpaired(case, case.timers, cause)
+                self._unpaired.add(case)
 
-    def _note(
-        self, case: Case, old: Finished | None, new: Finished, paired: set[str], in_order: bool
-    ) -> None:
-        if old and old.wrong_origin:
-            raise GpuperfError(old.wrong_origin)
-        before = old.trial if old and old.status == "passed" else None
-        was_paired = any(repeat.old for repeat in case.repeats)
-        case.add(new, in_order, before)
+    def _note(self, meeting: Meeting, in_order: bool) -> None:
+        case, old = meeting.case, meeting.old
+        before = old.trial if old.status == "passed" else None
+        olds = {m.timer: m for m in before.measurements} if before else {}
+        absent = [timer for timer in case.timers if timer not in olds and timer not in case.no_old]
+        self._note_unpaired(
+            case, absent, old.message or "it is not timed there", old.status == "failed"
+        )
+        case.add(meeting.new, in_order, before)
         if case.failure:
             return
-        olds = {m.timer: m for m in before.measurements} if before else {}
         self.old_environment |= before.environment if before else {}
-        for timer in case.timers:
-            if timer in olds and timer not in paired:
-                case.old_unusable[timer] = "its timers run in another order now"
-            elif timer in olds or timer in case.no_old:
-                continue
-            elif was_paired:  # or one crash of the old side would clear a suspect
-                case.old_unusable[timer] = f"it ran only some times in {self.old}"
-            else:
-                self._note_unpaired(case, timer, old)
+        for timer in olds.keys() & set(case.timers) - meeting.paired:
+            case.old_unusable[timer] = "its timers run in another order now"
         gone = [m for m in olds.values() if m.timer not in case.timers]
         self.removed_timers |= {Key(case.trial.id, m.timer, m.backend) for m in gone}
+        if case in self._lacking and before:
+            case.notes = [f"{self.old} lacks this test, so today's ran on its code"]
 
-    def _note_unpaired(self, case: Case, timer: str, old: Finished | None) -> None:
-        assert self._collected
-        id = case.trial.id
-        error = next((e for at, e in self._collected.broken.items() if id.startswith(at)), None)
-        if old and old.status == "failed":
-            error = old.message
-        skipped = old and old.status == "skipped"
-        files = [side.anchor / id.partition("::")[0] for side in (self._old_launch, self._launch)]
-        if error is not None:
-            hint = f"\n{_IGNORED_FILES}" if "No such file" in error else ""
-            case.old_unusable[timer] = f"it is broken in {self.old}: {error}{hint}"
-        elif skipped and files[0].is_file() and files[0].read_bytes() == files[1].read_bytes():
-            # Not a test that this change enables: it would go unchecked in every run.
-            case.old_unusable[timer] = f"it is skipped only in {self.old}\n{_IGNORED_FILES}"
-        else:
-            case.no_old[timer] = f"it is {'skipped' if skipped else 'not timed'} in {self.old}"
+    def _note_unpaired(
+        self, case: Case, timers: list[str], cause: str, failed: bool = False
+    ) -> None:
+        """Only a test that this change adds or enables is new. Any other would be so for ever."""
+        files = [self._file(case, side) for side in (self._launch, self._as_it_was.old.launch)]
+        reason = f"it does not run in {self.old}: {cause}"
+        for timer in timers:
+            if any(repeat.old for repeat in case.repeats):  # or a crash would clear a suspect
+                case.old_unusable[timer] = f"it ran only some times in {self.old}: {cause}"
+            elif same_content(*files) or (failed and case not in self._lacking):
+                hint = f"\n{_IGNORED_FILES}" if not failed or "No such file" in cause else ""
+                case.old_unusable[timer] = reason + hint
+            else:
+                case.no_old[timer] = reason
+
+    @staticmethod
+    def _file(case: Case, launch: Launch) -> Path:
+        return Path(launch.anchor, case.trial.id.partition("::")[0])
+
+    def loaded_files(self) -> tuple[int, int]:
+        """How many of the project's files that were loaded differ, and of how many."""
+        used = [
+            pairs for pairs in (self._as_it_was, self._with_todays_tests) if pairs and pairs.has_met
+        ]
+        files = {
+            name: differs
+            for pairs in reversed(used)
+            for name, differs in pairs.proof.files().items()
+        }
+        return sum(files.values()), len(files)
 
     def removed(self, accounted_for: Collection[str], locks: Sequence[str]) -> list[Key]:
         """The latencies that the old code measures and the new does not.
 
         A test that is gone, or skipped now, is run on the old side to see whether it counted.
         """
-        if self._collected is None:
-            with Worker(self._old_launch, self._cleanup, []) as old:
-                self._await(old)
-        assert self._collected
-        gone = {at: id for at, id in self._collected.timed.items() if id not in accounted_for}
+        timed = self._as_it_was.collected().timed
+        gone = {address: id for address, id in timed.items() if id not in accounted_for}
         removed = set(self.removed_timers)
-        if gone:
-            self._progress.say(f"looking for removed tests in {self.old}")
-            with (
-                Worker(self._old_launch, self._cleanup, list(gone)) as old,
-                lock_devices(locks, self._progress.say),
-            ):
-                for address, id in gone.items():
-                    done = old.run(RunTest(address, brief=True), 0)
-                    if done.status == "passed" and done.trial:
-                        removed |= {Key(id, m.timer, m.backend) for m in done.trial.measurements}
-                    elif done.status == "failed":
-                        removed.add(Key(id, DEFAULT_TIMER, "unknown"))
+        if not gone:
+            return sorted(removed)
+        self._progress.say(f"looking for removed tests in {self.old}")
+        with self._as_it_was.old_worker(list(gone)) as old, lock_devices(locks, self._progress.say):
+            for address, id in gone.items():
+                done = old.run(RunTest(address, brief=True), 0)
+                if done.status == "passed" and done.trial:
+                    removed |= {Key(id, m.timer, m.backend) for m in done.trial.measurements}
+                elif done.status == "failed":
+                    removed.add(Key(id, DEFAULT_TIMER, "unknown"))
         return sorted(removed)
 
     def whole_suite(self) -> list[str]:

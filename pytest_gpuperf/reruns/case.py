@@ -25,6 +25,7 @@ class Case:
     # Against a ref, by timer: why the old code has nothing to compare, or why that is no use.
     no_old: dict[str, str] = field(default_factory=dict)
     old_unusable: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def timers(self) -> list[str]:

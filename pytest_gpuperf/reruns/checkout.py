@@ -1,16 +1,14 @@
 """The old code: a git ref written out to a scratch folder, or a folder that the user names."""
 
-import os
-import shlex
+import shutil
 import subprocess
-import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import GpuperfError
-from .bootstrap import moved
+from . import git
 from .cleanup import Cleanup
-from .worker import Launch
+from .sides import Side, WorkingTree
 
 
 @dataclass(frozen=True)
@@ -24,110 +22,52 @@ class OldCode:
         return f"{self.name} ({self.commit[:8]})" if self.commit else self.name
 
 
-def _git(repository: Path, *args: str, **environ: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            ["git", "-C", str(repository), *args],
-            capture_output=True,
-            encoding="utf-8",
-            env=os.environ | environ,
-        )
-    except FileNotFoundError:
-        return subprocess.CompletedProcess(args, 127, "", "git is not installed")
-
-
-def head_commit(folder: Path) -> str | None:
-    found = _git(folder, "rev-parse", "--verify", "--quiet", "HEAD")
-    return found.stdout.strip() if found.returncode == 0 else None
-
-
 def locate(name: str, rootdir: Path, cwd: Path) -> OldCode:
     """A name that is both a ref and a folder means the ref; `./name` means the folder."""
     rootdir = rootdir.resolve()
-    toplevel = _git(rootdir, "rev-parse", "--show-toplevel")
-    top = Path(toplevel.stdout.strip()).resolve() if toplevel.returncode == 0 else rootdir
-    verified = _git(
-        top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
-    )
-    if verified.returncode == 0:
-        return OldCode(name, top, commit=verified.stdout.strip())
+    trees = git.enclosing_trees(rootdir)
+    # Tests may live in a submodule. The ref is of the repository that the command was typed in.
+    top = next((t for t in trees if cwd.resolve().is_relative_to(t)), (trees or [rootdir])[0])
+    if commit := git.commit_of(name, top):
+        return OldCode(name, top, commit=commit)
     if (folder := (cwd / name).resolve()).is_dir():
         tree = top if (folder / rootdir.relative_to(top)).is_dir() else rootdir
         if folder in (tree, rootdir):
             raise GpuperfError(f"{name} is the working tree itself. Name a ref or another folder.")
         return OldCode(name, tree, folder=folder)
-    if toplevel.returncode:
-        raise GpuperfError(f"{name!r} is no folder, and no ref either: {toplevel.stderr.strip()}")
+    if not trees:
+        cause = git.run(rootdir, "rev-parse").stderr.strip()
+        raise GpuperfError(f"{name!r} is no folder, and no ref either: {cause}")
     raise GpuperfError(
         f"{name!r} is neither a folder nor a ref in this clone. "
-        f"To fetch it: {_fetch_command(name, top)}"
+        f"To fetch it: {git.fetch_command(name, top)}"
     )
 
 
-def _fetch_command(name: str, repository: Path) -> str:
-    shallow = _git(repository, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
-    remotes = _git(repository, "remote").stdout.split() or ["origin"]
-    remote, _, branch = name.partition("/")
-    if "~" in name or "^" in name:
-        return shlex.join(["git", "fetch", *["--unshallow"] * shallow, remotes[0]])
-    if remote in remotes and branch:
-        wanted = f"{branch}:refs/remotes/{name}"
-    else:
-        is_hash = len(name) == 40 and not name.strip("0123456789abcdef")
-        remote, wanted = remotes[0], name if is_hash else f"{name}:{name}"
-    return shlex.join(["git", "fetch", *["--depth=1"] * shallow, remote, wanted])
-
-
-def _write_out(repository: Path, commit: str, target: Path, scratch: Path) -> None:
-    """Through an index of our own, so that the repository keeps no trace, even after a crash."""
-    index = str(Path(tempfile.mkdtemp(dir=scratch)) / "index")
-    target.mkdir(parents=True, exist_ok=True)
-    for args in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={target}/"]):
-        done = _git(repository, *args, GIT_INDEX_FILE=index)
-        if done.returncode:
-            raise GpuperfError(
-                f"cannot check out {commit[:8]} of {repository}: {done.stderr.strip()}. "
-                "Run `git fetch` there."
-            )
-    for line in _git(repository, "ls-tree", "-r", "-z", commit).stdout.split("\0"):
-        details, _, path = line.partition("\t")
-        if " commit " in details and (repository / path / ".git").exists():
-            _write_out(repository / path, details.split()[2], target / path, scratch)
-
-
-def prepare(old: OldCode, new: Launch, build: str, rootdir: Path, cleanup: Cleanup) -> Launch:
-    """Write the old code out, build it, and say how to start pytest in it."""
-    old_tree = old.folder or cleanup.folder / "old" / old.tree.name
-    site = cleanup.folder / "site"
+def prepare(old: OldCode, working: WorkingTree, build: str, cleanup: Cleanup) -> Side:
+    """Write the old code out, and build it."""
+    home = working.new_folder()
+    tree, site = old.folder or home / old.tree.name, working.new_folder()
     if old.commit:
-        _write_out(old.tree, old.commit, old_tree, cleanup.folder)
-
-    def there(location: object) -> str:
-        return moved(str(location), old.tree, old_tree)
-
-    def argument(text: str) -> str:
-        option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
-        return option + equals + (there(value) if os.path.isabs(value) else value)
-
-    cwd = Path(there(new.cwd))
+        git.write_out(old.tree, old.commit, tree, cleanup.folder)
+        (tree / working.rootdir.relative_to(working.path)).mkdir(parents=True, exist_ok=True)
+    side = working.side(str(old), tree, site)
     if old.commit:
-        cwd.mkdir(parents=True, exist_ok=True)
-    sys_path = [str(site), *map(there, new.sys_path)]
-    # For any Python that an old test starts.
-    inherited = [there(p) for p in new.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
-    ours = [entry for entry in sys_path if entry not in new.sys_path]
-    environ = new.environ | {"GPUPERF_SITE": str(site), "GPUPERF_TREE": str(rootdir)}
+        Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
+        _lend_version_files(working, side)
     if build:
-        _build(build, Path(there(rootdir)), environ, cleanup)
-    return replace(
-        new,
-        args=[argument(text) for text in new.args],
-        cwd=cwd if cwd.is_dir() else old_tree,
-        sys_path=sys_path,
-        environ=environ | {"PYTHONPATH": os.pathsep.join(ours + inherited)},
-        anchor=Path(there(new.anchor)),
-        old=(old.tree, old_tree, site),
-    )
+        environ = working.launch.environ | working.variables(site)
+        _build(build, Path(working.moved(working.rootdir, tree)), environ, cleanup)
+    return side
+
+
+def _lend_version_files(working: WorkingTree, side: Side) -> None:
+    """Packaging tools generate `_version.py`, which git ignores. It holds no code to time."""
+    for package in (Path(name).parent for name in side.files if name.endswith("/__init__.py")):
+        for file in (working.path / package).glob("*version*.py"):
+            name = (package / file.name).as_posix()
+            if name not in working.files and name not in side.files:
+                shutil.copy(file, side.tree / name)
 
 
 def _build(command: str, folder: Path, environ: dict[str, str], cleanup: Cleanup) -> None:

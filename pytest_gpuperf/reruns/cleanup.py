@@ -1,22 +1,34 @@
 """Cleans up after a run, however it ends.
 
-This file also runs as a process of its own, which waits for its input to close. That happens
-even when the run is killed outright, which no `finally` block would survive.
+This file also runs as a process of its own, which outlives even a run that is killed outright.
 """
 
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+# How long an interrupted worker may take to tear its fixtures down.
+TEARDOWN_S = 10
+
+
+def interrupt_group(pid: int) -> None:
+    """As Ctrl-C would, to a process that leads a session and to all that it started."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGINT)
+            os.killpg(pid, signal.SIGCONT)
+
 
 def kill_group(pid: int) -> None:
-    """Kill a process that was started as the leader of a session, and all that it started."""
     with suppress(OSError):
         if sys.platform == "win32":
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
@@ -32,7 +44,7 @@ class Cleanup:
         """Made on first use, so that a clean run pays nothing."""
         folder = Path(tempfile.mkdtemp(prefix="gpuperf-")).resolve()
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, str(folder)],
+            [sys.executable, "-I", "-S", __file__, folder, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -54,16 +66,52 @@ class Cleanup:
 
     def close(self) -> None:
         if vars(self).pop("folder", None):
-            self._process.communicate()
+            # Closing the pipe is not enough: a process that a test forked may hold it open.
+            self._process.communicate(b"0\n")
+
+
+def _listen(watched: set[int]) -> None:
+    for number in map(int, sys.stdin):
+        if number == 0:
+            return
+        if number > 0:
+            watched.add(number)
+        else:
+            watched.discard(-number)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return os.getpgid(pid) == pid
+    except (OSError, AttributeError):  # it has ended, or Windows has no groups to wait for
+        return False
+
+
+def _remove(folder: str) -> None:
+    """Some build tools make their folders read-only."""
+    for parent, children, _ in os.walk(folder):
+        for child in (os.path.join(parent, name) for name in children):
+            if not os.path.islink(child):
+                with suppress(OSError):
+                    os.chmod(child, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def main() -> None:
-    watched: set[int] = set()
-    for number in map(int, sys.stdin):
-        watched = watched | {number} if number > 0 else watched - {-number}
-    for pid in watched:
+    folder, run_pid, watched = sys.argv[1], int(sys.argv[2]), set[int]()
+    listener = threading.Thread(target=_listen, args=[watched], daemon=True)
+    listener.start()
+    while listener.is_alive() and (os.getppid() == run_pid or sys.platform == "win32"):
+        listener.join(0.2)
+    for pid in list(watched):
+        interrupt_group(pid)
+    deadline = time.monotonic() + TEARDOWN_S
+    while any(map(_is_running, list(watched))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for pid in list(watched):
         kill_group(pid)
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    _remove(folder)
+    os._exit(0)  # the listener may still be blocked in a read
 
 
 if __name__ == "__main__":

@@ -2,8 +2,7 @@
 
 import os
 
-import msgspec
-
+from . import messages
 from .messages import Command, Ready, Reply, TakeTurn, TurnTaken
 
 
@@ -14,11 +13,10 @@ class Link:
 
     def exchange(self, reply: Reply) -> Command | None:
         """Send a reply, and wait for the next command. None means that the run is over."""
-        self._replies.write(msgspec.json.encode(reply) + b"\n")
+        self._replies.write(messages.encode(reply))
         self._replies.flush()
         line = self._commands.readline().strip()
-        command: Command | None = msgspec.json.decode(line, type=Command) if line else None
-        return command
+        return messages.decode_command(line) if line else None
 
     def first(self, timer: str, single_threaded: bool) -> bool:
         command = self.exchange(Ready(timer, single_threaded))

@@ -1,10 +1,34 @@
-"""What a run and its fresh processes say to each other, one JSON object to a line."""
+"""What a run and its workers say to each other, one JSON object to a line."""
 
+import json
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from ..records import Trial
+
+
+class Launch(Struct, kw_only=True):
+    """How to start pytest, as the run itself was started."""
+
+    args: list[str]
+    cwd: str
+    sys_path: list[str]
+    environ: dict[str, str]
+    # What test ids are relative to, and the trees whose paths in an id are made relative too.
+    anchor: str
+    trees: list[str]
+    timeout_s: float
+    # Said with any failure: how a worker is known to differ from the run.
+    failure_hint: str = ""
+    # Against a ref: where to write what the process loads.
+    import_log: str = ""
+    # Collect what a run with no selection of its own would.
+    whole_suite: bool = False
+    # The worker's own folder, and the process that started it.
+    scratch: str = ""
+    run_pid: int = 0
 
 
 class RunTest(Struct, tag=True):
@@ -17,6 +41,7 @@ class RunTest(Struct, tag=True):
     rate_against_peak: bool = False
     brief: bool = False
     linger_s: float = 0.0
+    list_packages: bool = False
 
 
 class TakeTurn(Struct, tag=True):
@@ -31,7 +56,7 @@ class Collected(Struct, tag=True):
     addresses: list[str]
     # The id of each timed test, by its address.
     timed: dict[str, str]
-    # The error of each file or folder that could not be collected.
+    # Why each file or folder was not collected: its error, or its reason for skipping.
     broken: dict[str, str]
 
 
@@ -53,9 +78,28 @@ class Finished(Struct, tag=True):
     status: Literal["passed", "failed", "skipped"]
     message: str = ""
     trial: Trial | None = None
-    # On the old side: a complaint, if code was loaded from anywhere but the old tree.
-    wrong_origin: str = ""
+    # It failed in a fixture, or on an error of the system's.
+    may_be_collision: bool = False
 
 
 Command = RunTest | TakeTurn | EndTurns
 Reply = Collected | Ready | TurnTaken | Finished
+
+
+def encode(message: Launch | Command | Reply) -> bytes:
+    """Through `json`, which can carry a file name that is not UTF-8."""
+    return json.dumps(msgspec.to_builtins(message)).encode() + b"\n"
+
+
+def decode_launch(line: bytes) -> Launch:
+    return msgspec.convert(json.loads(line), Launch)
+
+
+def decode_command(line: bytes) -> Command:
+    command: Command = msgspec.convert(json.loads(line), Command)
+    return command
+
+
+def decode_reply(line: bytes) -> Reply:
+    reply: Reply = msgspec.convert(json.loads(line), Reply)
+    return reply

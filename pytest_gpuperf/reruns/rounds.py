@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ..gate.findings import MOST_PROCESSES
@@ -10,9 +11,9 @@ from ..locks import lock_devices
 from ..units import count, seconds
 from .case import Case
 from .cleanup import Cleanup
-from .messages import RunTest
+from .messages import Launch, RunTest
 from .suite import Suite
-from .worker import Launch, Worker
+from .worker import Worker, WorkerLost
 
 # Some rounds may be lost to a disturbance, or to running without the tests before.
 _MOST_ROUNDS = MOST_PROCESSES + 4
@@ -49,6 +50,13 @@ class Round:
     label: str
     progress: Progress
     deadline: float
+    # Whether the run itself is still under way, and so holds its session's fixtures.
+    beside_run: bool
+
+    def only(self, cases: frozenset[Case], remark: str = "") -> "Round":
+        return replace(
+            self, measured=cases, label=f"{self.label} ({remark})" if remark else self.label
+        )
 
     @property
     def addresses(self) -> list[str]:
@@ -69,6 +77,14 @@ class Round:
         self.progress.advance(self.label, total, total)
 
 
+def replay(worker: Worker, step: Step, expected_s: float | None = None) -> None:
+    """Run a test for the state that it leaves. Its outcome is the run's own to give."""
+    if step.address in worker.addresses:
+        worker.run(
+            RunTest(step.address, slot=step.slot, brief=True), 10 * step.duration_s, expected_s
+        )
+
+
 class RoundRunner(Protocol):
     def run(self, round: Round) -> None:
         """Add a repeat, or a failure, to each measured case."""
@@ -84,12 +100,15 @@ class SingleProcess:
         timers = sum(len(case.timers) for case in round.measured)
         linger_s = min(_LINGER_PER_ROUND_S / timers, _LINGER_PER_TIMER_S) if self._may_linger else 0
         with Worker(self._launch, self._cleanup, round.addresses) as worker:
+            with suppress(WorkerLost):  # each test will say so
+                worker.collected()
+            expected_s = max(s.duration_s for s in round.steps) if round.beside_run else None
             for step, case in round.walk():
                 if case is None:
-                    worker.replay(step.address, step.slot, step.duration_s)
+                    replay(worker, step, expected_s)
                     continue
                 command = RunTest(step.address, slot=step.slot, linger_s=linger_s)
-                case.add(worker.run(command, case.patience_s), round.in_order)
+                case.add(worker.run(command, case.patience_s, expected_s), round.in_order)
 
 
 class Rounds:
@@ -101,7 +120,7 @@ class Rounds:
         self._suite, self._runner, self._progress = suite, runner, progress
         self._confirm_s, self._spent_s = confirm_s, 0.0
 
-    def settle(self, cases: Sequence[Case], history: Sequence[Step]) -> str:
+    def settle(self, cases: Sequence[Case], history: Sequence[Step], *, beside_run: bool) -> str:
         """Returns why any case is left unsettled. `history` is every test so far, in order."""
         suite, terms = self._suite, self._suite.terms
         is_update = terms.mode == "update"
@@ -124,7 +143,9 @@ class Rounds:
             label = f"{activity} {count(len(measured), 'test')}, round {number} of at most {most}"
             deadline = float("inf") if is_required else began + allowed_s - self._spent_s
             steps = _steps(history, measured, in_order)
-            self._runner.run(Round(steps, measured, in_order, label, self._progress, deadline))
+            self._runner.run(
+                Round(steps, measured, in_order, label, self._progress, deadline, beside_run)
+            )
             self._spent_s += 0 if is_required else time.monotonic() - began
         return f"{count(most, 'round')} of fresh processes did not settle it"
 

@@ -73,7 +73,9 @@ class Suite:
         if self.terms.mode == "against":
             no_old, unusable = case.no_old.get(timer, ""), case.old_unusable.get(timer, "")
             return replace(evidence, no_old=no_old, old_unusable=unusable)
-        if self._baseline and (old := self._entries.get(evidence.new.key)):
+        key = evidence.new.key
+        old = self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
+        if self._baseline and old:
             return replace(evidence, old=old, old_hardware=self._baseline.hardware_of(old))
         return evidence
 
@@ -91,7 +93,8 @@ class Suite:
             first_call_s=first.first_call_s,
             error=trial.error,
             params=trial.params,
-            notes=first.notes + [doubt.text for doubt in first.doubts],
+            former_id=trial.former_id,
+            notes=case.notes + first.notes + [doubt.text for doubt in first.doubts],
             path=trial.path,
             line=trial.line,
             variant=trial.variants.get(timer),

@@ -35,36 +35,38 @@ class _Running:
         return self.said.timer if isinstance(self.said, Ready) else None
 
 
-def _begin(worker: Worker, case: Case, rate_against_peak: bool) -> _Running:
-    trial = case.trial
-    command = RunTest(
-        trial.address, slot=trial.slot, take_turns=True, rate_against_peak=rate_against_peak
-    )
-    running = _Running(worker, case.patience_s, worker.start(command, case.patience_s))
+def _begin(worker: Worker, case: Case, *, rates: bool, expected_s: float | None) -> _Running:
+    command = RunTest(case.trial.address, slot=case.trial.slot, take_turns=True)
+    # What is the same in every process is found out only in the first.
+    command.list_packages = not case.repeats
+    command.rate_against_peak = rates and not case.repeats
+    running = _Running(worker, case.patience_s, worker.start(command, case.patience_s, expected_s))
     worker.pause()
     return running
 
 
 def alternate(
-    old_worker: Worker | None, new_worker: Worker, case: Case
-) -> tuple[Finished | None, Finished, set[str]]:
+    old_worker: Worker, new_worker: Worker, case: Case
+) -> tuple[Finished, Finished, set[str]]:
     """How the test ended on each side, and the timers that took turns with each other."""
-    old = _begin(old_worker, case, rate_against_peak=False) if old_worker else None
-    new = _begin(new_worker, case, rate_against_peak=not case.repeats)
+    began = time.monotonic()
+    old = _begin(old_worker, case, rates=False, expected_s=None)
+    expected_s = max(case.duration_s, time.monotonic() - began)
+    new = _begin(new_worker, case, rates=True, expected_s=expected_s)
     tolerances = {m.timer: m.settings.tolerance for m in case.trial.measurements}
     ahead, paired = set(tolerances), set()
-    while new.timer or (old and old.timer):
-        if old and old.timer and old.timer == new.timer and old.timer in ahead:
+    while new.timer or old.timer:
+        if old.timer and old.timer == new.timer and old.timer in ahead:
             ahead.discard(old.timer)
             paired.add(old.timer)
             _give_turns([old, new], tolerances[old.timer])
-        elif old and old.timer and not (new.timer and old.timer in ahead):
+        elif old.timer and not (new.timer and old.timer in ahead):
             _give_turns([old])
         else:
             ahead.discard(new.timer or "")
             _give_turns([new])
-    assert isinstance(new.said, Finished)
-    return old.said if old and isinstance(old.said, Finished) else None, new.said, paired
+    assert isinstance(old.said, Finished) and isinstance(new.said, Finished)
+    return old.said, new.said, paired
 
 
 def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:

@@ -43,7 +43,7 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
     for result in run.results:
         if only and not policy.matches(result.key, only):
             continue
-        old = entries.get(result.key)
+        old = entries.get(result.key) or entries.get(result.former_key)
         recorded_on = baseline.hardware_of(old) if baseline and old else run.hardware
         if result.entry is None:
             cause = result.reason.partition("\n")[0] or "its timing is not to be trusted"

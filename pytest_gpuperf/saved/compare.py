@@ -22,7 +22,7 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
     for result in source.run.results:
         if tolerance is not None:
             result = structs.replace(result, tolerance=tolerance)
-        by_backend = known.get(result.key[:2], {})
+        by_backend = known.get(result.key[:2]) or known.get(result.former_key[:2], {})
         old = by_backend.get(result.backend) or next(iter(by_backend.values()), None)
         evidence = from_result(result, old.entry if old else None, (old or result).hardware)
         if old and (source.foreign != base.foreign or evidence.new.imported):
@@ -33,7 +33,7 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
             )
         notes = result.measurement.notes if result.measurement else []
         results.append(result_of(decide(evidence, terms), structs.replace(result, notes=notes)))
-    measured = {result.key[:2] for result in results}
+    measured = {key[:2] for result in results for key in (result.key, result.former_key)}
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
     problems = policy.strict_problems(results, missing, terms.allow, False) if terms.strict else []
     if not source.run.complete:

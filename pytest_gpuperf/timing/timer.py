@@ -48,6 +48,7 @@ class Timer:
         # By timer name; None when nothing is being measured.
         self.measurements: dict[str, Measurement | None] = {}
         self.environment: dict[str, str] = {}
+        self.libraries: set[str] = set()
 
     def __call__(
         self,
@@ -131,6 +132,7 @@ class Timer:
         rate = self.mode.rate_against_peak
         self.measurements[name] = measurement_of(sampler, name, flops, bytes_moved, rate)
         self.environment |= machine.environment(stopwatch.subject)
+        self.libraries |= set(stopwatch.subject.libraries)
 
     def unfinished(self) -> list[str]:
         """Timers that were started, and abandoned before they had measured."""
@@ -141,6 +143,7 @@ class Timer:
         """A timer for another device, whose measurements count as this one's."""
         other = Timer(device, self._settings, self.mode)
         other.measurements, other.environment = self.measurements, self.environment
+        other.libraries = self.libraries
         return other
 
 
