@@ -53,17 +53,18 @@ class Project:
             "PYTHONPATH": str(DOUBLES),
             "PYTHONDONTWRITEBYTECODE": "1",  # files change faster than their timestamps
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin",
+            "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin,unloaded",
             "STARTS_LOG": str(scratch / "starts"),
             "GPUPERF_LOCK_DIR": str(scratch),
             "TMPDIR": str(scratch / "tmp"),
             "COLUMNS": "80",
+            "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin, and slow every start
         }
         (scratch / "tmp").mkdir()
         self.ini()
 
     def use_real_clock(self):
-        self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin"
+        self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin,unloaded"
 
     def use_gpus(self, count=1):
         self.env |= {"FAKE_GPUS": str(count), "PYTHONPATH": f"{DOUBLES}{os.pathsep}{DOUBLES}/gpu"}

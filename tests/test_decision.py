@@ -11,9 +11,10 @@ from pytest_gpuperf.gate import policy
 from pytest_gpuperf.gate.decision import decide
 from pytest_gpuperf.gate.evidence import Terms, from_result
 from pytest_gpuperf.records import Doubt, Hardware, Key
+from pytest_gpuperf.reruns.case import Case, Repeat
 from pytest_gpuperf.settings import Settings
 
-from .records import MACHINE, TRIAL, entry, measurement, settled
+from .records import MACHINE, TRIAL, entry, measurement, settled, suite_of
 
 QUIET = entry(1, 1, 1, 1, 1)
 BUSY = Doubt("busy", "other jobs took 80% of the CPU")
@@ -186,3 +187,14 @@ def test_a_pattern_excuses_only_what_it_names(pattern, matched):
     names = ["test_conv[3]", "test_conv[32]", "test_conv_big", "test_other"]
     keys = {name: Key(f"test_conv.py::{name}", "main", "host") for name in names}
     assert [name for name in names if policy.matches(keys[name], [pattern])] == matched
+
+
+def test_against_a_ref_a_changed_model_is_judged_like_changed_code():
+    old, new = (
+        replace(TRIAL, model=model, measurements=[measurement(s)])
+        for model, s in (("a", 1), ("b", 2))
+    )
+    case = Case(new, repeats=[Repeat(new, True, old)] * 5)
+    (result,) = suite_of(case, mode="against").results(case, "")
+    assert (result.verdict, result.ratio) == ("regressed", pytest.approx(2))
+    assert "the model or its options changed" in result.notes[0]

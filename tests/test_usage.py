@@ -11,7 +11,7 @@ from . import records
 
 
 def test_unused_it_is_silent_and_imports_nothing_heavy(project):
-    project.use_real_clock()
+    project.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin"
     heavy = "numpy msgspec tabulate filelock jinja2 psutil cupy pyopencl pynvml onnxruntime"
     project.write(
         "test_it.py",
