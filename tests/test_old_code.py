@@ -180,6 +180,8 @@ def test_ids_hold_no_absolute_path_and_entries_of_format_1_still_match(project):
     def test_a(gpu_timer, kernel): gpu_timer(lambda: spend(1))
     """)
     project.commit()
+    # On the old side, the path is then too long for pytest to show.
+    project.env["TMPDIR"] = str(project.write(f"../{'long' * 25}/kept", "").parent)
     clean = {"a[k/a.cl]": "pass", "a[/api/v1]": "pass"}
     assert project.gate(AGAINST).verdicts == clean
     saved = project.baseline.read_text()

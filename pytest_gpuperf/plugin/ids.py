@@ -13,6 +13,7 @@ import pytest
 
 from .keys import REPEAT_PARAMETER, parameters, relative
 
+_LONG_TEXT = 100
 _FOLDERS = re.compile(r"(?<![\w./~>:])(?:/[^/\]]+)+/")
 
 
@@ -47,7 +48,7 @@ class Ids:
         if _NAMES not in item.stash:
             classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
             prefix = "::".join([relative(item.path, self.anchor), *classes, ""])
-            address = prefix + self._portable(item.name)
+            address = prefix + self._portable(_with_long_paths(item))
             self._seen[address] += 1
             number = f" #{self._seen[address]}" if self._seen[address] > 1 else ""
             id, former = _once(address, item), _once(prefix + item.name, item)
@@ -65,6 +66,16 @@ class Ids:
                 name = re.sub(f"{start}/", "" if text == "." else f"{text}/", name)
                 name = re.sub(rf"{start}(?=[\]')]|-(?!\S*/))", text, name)
         return _FOLDERS.sub(_hidden, name)
+
+
+def _with_long_paths(item: pytest.Item) -> str:
+    """pytest numbers a long text instead of showing it, and a path is longer in some checkouts."""
+    name = item.name
+    for argument, value in parameters(item).items():
+        if isinstance(value, str) and os.path.isabs(value) and len(value) > _LONG_TEXT:
+            shown = value.encode("unicode_escape").decode().replace("\\", "\\\\")
+            name = re.sub(rf"(?<=[\[-]){re.escape(argument)}\d+(?=[\]-])", shown, name, count=1)
+    return name
 
 
 def _hidden(match: re.Match[str]) -> str:
