@@ -32,7 +32,8 @@ def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
 
     def job(**env):
         command = gate_command(f"{service}-{mode}")
-        return project.call("bash", "-eo", "pipefail", "-c", command, CI="true", BASE="main", **env)
+        env |= {"CI": "true", "BASE": "main", "CI_MERGE_REQUEST_DIFF_BASE_SHA": "main"}
+        return project.call("bash", "-eo", "pipefail", "-c", command, **env)
 
     project.use_gpus()
     change()

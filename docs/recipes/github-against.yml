@@ -19,7 +19,7 @@ jobs:
       - name: Gate
         shell: bash
         env:
-          BASE: origin/${{ github.base_ref }}
+          BASE: HEAD^1 # the base that this merge commit was made from, also on a re-run
         run: |
           mapfile -t allow < <(git log "$BASE..HEAD" --format='%(trailers:key=Gpuperf-Allow,valueonly)' | sed -n 's/^./--gpuperf-allow=&/p')
           pytest --gpuperf-against="$BASE" --gpuperf-device=cuda --gpuperf-html=gpuperf.html "${allow[@]}"

@@ -22,8 +22,9 @@ against:
   extends: .gpuperf
   variables:
     GIT_DEPTH: 0
-    BASE: $CI_MERGE_REQUEST_DIFF_BASE_SHA
   script:
     - |
+      # A merged-results pipeline tests the merge with the target branch as it is now.
+      BASE=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
       mapfile -t allow < <(git log "$BASE..HEAD" --format='%(trailers:key=Gpuperf-Allow,valueonly)' | sed -n 's/^./--gpuperf-allow=&/p')
       pytest --gpuperf-against="$BASE" --gpuperf-device=cuda --gpuperf-html=gpuperf.html --junitxml=junit.xml "${allow[@]}"
