@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,16 @@ def kernel_device(gpu_device: Device) -> Device:
     if gpu_device.backend not in BACKENDS:
         pytest.skip(f"these kernels need CUDA or OpenCL, not {gpu_device.backend}")
     return gpu_device
+
+
+@pytest.fixture
+def onnx_device(gpu_device: Device) -> None:
+    """Skips where the installed ONNX Runtime cannot use the run's device."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    providers = pytest.importorskip("onnxruntime").get_available_providers()
+    has_cuda = gpu_device.backend == "cuda" and "CUDAExecutionProvider" in providers
+    if gpu_device.info.is_gpu and not has_cuda:
+        pytest.skip(f"ONNX Runtime needs the onnx-gpu extra and CUDA to use {gpu_device.name}")
 
 
 @pytest.fixture(scope="session")

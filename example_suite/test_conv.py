@@ -29,4 +29,6 @@ def test_conv(kernel_device, gpu_corpus, gpu_timer, case, variant):
     gpu_timer(convolution.run, flops=case.flops, clock=convolution.clock)
 
     # Sums of hundreds of products near 25 can cancel to almost nothing, hence the wide atol.
-    assert_close(convolution.output, expected_output(case), atol=2e-3)
+    # cuDNN may choose Winograd's method, which rounds more.
+    is_cudnn = variant == "library" and kernel_device.backend == "cuda"
+    assert_close(convolution.output, expected_output(case), atol=1e-2 if is_cudnn else 2e-3)

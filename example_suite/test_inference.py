@@ -3,10 +3,11 @@ import pytest
 from pytest_gpuperf import assert_close
 
 pytest.importorskip("onnx")
-pytest.importorskip("onnxruntime")
 pytest.importorskip("PIL")
 
 from .inference import classifier, images
+
+pytestmark = pytest.mark.usefixtures("onnx_device")
 
 
 @pytest.mark.gpuperf(group="classifier", variant="{dtype}", reference="float32")

@@ -6,12 +6,11 @@ import pytest
 from pytest_gpuperf import assert_close
 
 pytest.importorskip("onnx")
-pytest.importorskip("onnxruntime")
 pytest.importorskip("PIL")
 
 from .inference import images, trained
 
-pytestmark = pytest.mark.trained
+pytestmark = [pytest.mark.trained, pytest.mark.usefixtures("onnx_device")]
 EGYPTIAN_CAT, ESPRESSO = 285, 967
 
 
