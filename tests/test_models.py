@@ -63,3 +63,12 @@ def test_a_regression_names_the_layers_that_slowed():
     before = records.entry(1, profile=records.profile(conv1=0.001, conv2=0.001))
     now = records.entry(2, profile=records.profile(conv1=0.00102, conv2=0.003))
     assert causes.of(before, now) == ["layer conv2: 1.00 ms before, 3.00 ms now"]
+
+
+def test_buffers_stay_where_they_are_while_the_shapes_do(timer, tmp_path):
+    """A captured CUDA graph relies on it."""
+    model = Model(write_model(tmp_path, 1), timer)
+    first = model.predict({"x": X})["y"]
+    buffer = model._bound["x"]
+    assert_close(model.predict({"x": 2 * X})["y"], 2 * first)
+    assert model._bound["x"] is buffer

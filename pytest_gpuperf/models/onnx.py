@@ -53,6 +53,7 @@ class Model:
         self.session = self._open({})
         self._output_names = [output.name for output in self.session.get_outputs()]
         self._bound: dict[str, Any] = {}
+        self._layout: object = None
         self._run_options = runtime.onnxruntime().RunOptions()
         if self.device.backend == "cuda":  # the timer synchronises, after it has marked the end
             self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
@@ -92,6 +93,11 @@ class Model:
         expected = [declared.name for declared in self.session.get_inputs()]
         if not isinstance(inputs, Mapping) or not set(expected) <= set(inputs):
             raise GpuperfError(f"{self._path.name} takes a dict with the inputs {expected}")
+        # A captured CUDA graph keeps the addresses of its buffers, so they stay if they can.
+        layout = {name: (array.shape, array.dtype) for name, array in inputs.items()}
+        if layout == self._layout:
+            return
+        self._layout = layout
         place = (self.device.backend, self.device.info.index)
         values = runtime.onnxruntime().OrtValue
         self._binding = self.session.io_binding()
