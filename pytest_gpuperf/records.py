@@ -91,6 +91,11 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     # Of the result: its floating-point type, and the largest error that `assert_close` saw.
     dtype: str | None = None
     error: float | None = None
+    # With events: whether the queue was held while the work was submitted; and, per call, the
+    # device clock's step and the host's cost of a lap with nothing in it.
+    held: bool | None = None
+    tick_s: float = 0.0
+    empty_lap_s: float = 0.0
     seconds: dict[Clock, Times]
     # Between-process noise taken over from the entry that this one replaced.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
@@ -157,7 +162,7 @@ class Telemetry(Record):
 class Doubt(Record):
     """Why a measurement cannot be trusted."""
 
-    kind: Literal["throttling", "tenant", "busy", "drift", "tracer", "impossible"]
+    kind: Literal["throttling", "tenant", "busy", "drift", "tracer", "impossible", "unseen"]
     text: str
 
 
@@ -190,6 +195,10 @@ class Measurement(Record, kw_only=True):
     turns_s: dict[Clock, list[float]] = {}
     # The share of the CPU that other jobs took, if that was enough to matter.
     load: float = 0.0
+    # As in an entry.
+    held: bool | None = None
+    tick_s: float = 0.0
+    empty_lap_s: float = 0.0
     dtype: str | None = None
     profile: Profile | None = None
     doubts: list[Doubt] = []

@@ -46,7 +46,8 @@ def test_put_and_get_copy(device):
 
 
 def test_much_more_work_takes_longer(device):
-    small, large = (measure(device, device.copy_job(size)) for size in (2**12, 2**27))
+    sizes = 2**12, 2**30 if device.info.is_gpu else 2**27
+    small, large = (measure(device, device.copy_job(size)) for size in sizes)
     assert large.median_s > 3 * small.median_s > 0
     assert large.host_median_s > large.median_s / 3
     assert large.method == ("events" if device.events else "host")

@@ -60,6 +60,10 @@ class Events(ABC):
     def spin(self, steps: int) -> None:
         """Enqueue work that does nothing, for a time in proportion to `steps`."""
 
+    def spin_elsewhere(self, steps: int) -> Job | None:
+        """A job that spins on another stream or queue, for `gpuperf doctor`."""
+        return None
+
     def kernel_seconds(self, result: object) -> float | None:
         """The span of the kernel events that a timed function returned, if it did."""
         return None
@@ -71,6 +75,8 @@ class Device(ABC):
     backend: ClassVar[str]
     # The modules whose versions belong in the environment of whatever runs on it.
     libraries: ClassVar[tuple[str, ...]] = ()
+    # Whether it waits by running a little work of its own, whose cost is then taken off.
+    waits_by_work: ClassVar[bool] = False
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -105,6 +111,9 @@ class Device(ABC):
     def finish(self, result: object) -> None:
         """Wait for a timed call that returned `result`."""
         self.synchronize()
+
+    def release_memory(self) -> None:  # noqa: B027 (optional)
+        """Give cached memory back to the device, so that fresh processes can have it."""
 
     def activated(self) -> AbstractContextManager[object]:
         """Make this the library's current device, for the length of a test."""

@@ -76,12 +76,14 @@ class CudaDevice(Device):
     @cached_property
     def stream(self) -> Any:
         """A real stream, which other libraries can be given. It keeps order with the default."""
-        with self.native:
-            return _cupy().cuda.Stream()
+        self.native.use()
+        return _cupy().cuda.Stream()
 
     @contextmanager
     def activated(self) -> Iterator[None]:
-        with self.native, self.stream:
+        # Not `with`: going back to card 0 afterwards would make a context there.
+        self.native.use()
+        with self.stream:
             yield
 
     def put(self, array: NDArray[Any]) -> Any:
@@ -90,6 +92,9 @@ class CudaDevice(Device):
 
     def synchronize(self) -> None:
         self.native.synchronize()
+
+    def release_memory(self) -> None:
+        _cupy().get_default_memory_pool().free_all_blocks()
 
     @cached_property
     def events(self) -> Events:
@@ -159,3 +164,12 @@ class _CudaEvents(Events):
     def spin(self, steps: int) -> None:
         with self._stream:
             self._spin((1,), (1,), (np.int64(steps),))
+
+    def spin_elsewhere(self, steps: int) -> Job:
+        other = self._cuda.Stream(non_blocking=True)
+
+        def job() -> None:
+            with other:
+                self._spin((1,), (1,), (np.int64(steps),))
+
+        return job

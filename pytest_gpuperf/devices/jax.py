@@ -3,7 +3,7 @@
 import os
 import sys
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -18,7 +18,8 @@ def _jax() -> Any:
 
 class JaxDevice(Device):
     backend = "jax"
-    libraries = ("jax",)
+    libraries = ("jax", "jaxlib")
+    waits_by_work = True
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
@@ -48,17 +49,20 @@ class JaxDevice(Device):
     def put(self, array: NDArray[Any]) -> Any:
         return _jax().device_put(array.copy(), self.native)
 
+    @cached_property
+    def _fence(self) -> Job:
+        jax = _jax()
+        step, operand = jax.jit(lambda x: x + 1), jax.device_put(0, self.native)
+        return lambda: step(operand).block_until_ready()
+
     def synchronize(self) -> None:
-        for array in _jax().live_arrays():
-            array.block_until_ready()
+        """A device runs its work in order, so this also waits for results that no one kept."""
+        self._fence()
 
     def finish(self, result: object) -> None:
-        """Waiting for the returned arrays is cheaper than waiting for all that are alive."""
-        jax = sys.modules["jax"]
-        if isinstance(result, jax.Array):
+        if isinstance(result, sys.modules["jax"].Array):  # it may be on another device
             result.block_until_ready()
-        else:
-            self.synchronize()
+        self._fence()
 
     def copy_job(self, nbytes: int) -> Job:
         source = _jax().numpy.ones(nbytes // 4, "float32")
@@ -67,4 +71,6 @@ class JaxDevice(Device):
     def compute_job(self) -> tuple[Job, float]:
         side = 4096 if self.info.is_gpu else 768
         matrix = _jax().numpy.ones((side, side), "float32")
-        return lambda: (matrix @ matrix).block_until_ready(), 2 * side**3
+        # By default a GPU multiplies in TF32, whose peak is several times that of float32.
+        product = partial(_jax().numpy.matmul, matrix, matrix, precision="highest")
+        return lambda: product().block_until_ready(), 2 * side**3

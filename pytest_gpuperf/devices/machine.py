@@ -1,5 +1,6 @@
 """The machine around a device: its identity, its software, and what a test must lock."""
 
+import os
 import platform
 import sys
 from contextlib import suppress
@@ -11,6 +12,7 @@ from . import nvml, registry
 from .base import Device, DeviceInfo
 from .cpu import cpu_name
 
+_DRIVER_FILES = {"/dev/nvidiactl": "an NVIDIA card", "/dev/kfd": "an AMD card"}
 _GPU_LIBRARIES = ("cupy", "torch", "jax", "onnxruntime")
 
 
@@ -28,6 +30,20 @@ def default_hardware(spec: str) -> Hardware:
     """This machine, for tests that used no GPU: they belong in its GPU's baseline all the same."""
     candidates = [registry.resolve(spec), registry.resolve("auto"), *_nvidia_cards()]
     return hardware(next((info for info in candidates if info.is_gpu), candidates[0]))
+
+
+def passed_over() -> str:
+    """A warning if `auto` chooses the CPU on a machine that has a card."""
+    if registry.resolve("auto").is_gpu:
+        return ""
+    names = [card.name for card in _nvidia_cards()]
+    names += [name for file, name in _DRIVER_FILES.items() if os.path.exists(file)]
+    if not names:
+        return ""
+    return (
+        f"`auto` passed over {names[0]}, and chose the CPU. `gpuperf devices` says why; "
+        "if the CPU is meant, name it with --gpuperf-device."
+    )
 
 
 @cache

@@ -17,9 +17,12 @@ _THROTTLES = {
     0x40: "hardware thermal slowdown",
     0x80: "power brake",
 }
-_IDLE_LOAD_PERCENT = 10
-_LOAD_WINDOW_S = 1.2  # NVML averages load over up to a second
-_TENANT_RECHECK_S = 5
+_EXCLUSIVE_PROCESS = 3
+# NVML averages load over up to a second and reports it a second late, so our own lingers.
+_OWN_LOAD_LINGERS_S = 2.5
+# Whether another process is listed -> (the load that is still idle, seconds until the next look).
+# An unlisted one may be in another container, or be only a desktop.
+_TENANT_CHECKS = {True: (10, 5), False: (30, 30)}
 
 
 @cache
@@ -68,21 +71,29 @@ def card_of(info: DeviceInfo) -> "Card | None":
         handle = _ask("DeviceGetHandleByPciBusId", info.bus_id)
     if handle is None and info.uuid:
         handle = _ask("DeviceGetHandleByUUID", f"GPU-{info.uuid}")
+    if handle is None and info.is_gpu and not info.bus_id:  # JAX gives only a name
+        alike = [card for card in all_cards() if card.gpu == info.gpu]
+        handle = _ask("DeviceGetHandleByIndex", alike[0].index) if len(alike) == 1 else None
     return None if handle is None else Card(handle)
 
 
 class Card:
     def __init__(self, handle: object) -> None:
         self._handle = handle
-        self._alone_until = 0.0
+        self._tenant: int | None = None
+        self._known_until = 0.0
 
     def environment(self) -> dict[str, str]:
         milliwatts = _ask("DeviceGetEnforcedPowerLimit", self._handle)
         found = {
             "driver": _ask("SystemGetDriverVersion"),
             "power limit": milliwatts and f"{milliwatts / 1000:.0f} W",
+            "compute mode": self.is_exclusive() and "exclusive",
         }
         return {name: value for name, value in found.items() if value}
+
+    def is_exclusive(self) -> bool:
+        return bool(_ask("DeviceGetComputeMode", self._handle) == _EXCLUSIVE_PROCESS)
 
     def read(self, at_s: float) -> Telemetry:
         card, nvml = self._handle, _nvml()
@@ -110,18 +121,18 @@ class Card:
     def tenant_load(self) -> int | None:
         """The load of another process, if one keeps the card busy. Call it with nothing queued.
 
-        Process ids cannot be matched inside a container, and an idle neighbour does no harm.
+        A container's list of processes leaves out the others', and an idle neighbour does no harm.
         So the test is whether the load stays up while this process rests.
         """
+        if time.monotonic() < self._known_until:
+            return self._tenant
         processes = _ask("DeviceGetComputeRunningProcesses", self._handle)
-        if not processes or len(processes) < 2 or time.monotonic() < self._alone_until:
-            return None
-        deadline = time.monotonic() + _LOAD_WINDOW_S
-        while (load := _ask("DeviceGetUtilizationRates", self._handle)) is not None:
-            if load.gpu <= _IDLE_LOAD_PERCENT:
-                break
+        idle_percent, recheck_s = _TENANT_CHECKS[len(processes or []) > 1]
+        deadline, self._tenant = time.monotonic() + _OWN_LOAD_LINGERS_S, None
+        while (load := _ask("DeviceGetUtilizationRates", self._handle)) and load.gpu > idle_percent:
             if time.monotonic() > deadline:
-                return int(load.gpu)
+                self._tenant, recheck_s = int(load.gpu), _TENANT_CHECKS[True][1]
+                break
             time.sleep(0.02)
-        self._alone_until = time.monotonic() + _TENANT_RECHECK_S
-        return None
+        self._known_until = time.monotonic() + recheck_s
+        return self._tenant

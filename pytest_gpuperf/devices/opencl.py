@@ -250,6 +250,11 @@ class _OpenCLEvents(Events):
         self._launch(steps)
         self._queue.flush()
 
+    def spin_elsewhere(self, steps: int) -> Job:
+        other = self._cl.CommandQueue(self._queue.context)
+        arguments = (1,), (1,), self._scratch.data, np.uint64(steps)
+        return lambda: (self._spin(other, *arguments), other.flush())[1]
+
     def kernel_seconds(self, result: object) -> float | None:
         events = _events_in(result)
         if not events or any(event.command_queue != self._queue for event in events):

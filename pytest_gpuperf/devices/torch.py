@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .base import Device, DeviceInfo, Events, Job, import_vendor
-from .cpu import cpu_name
+from .cpu import CpuDevice, cpu_name
 
 
 def _torch() -> Any:
@@ -90,6 +91,10 @@ class TorchDevice(Device):
         elif self.info.is_gpu:
             getattr(_torch(), self.native.type).synchronize(self.native)
 
+    def release_memory(self) -> None:
+        if self._is_cuda:
+            _torch().cuda.empty_cache()
+
     @cached_property
     def events(self) -> Events | None:
         return _TorchEvents() if self._is_cuda else None
@@ -98,13 +103,17 @@ class TorchDevice(Device):
         if not self._is_cuda:
             return {}
         torch = _torch()
-        return {
-            "torch CUDA": str(torch.version.cuda or torch.version.hip),
-            "torch cuDNN": str(torch.backends.cudnn.version()),
-        }
+        found = {"torch CUDA": str(torch.version.cuda or torch.version.hip)}
+        with suppress(RuntimeError):  # a mismatched cuDNN matters only to tests that use it
+            found["torch cuDNN"] = str(torch.backends.cudnn.version())
+        return found
 
     @property
     def cache_bytes(self) -> int:
+        if (
+            self._is_cuda and _torch().version.hip
+        ):  # AMD reports its L2, which is not the last level
+            return 256 * 2**20
         if self._is_cuda:
             return int(_torch().cuda.get_device_properties(self.native).L2_cache_size)
         return super().cache_bytes
@@ -121,6 +130,10 @@ class TorchDevice(Device):
     @contextmanager
     def peak_memory(self) -> Iterator[list[int]]:
         peak: list[int] = []
+        if not self.info.is_gpu:  # `cpu_peak_memory` adds its tensors
+            with CpuDevice(self.info).peak_memory() as peak:
+                yield peak
+            return
         if not self._is_cuda:
             yield peak
             return
@@ -149,3 +162,26 @@ class _TorchEvents(Events):
 
     def spin(self, steps: int) -> None:
         self._cuda._sleep(steps)
+
+    def spin_elsewhere(self, steps: int) -> Job:
+        other = self._cuda.Stream()
+
+        def job() -> None:
+            with self._cuda.stream(other):
+                self.spin(steps)
+
+        return job
+
+
+@contextmanager
+def cpu_peak_memory() -> Iterator[list[int]]:
+    """PyTorch's CPU allocator keeps no peak, but tells the profiler of every change."""
+    torch, peak = _torch(), list[int]()
+    if torch.autograd._profiler_enabled():  # someone else's profile is not ours to end
+        yield peak
+        return
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        yield peak
+    changes = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+    changes.sort(key=lambda event: event.start_ns())
+    peak.append(max(accumulate((event.nbytes() for event in changes), initial=0)))

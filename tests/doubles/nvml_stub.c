@@ -57,6 +57,10 @@ int nvmlDeviceGetCurrentClocksEventReasons(long card, unsigned long long *reason
     *reasons = setting("NVML_REASONS", 0);
     return 0;
 }
+int nvmlDeviceGetComputeMode(long card, int *mode) {
+    *mode = setting("NVML_COMPUTE_MODE", 0);
+    return 0;
+}
 int nvmlDeviceGetComputeRunningProcesses_v3(long card, unsigned *count, void *found) {
     *count = setting("NVML_PROCESSES", 1);
     return found ? 0 : 7;

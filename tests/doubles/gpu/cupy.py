@@ -1,6 +1,7 @@
 """CuPy with asynchronous streams, on the scripted clock. FAKE_GPUS says how many cards it has."""
 
 import os
+import sys
 import weakref
 from types import SimpleNamespace
 
@@ -63,6 +64,9 @@ class Device:
     def pci_bus_id(self):
         return f"0000:{0x3B + self.id:02X}:00.0"
 
+    def use(self):
+        _current.devices[-1] = self.id
+
     def __enter__(self):
         _current.devices.append(self.id)
         return self
@@ -124,6 +128,17 @@ class RawKernel:
         _enqueue(int(args[0]) / 1e6 if self.name == "spin" else 1)
 
 
+def _elapsed_ms(start, end):
+    """FAKE_TICK_S makes the card's clock coarse, and FAKE_CLOCK_RATE makes it lie."""
+    tick_s = float(os.environ.get("FAKE_TICK_S", 1e-12))
+    ticks = end._at // tick_s - start._at // tick_s
+    return 1000 * ticks * tick_s * float(os.environ.get("FAKE_CLOCK_RATE", 1))
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: print("the pool was freed", file=sys.__stderr__))
+
+
 def _properties(device):
     name = os.environ.get("FAKE_GPU_NAME", "NVIDIA Double 9000").encode()
     return {"name": name, "l2CacheSize": 2**22, "multiProcessorCount": 8}
@@ -134,7 +149,7 @@ cuda = SimpleNamespace(
     Event=Event,
     Device=Device,
     MemoryHook=MemoryHook,
-    get_elapsed_time=lambda start, end: (end._at - start._at) * 1000,
+    get_elapsed_time=_elapsed_ms,
     runtime=SimpleNamespace(
         getDeviceCount=lambda: int(os.environ["FAKE_GPUS"]),
         getDevice=lambda: _current.devices[-1],

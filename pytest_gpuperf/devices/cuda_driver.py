@@ -1,0 +1,20 @@
+"""CUDA's driver, if some library has already loaded it. It sees every library's work."""
+
+import ctypes
+import os
+import time
+
+
+def pending_s() -> float:
+    """Wait for this thread's CUDA context, and say how long that took."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", mode=getattr(os, "RTLD_NOLOAD", 0))
+    except OSError:
+        return 0.0
+
+    def wait_s() -> float:
+        began = time.monotonic()
+        driver.cuCtxSynchronize()  # with no context, it fails at once and makes none
+        return time.monotonic() - began
+
+    return max(wait_s() - wait_s(), 0.0)
