@@ -198,3 +198,25 @@ def test_against_a_ref_a_changed_model_is_judged_like_changed_code():
     (result,) = suite_of(case, mode="against").results(case, "")
     assert (result.verdict, result.ratio) == ("regressed", pytest.approx(2))
     assert "the model or its options changed" in result.notes[0]
+
+
+def test_host_work_is_guarded_beside_another_cpu_too():
+    card, on_gpu = Hardware("Card", MACHINE.cpu), {"method": "events", "clock": "device"}
+
+    def figures(device, host, count=None):
+        times = {"device": device, "host": host}
+        return {
+            clock: dict.fromkeys(("min", "median"), [s] * count if count else s)
+            for clock, s in times.items()
+        }
+
+    def verdict(device, host):
+        now = replace(measurement(1, hardware=card, **on_gpu), seconds=figures(device, host))
+        base = entry(seconds=figures(1, 1, count=3), **on_gpu)
+        return settled(repeat(now), base, hardware=Hardware("Card", "Another CPU")).verdict
+
+    assert [verdict(1, 2), verdict(0.1, 5.1)] == ["pass", "regressed"]
+
+
+def test_a_tenfold_gain_is_flagged():
+    assert "no cache" in settled(repeat(0.05), QUIET).notes[0]

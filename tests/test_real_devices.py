@@ -1,6 +1,9 @@
 """OpenCL on the CPU, and the CPU builds of PyTorch and JAX, on the real clock and wide margins."""
 
+import hashlib
+import mmap
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pyopencl as cl
@@ -80,3 +83,47 @@ def test_a(gpu_device, gpu_timer):
     project.write("test_it.py", source.replace("STEPS", "10_000_000"))
     result = project.gate().results["a[opencl]"]
     assert (result["verdict"], result["backend"]) == ("regressed", "opencl")
+
+
+def test_jax_work_whose_result_is_dropped_is_waited_for():
+    jax = pytest.importorskip("jax")
+    square, matrix = jax.jit(lambda a: a @ a), jax.numpy.ones((1024, 1024))
+    measured = measure(registry.host(), lambda: square(matrix) is None)
+    assert measured.seconds["host"]["min"] > 1e-3 or registry.resolve("jax").is_gpu
+
+
+def test_memory_is_of_the_allocator_that_did_the_work_or_unknown():
+    torch = pytest.importorskip("torch")
+
+    def peak(job):
+        return measure(registry.host(), job, memory_budget="1GB").peak_memory_bytes
+
+    def map_and_touch():
+        with mmap.mmap(-1, 50_000_000) as memory:
+            for page in range(0, len(memory), 4096):
+                memory[page] = 1
+
+    assert peak(lambda: torch.ones(10_000_000)) == pytest.approx(40e6, rel=0.01)
+    assert peak(map_and_touch) is None
+
+
+def unseen(job, **settings):
+    measured = measure(registry.host(), job, **settings)
+    return any(doubt.kind == "unseen" for doubt in measured.doubts)
+
+
+def test_a_queue_that_no_one_waits_for_is_noticed_and_sync_answers_it():
+    data, pending = bytes(8_000_000), []
+    with ThreadPoolExecutor(1) as queue:
+
+        def launch():
+            time.sleep(0.001)
+            pending.append(queue.submit(hashlib.md5, data))
+
+        assert unseen(launch)
+        assert not unseen(launch, sync=lambda: wait(pending))
+
+
+def test_a_thread_pool_that_spins_is_no_queue():
+    matrix = np.ones((256, 256), "float32")
+    assert not unseen(lambda: matrix @ matrix)

@@ -1,9 +1,11 @@
 """The timer, on a clock that the timed code moves."""
 
+from concurrent.futures import Future
 from itertools import chain, cycle, repeat
 
 import pytest
 
+from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.timer import Mode, Timer
@@ -94,3 +96,30 @@ def test_rising_latency_is_doubted_but_one_burst_is_not(clock, timer):
     timer(lambda: clock.spend(next(burst)), name="burst")
     assert [doubt.kind for doubt in timer.measurements["rising"].doubts] == ["drift"]
     assert not timer.measurements["burst"].doubts
+
+
+def test_sync_waits_before_a_lap_and_within_it(clock, timer):
+    queued = [0.5]
+
+    def wait():
+        while queued:
+            clock.spend(queued.pop())
+
+    timer(lambda: queued.append(0.002), sync=wait)
+    measured = timer.measurements["main"]
+    assert (measured.first_call_s, measured.median_s) == pytest.approx((0.002, 0.002))
+    with pytest.raises(GpuperfError, match="sync takes a function"):
+        timer(int, name="other", sync=True)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [lambda: map(abs, [1]), lambda: zip([1], strict=True), Future, lambda: {"y": (n for n in [1])}],
+)
+def test_a_lazy_result_is_refused(timer, work):
+    with pytest.raises(GpuperfError, match="lazy result"):
+        timer(work)
+    with pytest.raises(GpuperfError, match="lazy result"):
+        for lap in timer.laps("laps"):
+            with lap:
+                lap.result = work()

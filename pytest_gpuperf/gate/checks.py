@@ -25,7 +25,7 @@ def outcome(evidence: Evidence, terms: Terms) -> Finding | None:
 
 def trust(evidence: Evidence, terms: Terms) -> Finding | None:
     """Premises without which not even a good figure means anything."""
-    if question := evidence.doubt("impossible"):
+    if question := evidence.doubt("unseen", "impossible"):
         return Finding("inconclusive", question, binding=True)
     if evidence.all_disturbed and (cause := evidence.doubt("busy", "tenant")):
         return Finding("inconclusive", cause, wants_more=can_retry(evidence, terms))

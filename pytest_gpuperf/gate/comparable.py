@@ -4,9 +4,6 @@ from statistics import median
 
 from ..records import Clock, Entry, Hardware
 
-# Launching and waiting cost the host about this much even when nothing escapes.
-HOST_SLACK_S = 100e-6
-
 
 def same_hardware(recorded: Hardware, now: Hardware, clock: Clock) -> bool:
     """A GPU's own clock depends on the card alone; any other timing on the CPU too."""
@@ -26,15 +23,18 @@ def mismatch(old: Entry, new: Entry) -> str:
     return ", and ".join(cause for cause, differs in differences.items() if differs)
 
 
+def held_alike(old: Entry, new: Entry) -> bool:
+    """Unless its queue is held, a device's time includes the host's delays."""
+    return None in (old.held, new.held) or old.held == new.held
+
+
 def fair_clock(old: Entry, new: Entry) -> Clock:
     """The device clock, unless work that left it would read as a speed-up."""
-    if not all("host" in entry.seconds for entry in (old, new)):
-        return new.clock
-    if "host" in (old.clock, new.clock):
+    if "host" in (old.clock, new.clock) or not held_alike(old, new):
         return "host"
     device_gain, host_gain = (
         median(old.seconds[clock]["median"]) - median(new.seconds[clock]["median"])
         for clock in ("device", "host")
     )
-    moved = device_gain > max(HOST_SLACK_S, old.median_s / 5) and host_gain < device_gain / 4
+    moved = device_gain > max(2 * new.tick_s, old.median_s / 5) and host_gain < device_gain / 4
     return "host" if moved else "device"

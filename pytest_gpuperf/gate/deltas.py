@@ -8,7 +8,7 @@ from statistics import fmean, median, median_high
 from ..records import Clock, Entry, Statistic
 from ..settings import Settings
 from ..units import change, interval, percent, seconds
-from .comparable import HOST_SLACK_S, fair_clock
+from .comparable import fair_clock, held_alike
 from .evidence import Evidence
 from .statistics import median_bounds, median_interval, robust_deviation
 
@@ -20,7 +20,7 @@ _LIMITS: dict[Statistic, tuple[float, float]] = {
     "p90": (6, 0.75),
     "mean": (6, 0.75),
 }
-_HOST_LIMIT = 0.5
+_HOST_LIMIT, _OTHER_CPU_LIMIT = 0.5, 2.0
 PROCESSES_THAT_SHOW_NOISE, _UNKNOWN_NOISE = 3, 0.15
 # Two processes of the same code differ by about this much. It counts as one pair's evidence.
 _PAIR_DEVIATION = 0.016
@@ -74,25 +74,28 @@ class Delta:
 def deltas(evidence: Evidence, old: Entry) -> list[Delta]:
     """Every gated figure, the steadiest first. There is none if the two share no clock."""
     new, settings = evidence.new, evidence.settings
-    usable = {c: f for c, f in old.seconds.items() if c == "device" or _same_cpu(evidence)}
-    clock = fair_clock(old, new) if "host" in usable else new.clock
-    if clock not in usable:
+    has_host = "host" in old.seconds and "host" in new.seconds
+    same_cpu = evidence.old_hardware.cpu == evidence.hardware.cpu
+    clock = fair_clock(old, new) if has_host and same_cpu else new.clock
+    if clock not in old.seconds or (clock == "device" and not held_alike(old, new)):
         return []
-    statistics = [name for name in _LIMITS if name in usable[clock] and name in new.seconds[clock]]
+    if clock == "device":  # readings that differ by one tick may be of the same work
+        floor_s = max(settings.floor_s, 1.5 * new.tick_s)
+        evidence = replace(evidence, settings=replace(settings, floor_s=floor_s))
+    statistics = [
+        name for name in _LIMITS if name in old.seconds[clock] and name in new.seconds[clock]
+    ]
     estimate = _over_pairs if evidence.turn_ratios else _over_processes
     found = estimate(evidence, old, clock, statistics)
-    if clock == "device" and "min" in usable.get("host", {}) and "host" in new.seconds:
+    if clock == "device" and has_host and "min" in old.seconds["host"]:
         # The device clock is blind to added host work, so the host's has a wide limit too.
         host = estimate(evidence, old, "host", ["min"])[0]
-        floor = max(settings.floor_s, HOST_SLACK_S) / host.old_s
-        found.append(replace(host, limit=max(_HOST_LIMIT, 3 * settings.tolerance, floor)))
+        floor = max(settings.floor_s, 2 * new.empty_lap_s) / host.old_s
+        widest = _HOST_LIMIT if same_cpu else _OTHER_CPU_LIMIT
+        found.append(replace(host, limit=max(widest, 3 * settings.tolerance, floor)))
     if evidence.load and not evidence.turn_ratios:
         found = [_under_load(delta, evidence, delta is found[0]) for delta in found]
     return found
-
-
-def _same_cpu(evidence: Evidence) -> bool:
-    return evidence.old_hardware.cpu == evidence.hardware.cpu
 
 
 def _under_load(delta: Delta, evidence: Evidence, is_steadiest: bool) -> Delta:

@@ -179,6 +179,7 @@ def _turn_ratios(old: Measurement, new: Measurement) -> dict[Clock, list[float]]
 def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
     """One timer's measurements, each from another process, as one entry."""
     first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
+    is_held_alike = all(m.held == first.held for m in measurements)
     watched = {"first_call": [m.first_call_s for m in measurements]}
     if peaks := [m.peak_memory_bytes for m in measurements if m.peak_memory_bytes is not None]:
         watched["memory"] = list(peaks)
@@ -188,11 +189,14 @@ def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
         backend=first.backend,
         method=first.method,
         cache="cold" if first.settings.cache == "cold" else "warm",
-        clock="device" if 2 * on_device > len(measurements) else "host",
+        clock="device" if 2 * on_device > len(measurements) and is_held_alike else "host",
         inputs=trial.inputs,
         model=trial.model,
         dtype=first.dtype or trial.dtype,
         error=trial.error,
+        held=first.held,
+        tick_s=first.tick_s,
+        empty_lap_s=first.empty_lap_s if first.method == "events" else 0.0,
         seconds={
             clock: {name: [m.seconds[clock][name] for m in measurements] for name in figures}
             for clock, figures in first.seconds.items()

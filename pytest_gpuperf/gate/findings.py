@@ -39,7 +39,9 @@ def is_loaded(evidence: Evidence) -> bool:
 
 
 def can_retry(evidence: Evidence, terms: Terms) -> bool:
-    hopeless = evidence.doubt("tracer") or len(evidence.left_out) > _RETRIES + evidence.processes
+    hopeless = (
+        evidence.doubt("tracer", "unseen") or len(evidence.left_out) > _RETRIES + evidence.processes
+    )
     return not (hopeless or terms.exhausted)
 
 

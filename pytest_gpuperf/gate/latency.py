@@ -28,6 +28,7 @@ from .findings import (
 # A busy spell of a shared machine can add this much, for several processes on end.
 _SPELL = 1.75
 _CLOSE = "over its limit, but under twice that and within its noise; a quieter machine could tell"
+_CACHED = "ten times as fast or more: check that no cache is answering the repeated call"
 _CLEARED = "over its limit in the run itself, but not in fresh processes"
 
 
@@ -47,7 +48,7 @@ def check(evidence: Evidence, terms: Terms) -> Finding:
         return Finding("reference", reason, delta=unjudged, note=note, outdates="was imported")
     found = deltas(evidence, old)
     if mismatch or not found:
-        reason = mismatch or "work left the device clock"
+        reason = mismatch or "its work left the device clock, or began to wait for the host"
         return Finding("incomparable", reason, delta=unjudged, outdates=reason)
     return _slowdown(evidence, terms, old, found) or _no_slowdown(evidence, terms, old, found)
 
@@ -90,7 +91,7 @@ def _slowdown(evidence: Evidence, terms: Terms, old: Entry, found: list[Delta]) 
 
 
 def _is_confirmed(evidence: Evidence, terms: Terms, old: Entry, delta: Delta) -> bool:
-    if evidence.all_disturbed or evidence.doubt("tracer"):
+    if evidence.all_disturbed or evidence.doubt("tracer", "unseen"):
         return False
     if not terms.confirms:
         return True
@@ -133,7 +134,10 @@ def _improvement(evidence: Evidence, terms: Terms, delta: Delta) -> Finding:
     needed = CONFIRMING if terms.confirms or terms.mode == "accept" else 1
     if evidence.processes >= needed:
         return Finding(
-            "improved", delta=delta, outdates=f"{change(delta.ratio)} ({delta.statistic})"
+            "improved",
+            delta=delta,
+            note=_CACHED if delta.ratio <= 0.1 else "",
+            outdates=f"{change(delta.ratio)} ({delta.statistic})",
         )
     note = f"over {percent(delta.limit)} faster, but in too few processes to be sure"
     return Finding("pass", wants_more=can_go_on(evidence, terms), delta=delta, note=note)

@@ -14,7 +14,7 @@ from .keys import REPEAT_PARAMETER, is_timed, parameters
 __tracebackhide__ = is_for_users
 
 _WHERE = "@pytest.mark.gpuperf"
-_OWN = ("devices", "variant", "reference", "group", "speedup")
+_OWN = ("devices", "variant", "reference", "group", "speedup", "sync")
 _PROMISES = ("budget", "memory_budget", "speedup")
 
 
@@ -48,6 +48,10 @@ class Marker:
             self._values if is_timed(self._item) else {name for kwargs in own for name in kwargs}
         )
         return next((name for name in _PROMISES if name in given), None)
+
+    @property
+    def sync(self) -> Any:
+        return self._values.get("sync")
 
     def settings(self, defaults: Settings) -> Settings:
         return defaults.overridden({k: v for k, v in self._values.items() if k in SETTINGS}, _WHERE)

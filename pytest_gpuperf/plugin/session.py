@@ -1,5 +1,6 @@
 """Runs once per pytest run, and leads it from measured tests to its report."""
 
+import gc
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -28,6 +29,11 @@ from .progress import Progress
 from .runner import Collection, Runner
 from .scope import Scope
 from .summary import Ending, Summary
+
+_EXCLUSIVE = (
+    "The GPU is in exclusive-process mode, so a second process cannot use it. Its administrator "
+    "can set the default compute mode, or run CUDA MPS."
+)
 
 
 class GateSession:
@@ -102,6 +108,8 @@ class GateSession:
     def _settle(self, cases: Sequence[Case], *, beside_run: bool = False) -> None:
         references = {found for case in cases for found in self._suite.references(case)}
         released = [case for case in references - set(self._unsettled) if not case.failure]
+        if cases:
+            self._make_room()
         with scratch_errors():
             exhausted = self._rounds.settle(
                 cases, self._outcomes.tally.history, beside_run=beside_run
@@ -112,6 +120,15 @@ class GateSession:
             self._release(case, late=True, exhausted=exhausted)
         settled = set(cases)
         self._unsettled = [case for case in self._unsettled if case not in settled]
+
+    def _make_room(self) -> None:
+        """Fresh processes need the device, which this one still holds."""
+        if gpus := [device for device in registry.in_use() if device.info.is_gpu]:
+            gc.collect()
+            for device in gpus:
+                device.release_memory()
+        if self._ending.environment.get("compute mode") == "exclusive":
+            self._launch.failure_hint = _EXCLUSIVE
 
     def _release(self, case: Case, *, late: bool, exhausted: str = "") -> None:
         self._outcomes.release(case, self._suite.results(case, exhausted), self._context, late=late)

@@ -51,7 +51,7 @@ class FixtureState:
     @cached_property
     def timer(self) -> Timer:
         settings = self._marker.settings(self._defaults)
-        return Timer(self._device or registry.host(), settings, self._mode)
+        return Timer(self._device or registry.host(), settings, self._mode, self._marker.sync)
 
     def _device_info(self) -> DeviceInfo:
         """The marker chooses the back end; the option, if it names that one, its device."""

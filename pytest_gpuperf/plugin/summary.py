@@ -10,10 +10,11 @@ import pytest
 from msgspec.structs import replace
 
 from ..baselines.update import update
+from ..devices import machine
 from ..errors import GpuperfError
 from ..gate import policy
 from ..gate.evidence import Terms
-from ..records import Hardware, Key, Run
+from ..records import Hardware, Key, Result, Run
 from ..reports import github, outputs, table, terminal
 from ..reruns import git
 from . import keys, options
@@ -113,8 +114,14 @@ class Summary:
             unmeasured=sorted({trial.id for trial in tally.idle}),
             failed_tests=list(tally.failed_tests),
             problems=problems,
-            notes=options.remarks(self._config),
+            notes=options.remarks(self._config) + self._device_warnings(results),
         )
+
+    def _device_warnings(self, results: list[Result]) -> list[str]:
+        on_cpu = any(r.backend in ("cpu", "opencl") and not r.hardware.gpu for r in results)
+        is_auto = options.value(self._config, "device") == "auto"
+        warning = machine.passed_over() if on_cpu and is_auto else ""
+        return [f"warning: {warning}"] if warning else []
 
     def _update(self, run: Run) -> Run:
         orphans, problems, path = [], list(run.problems), self._choice.path

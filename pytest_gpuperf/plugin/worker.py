@@ -97,11 +97,12 @@ class WorkerPlugin:
         command = self._reply(Collected(list(items), timed, self._broken))
         while isinstance(command, RunTest):
             runner.slot = command.slot
-            runner.packages = self._packages if command.list_packages else None
+            runner.packages = self._packages if command.is_first else None
             runner.mode = Mode(
                 brief=command.brief,
                 linger_s=command.linger_s,
                 rate_against_peak=command.rate_against_peak,
+                checks_clock=command.is_first,
                 turns=self._link if command.take_turns else None,
                 run_pid=self._launch.run_pid,
             )

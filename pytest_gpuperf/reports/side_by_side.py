@@ -75,6 +75,7 @@ def render(view: View, width: int) -> list[str]:
     lines += ["", *(line for row in aligned(body, width) for line in row)]
     for name, run in view.runs.items():
         said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]
+        said += run.notes
         said += [f"{test} failed" for test in run.failed_tests]
         said += [f"error: {problem}" for problem in run.problems]
         lines += ["", *wrapped(f"{name}: {table.conclusion(run)}", width)]

@@ -41,7 +41,8 @@ class RunTest(Struct, tag=True):
     rate_against_peak: bool = False
     brief: bool = False
     linger_s: float = 0.0
-    list_packages: bool = False
+    # The first time on this side: list its packages, and check that the clock sees its work.
+    is_first: bool = False
 
 
 class TakeTurn(Struct, tag=True):

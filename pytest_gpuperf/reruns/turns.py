@@ -37,8 +37,7 @@ class _Running:
 
 def _begin(worker: Worker, case: Case, *, rates: bool, expected_s: float | None) -> _Running:
     command = RunTest(case.trial.address, slot=case.trial.slot, take_turns=True)
-    # What is the same in every process is found out only in the first.
-    command.list_packages = not case.repeats
+    command.is_first = not case.repeats
     command.rate_against_peak = rates and not case.repeats
     running = _Running(worker, case.patience_s, worker.start(command, case.patience_s, expected_s))
     worker.pause()

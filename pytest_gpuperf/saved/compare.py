@@ -48,5 +48,5 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
         results=results,
         missing=missing,
         problems=problems,
-        notes=[],
+        notes=[note for note in source.run.notes if note.startswith("warning:")],
     )

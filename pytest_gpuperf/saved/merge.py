@@ -59,5 +59,5 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
         unmeasured=sorted(unmeasured),
         failed_tests=[test for run in runs for test in run.failed_tests],
         problems=problems,
-        notes=[note for run in runs for note in run.notes],
+        notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
     )

@@ -20,6 +20,7 @@ _MOST_HELPERS = 8
 
 class _Thread:
     def __init__(self, folder: Path) -> None:
+        self.path = folder
         self._file = (folder / "schedstat").open("rb", buffering=0)
         self.ran_s = self.waited_s = 0.0
         self.read()
@@ -45,6 +46,7 @@ class Contention:
         # When a helper may have been kept waiting.
         self._stalls: list[tuple[float, float]] = []
         self._polled = 0.0
+        self.busy_at_start: set[Path] = set()
 
     def start(self) -> None:
         """Call it before the warm-up."""
@@ -54,6 +56,7 @@ class Contention:
             self._workers = [psutil.Process(), *psutil.Process().children(recursive=True)]
             self._cores = os.sched_getaffinity(0)
             self._ran_before = self._run_times()
+            self.busy_at_start = self.running(set(self._ran_before))
             self._reaped_before_s = _reaped_s()
             self._began = self._cpu_times()
 
@@ -70,6 +73,24 @@ class Contention:
     @property
     def has_helpers(self) -> bool:
         return bool(self._helpers)
+
+    @property
+    def helper_paths(self) -> set[Path]:
+        return {helper.path for helper in self._helpers}
+
+    def ran_s(self, threads: set[Path]) -> float:
+        self.poll_helpers()
+        return sum(helper.ran_s for helper in self._helpers if helper.path in threads)
+
+    @staticmethod
+    def running(threads: set[Path]) -> set[Path]:
+        """Those that are on a core, or are waiting for one."""
+        found = set()
+        for path in threads:
+            with suppress(OSError):
+                if (path / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R"):
+                    found.add(path)
+        return found
 
     @property
     def ran_commands(self) -> bool:

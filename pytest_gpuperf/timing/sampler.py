@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from statistics import median
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from ..errors import GpuperfError, is_for_users
 from ..gate.statistics import median_interval
 from ..records import Clock, Telemetry
 from ..settings import Settings
+from . import memory, unseen
 from .contention import move_to_next_core
 from .samples import Sample, Samples
 from .stopwatch import Lap, Reading, Stopwatch
@@ -42,7 +44,9 @@ class Turns(Protocol):
 
 
 class Sampler:
-    def __init__(self, stopwatch: Stopwatch, settings: Settings, *, may_batch: bool) -> None:
+    def __init__(
+        self, stopwatch: Stopwatch, settings: Settings, *, may_batch: bool, checks_clock: bool
+    ) -> None:
         self.stopwatch, self.settings = stopwatch, settings
         self._may_batch = may_batch and settings.cache == "warm"
         self._now = stopwatch.now
@@ -51,7 +55,9 @@ class Sampler:
         self.clock: Clock = "device" if stopwatch.events else "host"
         self.samples = Samples()
         self.turns = 0
-        self.dtype: str | None = None
+        self._checks_clock = checks_clock
+        # What the clock failed to see, if anything.
+        self.unseen = ""
         self.telemetry: list[Telemetry] = []
         self.peak_memory_bytes: int | None = None
         self.batch = 1
@@ -59,12 +65,15 @@ class Sampler:
         self._missed_holds = 0
 
     def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
-        first = yield from self._lap()
-        self.first_call_s, self.dtype = first.host_s, first.dtype
-        self.stopwatch.calibrate()
-        self.card = nvml.card_of(self.stopwatch.subject.info)
-        yield from self._watch_memory()
-        contention = self.stopwatch.contention
+        stopwatch, contention = self.stopwatch, self.stopwatch.contention
+        self.first_call_s = (yield from self._lap()).host_s
+        if stopwatch.others or self._wants_memory():
+            yield from self._lap(watched=True)
+            stopwatch.keep_only_used_devices()
+        self.empty = stopwatch.calibrate()
+        self.card = nvml.card_of(stopwatch.subject.info)
+        if self._wants_memory():
+            yield from self._watch_memory()
         if self.settings.max_time_s or turns:  # a few samples are over before a counter moves
             contention.start()
         wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
@@ -72,6 +81,10 @@ class Sampler:
         own_s = time.thread_time() - thread_s
         alone = own_s > 0.8 * max(self._now() - wall_s, time.process_time() - process_s)
         contention.find_helpers()
+        if self._checks_clock:
+            self.unseen = yield from unseen.find(contention, self._call_s, self._lap)
+        if self.unseen:  # more calls would only add to the backlog
+            self.settings = replace(self.settings, min_time_s=0, max_time_s=0)
         self._began = self._next_telemetry = self._now()
         if turns:
             yield from self._take_turns(turns, timer, alone and not self.stopwatch.events)
@@ -88,22 +101,26 @@ class Sampler:
         least = min(_UNSPOILED_SAMPLES, len(self.samples.by_clock[self.clock]))
         return self.samples.unspoiled(self.stopwatch.contention, least, on_gpu=on_gpu)
 
-    def _lap(self, calls: int = 1, hold_s: float = 0.0) -> Generator[Lap, None, Reading]:
-        lap = Lap(self.stopwatch, calls, hold_s)
+    def _lap(
+        self, calls: int = 1, hold_s: float = 0.0, *, watched: bool = False
+    ) -> Generator[Lap, None, Reading]:
+        lap = Lap(self.stopwatch, calls, hold_s, watched)
         yield lap
         if lap.reading is None:
             raise GpuperfError("a lap was not timed: put the work inside `with lap:`")
         return lap.reading
 
+    def _wants_memory(self) -> bool:
+        return self.stopwatch.subject.info.is_gpu or self.settings.memory_budget_bytes is not None
+
     def _watch_memory(self) -> Generator[Lap, None, None]:
         """In a lap of its own, because watching allocations slows them."""
-        subject = self.stopwatch.subject
-        if subject.info.is_gpu or self.settings.memory_budget_bytes is not None:
-            if self.settings.cache == "cold":
-                yield from self._lap()  # the flush may still have to allocate its buffers
-            with subject.peak_memory() as peak:
-                yield from self._lap()
-            self.peak_memory_bytes = peak[0] if peak else None
+        stopwatch = self.stopwatch
+        if self.settings.cache == "cold":
+            yield from self._lap()  # the flush may still have to allocate its buffers
+        with memory.peak(stopwatch.subject, stopwatch.others, stopwatch.libraries) as peak:
+            yield from self._lap()
+        self.peak_memory_bytes = peak[0] if peak else None
 
     def _warm_up(self) -> Generator[Lap, None, list[Reading]]:
         """Run windows of calls until one is no faster than the last, and return that one."""
@@ -127,7 +144,11 @@ class Sampler:
         submit_s = median(reading.submit_s for reading in warm)
         if not self.stopwatch.events:
             if self._may_batch and self._call_s < _HOST_BATCH_S:
-                synced = self.stopwatch.others or self.stopwatch.device.info.is_gpu
+                synced = (
+                    self.stopwatch.others
+                    or self.stopwatch.sync
+                    or self.stopwatch.device.info.is_gpu
+                )
                 target_s = _SYNCED_BATCH_S if synced else _HOST_BATCH_S
                 self.batch = math.ceil(target_s / max(self._call_s, 50e-9))
             return
@@ -163,6 +184,7 @@ class Sampler:
             self.hold_s = min(2 * self.hold_s, _MAX_HOLD_S)
         else:
             self.hold_s = 0.0
+            self.samples.by_clock["device"].clear()  # held readings are not like the free ones
 
     def _until_precise(self, single_threaded: bool) -> Generator[Lap, None, None]:
         """Sample until the median is known to within the tolerance, or time is up."""
@@ -191,7 +213,7 @@ class Sampler:
         has_turn = turns.first(timer, alone)
         while has_turn:
             start, ends = len(gated), self._now() + _TURN_S
-            while len(gated) < start + least or self._now() < ends:
+            while len(gated) < start + least or (self._now() < ends and not self.unseen):
                 yield from self._sample()
             self.turns += 1
             has_turn = turns.next(min(s.seconds for s in gated[start:]), len(gated) - start)

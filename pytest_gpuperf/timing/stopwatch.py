@@ -1,23 +1,30 @@
 """Timing one lap on the host's clock and the device's."""
 
+import sys
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from statistics import median
 from types import TracebackType
 from typing import Any, Self
 
 from ..devices import registry
-from ..devices.base import Device, Events, Job
+from ..devices.base import Device, Job
 from ..errors import GpuperfError, is_for_users
 from ..precision import dtype_in
+from . import calibration, usage
 from .contention import Contention
+from .lazy import refuse_if_lazy
 
 __tracebackhide__ = is_for_users
 
 SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.
 _MARK_SLACK_S = 50e-6
+# A wait for a library that is this much over an idle one's was a wait for work.
+_REAL_WAIT_S = 50e-6
+_EMPTY_LAPS, _EMPTY_HOLD_S = 5, 300e-6
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,6 @@ class Reading:
     calls: int = 1
     span: tuple[float, float] = (0.0, 0.0)
     waited_s: float = 0.0
-    dtype: str | None = None  # of the first lap's result
 
 
 class Stopwatch:
@@ -45,42 +51,73 @@ class Stopwatch:
         *,
         use_events: bool,
         cold: bool,
+        sync: Job | None = None,
         now: Callable[[], float] = time.perf_counter,
     ) -> None:
-        self.device, self.contention, self.now = device, contention, now
-        self.events = device.events if use_events else None
+        self.device, self.contention, self.sync, self.now = device, contention, sync, now
+        # A library's own queue is not the one that the device's events are on.
+        self.events = device.events if use_events and not sync else None
         self._cold = cold
-        self._flush: Job | None = None
+        self._flushes: dict[Device, Job | None] = {}
         self._idle_wait_s = 0.0
-        self._surveyed = False
-        self._survey()
+        self._is_first = True
+        # The other devices that are waited for: at first, all that the process has in use.
+        self.others = self._others_in_use()
+        self._waited_for_work: set[Device] = set()
+        # What the call was seen to use, and the type of its result.
+        self.libraries: set[str] = set()
+        self.dtype: str | None = None
 
-    def _survey(self) -> None:
-        self.others = [other for other in registry.in_use() if other is not self.device]
-        self._devices = [self.device, *self.others]
+    def _others_in_use(self) -> list[Device]:
+        return [other for other in registry.in_use() if other is not self.device]
 
     @property
     def subject(self) -> Device:
         """Where the work most likely runs: a test with no device may still use a GPU."""
         gpus = [other for other in self.others if other.info.is_gpu]
-        # PyTorch is listed only if it holds memory on the card; CuPy whenever it is imported.
-        gpus.sort(key=lambda other: other.backend == "cuda")
         return gpus[0] if gpus and self.device.backend == "host" else self.device
 
-    def calibrate(self) -> None:
-        """Learn what waiting for idle libraries costs: it depends on what earlier tests loaded."""
-        waits = []
-        for _ in range(5 if self.others else 0):
+    def keep_only_used_devices(self) -> None:
+        """After a watched lap. The rest were started by other tests, or only looked for."""
+        self.others = [
+            other
+            for other in self.others
+            if other in self._waited_for_work
+            or not other.libraries
+            or self.libraries.intersection(other.libraries)
+        ]
+
+    def calibrate(self) -> Reading:
+        """Learn what waiting for idle libraries costs. Returns what a lap of nothing reads."""
+        waits, costly = [], [*self.others, *([self.device] if self.device.waits_by_work else [])]
+        for _ in range(_EMPTY_LAPS if costly else 0):
             began = self.now()
-            for other in self.others:
-                other.finish(None)
+            for device in costly:
+                device.finish(None)
             waits.append(self.now() - began)
         self._idle_wait_s = min(waits, default=0.0)
+        free = [self._empty_lap(0.0) for _ in range(_EMPTY_LAPS)]
+        held = [self._empty_lap(_EMPTY_HOLD_S) for _ in range(_EMPTY_LAPS if self.events else 0)]
+        return Reading(
+            host_s=median(reading.host_s for reading in free),
+            submit_s=0.0,
+            device_s=min((reading.device_s or 0.0 for reading in held), default=None),
+            elsewhere_s=median(reading.elsewhere_s for reading in free),
+        )
+
+    def _empty_lap(self, hold_s: float) -> Reading:
+        self._begin(hold_s)
+        return self.stop(self.now(), None, calls=1)
 
     def start(self, hold_s: float) -> None:
         if self._cold:
             self._evict_cache()
-        for device in self._devices:
+        if self.sync:
+            self.sync()
+        self._begin(hold_s)
+
+    def _begin(self, hold_s: float) -> None:
+        for device in (self.device, *self.others):
             device.synchronize()
         self._holding = bool(hold_s)
         # The span encloses the counter's readings, so every wait that is counted lies within it.
@@ -88,12 +125,17 @@ class Stopwatch:
         self._waited_before_s = self.contention.waited_s()
         if self.events:
             if hold_s:
-                self.events.spin(round(hold_s * _steps_per_second(self.events)))
+                self.events.spin(round(hold_s * calibration.steps_per_second(self.events)))
             self._mark = self.events.mark()
         self._began = self.now()
 
-    def stop(self, returned: float, result: object, calls: int) -> Reading:
+    def stop(
+        self, returned: float, result: object, calls: int, *, watched: bool = False
+    ) -> Reading:
         """`returned` is the host time at which the body ended."""
+        if self.sync:
+            self.sync()
+            returned = self.now()
         device_s, kernel_s, held, drained = None, None, False, returned
         if self.events:
             end = self.events.mark()
@@ -101,14 +143,16 @@ class Stopwatch:
             device_s = self.events.seconds(self._mark, end)
             drained = self.now()
         overhead_s = self._idle_wait_s
-        is_first = not self._surveyed
-        if is_first:  # the first call may have started a library
-            self._surveyed, paused = True, self.now()
-            self._survey()
+        if self._is_first:  # the first call may have started a library
+            self._is_first, paused = False, self.now()
+            refuse_if_lazy(result)
+            self.others, self.dtype = self._others_in_use(), dtype_in(result)
             overhead_s += self.now() - paused
+        if watched:
+            self._note_use(result)
         finished = returned
         if self.others or self.device.backend not in ("cpu", "host"):
-            for device in self._devices:
+            for device in (self.device, *self.others):
                 device.finish(result)
             finished = max(drained, self.now() - overhead_s)
         waited_s = self.contention.waited_s() - self._waited_before_s
@@ -129,38 +173,41 @@ class Stopwatch:
             calls=calls,
             span=span,
             waited_s=waited_s,
-            dtype=dtype_in(result) if is_first else None,
         )
 
+    def _note_use(self, result: object) -> None:
+        def wait_s(device: Device) -> float:
+            began = self.now()
+            device.finish(result)
+            return self.now() - began
+
+        self._waited_for_work = {d for d in self.others if wait_s(d) > 2 * wait_s(d) + _REAL_WAIT_S}
+        self.libraries |= usage.libraries_of(result)
+
     def _evict_cache(self) -> None:
-        self._flush = self._flush or self.subject.copy_job(self.subject.cache_bytes)
-        if self._flush is None:
-            raise GpuperfError(f"{self.subject.backend} cannot flush its cache: use cache='warm'")
-        self._flush()  # reads one cache's worth and writes another
-
-
-@cache
-def _steps_per_second(events: Events) -> float:
-    def spun_s(steps: int) -> float:
-        start = events.mark()
-        events.spin(steps)
-        return events.seconds(start, events.mark())
-
-    steps = 1000
-    spun_s(steps)  # compiles the kernel
-    while (took_s := min(spun_s(steps), spun_s(steps))) < 1e-3 and steps < 2**32:
-        steps *= 4
-    return steps / max(took_s, 1e-3)
+        # Until the call has been watched, another test's GPU may still pass for its subject.
+        subject = self.subject if self.libraries else self.device
+        if subject not in self._flushes:
+            self._flushes[subject] = subject.copy_job(subject.cache_bytes)
+        if (flush := self._flushes[subject]) is None:
+            raise GpuperfError(f"{subject.backend} cannot flush its cache: use cache='warm'")
+        flush()  # reads one cache's worth and writes another
 
 
 class Lap:
     """One timed region, entered once. Set `result` to hand over kernel events or JAX arrays."""
 
-    def __init__(self, stopwatch: Stopwatch | None, calls: int = 1, hold_s: float = 0.0) -> None:
+    def __init__(
+        self,
+        stopwatch: Stopwatch | None,
+        calls: int = 1,
+        hold_s: float = 0.0,
+        watched: bool = False,
+    ) -> None:
         self.calls = calls
         self.result: Any = None
         self.reading: Reading | None = None
-        self._stopwatch, self._hold_s = stopwatch, hold_s
+        self._stopwatch, self._hold_s, self._watched = stopwatch, hold_s, watched
         self._entered = False
 
     def __enter__(self) -> Self:
@@ -169,11 +216,21 @@ class Lap:
         self._entered = True
         if self._stopwatch:
             self._stopwatch.start(self._hold_s)
+            if self._watched:
+                self._watch = ExitStack()
+                self._used = self._watch.enter_context(usage.watching(sys._getframe(1)))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
     ) -> None:
-        if self._stopwatch and kind is None:
-            self.reading = self._stopwatch.stop(self._stopwatch.now(), self.result, self.calls)
+        stopwatch = self._stopwatch
+        returned = stopwatch.now() if stopwatch else 0.0
+        if stopwatch and self._watched:
+            self._watch.close()
+            stopwatch.libraries |= self._used
+        if stopwatch and kind is None:
+            self.reading = stopwatch.stop(returned, self.result, self.calls, watched=self._watched)
+        elif kind is None:
+            refuse_if_lazy(self.result)
         self.result = None

@@ -6,16 +6,16 @@ from statistics import median
 from typing import TypeVar
 
 from ..devices import machine
-from ..gate.comparable import HOST_SLACK_S
 from ..gate.evidence import load_text
 from ..gate.statistics import drift, quantile, summarize
 from ..records import Clock, Doubt, Measurement
 from ..units import change, seconds
-from . import peaks
+from . import calibration, peaks
 from .sampler import Sampler
 
 T = TypeVar("T")
 _KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
+_NOTABLE_HOST_WORK_S = 200e-6
 
 
 def measurement_of(
@@ -68,7 +68,10 @@ def measurement_of(
             name: taken.turns(name, sampler.turns) for name in taken.by_clock if sampler.turns
         },
         load=taken.load,
-        dtype=sampler.dtype,
+        dtype=stopwatch.dtype,
+        held=bool(sampler.hold_s) if stopwatch.events else None,
+        tick_s=calibration.tick_s(stopwatch.events) / sampler.batch if stopwatch.events else 0.0,
+        empty_lap_s=sampler.empty.host_s / sampler.batch,
         doubts=doubts,
         notes=notes,
     )
@@ -84,23 +87,27 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
     if not sampler.stopwatch.events:
         return "host", []
     device_s, host_s = (median(sampler.samples.seconds(clock)) for clock in ("device", "host"))
-    slack_s = HOST_SLACK_S / sampler.batch
+    empty, tick_s = sampler.empty, calibration.tick_s(sampler.stopwatch.events)
+    slack_s = (empty.host_s + empty.elsewhere_s) / sampler.batch
     unheld = [sample.reading for sample in sampler.samples.by_clock["host"]]
     elsewhere_s = median(reading.elsewhere_s for reading in unheld)
     submit_s = median(reading.submit_s for reading in unheld)
     if elsewhere_s > max(slack_s, device_s / 4):
         escaped = f"{seconds(elsewhere_s)} of work ran on another stream or queue"
         return "host", [f"{escaped}, so it is timed on the host clock"]
-    if host_s > max(HOST_SLACK_S, 100 * device_s):
+    is_empty = device_s * sampler.batch <= 1.25 * (empty.device_s or 0) + tick_s / 2
+    if (is_empty and not unheld[0].from_kernel_events) or host_s > max(slack_s, 100 * device_s):
         return "host", ["next to nothing ran on the device, so it is timed on the host clock"]
     if not sampler.hold_s:
         return "device", ["it synchronises or blocks, so its device time includes host delays"]
-    if submit_s > max(2 * HOST_SLACK_S, device_s):
+    if submit_s > max(_NOTABLE_HOST_WORK_S, device_s):
         return "device", [f"{seconds(submit_s)} of host work per call is not in the device time"]
     return "device", []
 
 
 def _disturbances(sampler: Sampler) -> Iterator[Doubt]:
+    if sampler.unseen:
+        yield Doubt("unseen", sampler.unseen)
     if tracer := _tracer():
         yield Doubt("tracer", f"it ran under {tracer}")
     throttled = [state for state in sampler.telemetry if state.throttling]

@@ -1,6 +1,5 @@
 """The `gpu_timer` fixture."""
 
-import inspect
 import math
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -11,7 +10,7 @@ from numbers import Real
 from typing import TypeVar
 
 from ..devices import machine
-from ..devices.base import Device
+from ..devices.base import Device, Job
 from ..errors import GpuperfError, is_for_users
 from ..records import DEFAULT_TIMER, Measurement
 from ..settings import Settings
@@ -35,6 +34,8 @@ class Mode:
     # Sample for at least this long, to see a quiet moment of a busy machine.
     linger_s: float = 0.0
     rate_against_peak: bool = True
+    # Look for work that the clock misses. Once for each version of the code is enough.
+    checks_clock: bool = True
     turns: Turns | None = None
     # In a worker: the pytest process that started it.
     run_pid: int | None = None
@@ -42,9 +43,11 @@ class Mode:
 
 
 class Timer:
-    def __init__(self, device: Device, settings: Settings, mode: Mode) -> None:
+    def __init__(
+        self, device: Device, settings: Settings, mode: Mode, sync: Job | None = None
+    ) -> None:
         self.device, self.mode = device, mode
-        self._settings = settings
+        self._settings, self._sync = settings, sync
         # By timer name; None when nothing is being measured.
         self.measurements: dict[str, Measurement | None] = {}
         self.environment: dict[str, str] = {}
@@ -75,12 +78,6 @@ class Timer:
                         fn()
                     lap.result = fn()
                     last = [lap.result]
-                if inspect.iscoroutine(last[0]) or inspect.isgenerator(last[0]):
-                    last[0].close()
-                    raise GpuperfError(
-                        "the timed function returned a coroutine or generator that has not run. "
-                        "Run it inside the function, or time it with gpu_timer.laps()."
-                    )
         return last[0]
 
     def laps(
@@ -103,6 +100,11 @@ class Timer:
         may_batch: bool,
     ) -> Generator[Lap, None, None]:
         __tracebackhide__ = True
+        sync = overrides.pop("sync", self._sync)
+        if sync is not None and not callable(sync):
+            raise GpuperfError(
+                f"sync takes a function that waits, such as queue.join, got {sync!r}"
+            )
         settings = self._settings.overridden(overrides, "gpu_timer")
         flops, bytes_moved = _amount("flops", flops), _amount("bytes_moved", bytes_moved)
         if not isinstance(name, str) or not name or not name.isprintable():
@@ -113,6 +115,8 @@ class Timer:
         self.measurements[name] = None
         if not self.mode.measuring:
             yield Lap(None)
+            if sync:
+                sync()
             self.device.synchronize()
             return
         if self.mode.brief:
@@ -124,9 +128,12 @@ class Timer:
             Contention(self.mode.run_pid),
             use_events=settings.clock == "device",
             cold=settings.cache == "cold",
+            sync=sync,
             now=self.mode.now,
         )
-        sampler = Sampler(stopwatch, settings, may_batch=may_batch)
+        sampler = Sampler(
+            stopwatch, settings, may_batch=may_batch, checks_clock=self.mode.checks_clock
+        )
         with closing(stopwatch.contention):
             yield from sampler.laps(name, self.mode.turns)
         rate = self.mode.rate_against_peak
@@ -141,7 +148,7 @@ class Timer:
 
     def on(self, device: Device) -> "Timer":
         """A timer for another device, whose measurements count as this one's."""
-        other = Timer(device, self._settings, self.mode)
+        other = Timer(device, self._settings, self.mode, self._sync)
         other.measurements, other.environment = self.measurements, self.environment
         other.libraries = self.libraries
         return other

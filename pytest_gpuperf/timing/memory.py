@@ -1,0 +1,50 @@
+"""The peak memory of a call: from the allocators that did its work, or not at all."""
+
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ..devices.base import Device
+from ..devices.torch import cpu_peak_memory
+
+# They allocate where we cannot watch.
+_OPAQUE = {"jax", "jaxlib", "onnxruntime", "pycuda", "pyopencl", "tensorflow", "tinygrad", "warp"}
+_UNEXPLAINED_BYTES = 4 * 2**20
+
+
+@contextmanager
+def peak(subject: Device, others: list[Device], libraries: set[str]) -> Iterator[list[int]]:
+    """On exit the list holds the figure, if it is known."""
+    total: list[int] = []
+    on_cpu = not subject.info.is_gpu
+    with ExitStack() as stack:
+        if on_cpu:
+            torch = [stack.enter_context(cpu_peak_memory())] if "torch" in libraries else []
+            resident = stack.enter_context(_resident_growth())
+            parts = [*torch, stack.enter_context(subject.peak_memory())]
+        else:
+            devices = {subject, *(other for other in others if other.info.is_gpu)}
+            resident, parts = [], [stack.enter_context(d.peak_memory()) for d in devices]
+        yield total
+    if all(parts) and not libraries & _OPAQUE:
+        known = sum(part[0] for part in parts)
+        # Compiled code may call malloc itself, which only the size of the process shows.
+        if not resident or resident[0] <= 2 * known + _UNEXPLAINED_BYTES:
+            total.append(known)
+
+
+@contextmanager
+def _resident_growth() -> Iterator[list[int]]:
+    def highest_bytes() -> int:
+        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text(errors="replace"))
+        return 1024 * int(found[1]) if found else 0
+
+    growth: list[int] = []
+    before = None
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from the present
+        before = highest_bytes()
+    yield growth
+    if before is not None:
+        growth.append(highest_bytes() - before)

@@ -1,0 +1,70 @@
+"""Which libraries a timed call uses. What else is installed or loaded must not matter."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+_DEPTH, _WIDTH = 2, 32
+
+
+def libraries_of(value: object, depth: int = _DEPTH) -> set[str]:
+    """The top-level packages that an object, or what it plainly holds, comes from."""
+    kind = type(value)
+    if issubclass(kind, ModuleType):
+        return {str(vars(value).get("__name__")).partition(".")[0]}
+    found = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
+    for part in _parts(value)[:_WIDTH] if depth else ():
+        found |= libraries_of(part, depth - 1)
+    return found
+
+
+def _parts(value: Any) -> list[object]:
+    kind = type(value)
+    if kind in (list, tuple):
+        return list(value[:_WIDTH])
+    if issubclass(kind, dict):
+        return [part for part, _ in zip(dict.values(value), range(_WIDTH), strict=False)]
+    if kind is partial:
+        return [value.func, *value.args, *value.keywords.values()]
+    if kind in (BuiltinFunctionType, MethodType):
+        return [value.__self__, sys.modules.get(value.__module__ or "")]
+    if kind is FunctionType or issubclass(kind, type):
+        return []
+    try:  # not getattr, which a lazy object may answer by doing work
+        return list(object.__getattribute__(value, "__dict__").values())
+    except (AttributeError, TypeError):
+        return []
+
+
+def _named_in(frame: FrameType) -> set[str]:
+    """Operators and compiled kernels make no call that a profiler sees, but they have names."""
+    own = str(frame.f_globals.get("__name__")).partition(".")[0]
+    if own == "pytest_gpuperf":
+        return libraries_of(frame.f_locals.get("fn"))
+    values = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
+    return {own}.union(*map(libraries_of, values))
+
+
+@contextmanager
+def watching(frame: FrameType) -> Iterator[set[str]]:
+    """On exit the set holds the packages that the block ran, or that its frames had at hand."""
+    used, seen = _named_in(frame), set()
+
+    def note(frame: FrameType, event: str, function: object) -> None:
+        if event == "call" and frame.f_code not in seen:
+            seen.add(frame.f_code)
+            used.update(_named_in(frame))
+        elif event == "c_call":
+            used.update(libraries_of(function, depth=1))
+
+    previous = sys.getprofile()
+    if previous is None:  # another profiler is not ours to replace
+        sys.setprofile(note)
+    try:
+        yield used
+    finally:
+        if previous is None:
+            sys.setprofile(None)
