@@ -6,7 +6,6 @@ On CUDA the peers are Triton's do_bench and CuPy's benchmark. OpenCL has neither
 are the two usual methods: a pair of markers, and the host clock around a wait.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,50 +21,19 @@ import numpy as np
 from tabulate import tabulate
 
 from pytest_gpuperf.devices import nvml, registry
-from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.timer import Mode, Timer
+from pytest_gpuperf.doctor.clocks import KnownWork, measure
 from pytest_gpuperf.units import seconds
 
 DURATIONS_S = (2e-6, 10e-6, 50e-6, 200e-6, 1e-3, 10e-3)
 RUNS = 5
-CHAIN = """kernel void chain(global float *x, ulong steps) {
-    float y = x[0];
-    for (ulong i = 0; i < steps; i++) y = y * 0.5f + 1;
-    x[0] = y;
-}"""
 GATED_TEST = """
-from timers import kernel_of
 def test_kernel(gpu_device, gpu_timer):
-    launch = kernel_of(gpu_device)
-    gpu_timer(lambda: launch({units}), tolerance="2%")
+    gpu_timer(lambda: gpu_device.events.spin({units}), tolerance="2%")
 """
 
 
-def kernel_of(device):
-    """Launches a kernel that lasts for some units: nanoseconds on CUDA, steps on OpenCL."""
-    if device.backend == "cuda":
-        import cupy
-
-        wait = cupy.RawKernel(Path(__file__).with_name("known_duration.cu").read_text(), "wait_for")
-        return lambda units: wait((1,), (1,), (np.uint64(units),))
-    import pyopencl as cl
-
-    chain, x = cl.Program(device.context, CHAIN).build().chain, device.put(np.zeros(1, "float32"))
-    return lambda units: chain(device.queue, (1,), (1,), x.data, np.uint64(units))
-
-
-def units_per_second(device, launch):
-    """An OpenCL kernel has no clock, so its steps are calibrated by long runs."""
-    if device.backend == "cuda":
-        return 1e9
-    steps = 10**7
-    return steps / median(host_clock(device, lambda: launch(steps), 1) for _ in range(9))
-
-
 def ours(device, job):
-    timer = Timer(device, Settings(), Mode())
-    timer(job)
-    return timer.measurements["main"].median_s
+    return measure(device, job).median_s
 
 
 def without_telemetry(device, job):
@@ -92,11 +60,12 @@ def marker_pair(device, job):
     return median(once() for _ in range(50))
 
 
-def do_bench(_, job):
-    import cupy
+def do_bench(device, job):
+    import torch
     import triton.testing
 
-    with cupy.cuda.Stream.null:  # where PyTorch records its events
+    # PyTorch records its events on its own current stream.
+    with torch.cuda.stream(torch.cuda.ExternalStream(device.stream.ptr)):
         return triton.testing.do_bench(job, return_mode="median") * 1e-3
 
 
@@ -110,28 +79,23 @@ def one_run(spec):
     device = registry.open_device(registry.resolve(spec))
     timers = [ours, marker_pair, host_clock]
     if device.backend == "cuda":
-        timers = [ours, *[do_bench] * bool(find_spec("triton")), cupy_benchmark, without_telemetry]
+        timers = [ours, cupy_benchmark, without_telemetry]
+        if find_spec("triton"):
+            timers.append(do_bench)
     with device.activated():
-        launch = kernel_of(device)
-        rate = units_per_second(device, launch)
-        return {
-            timer.__name__: [
-                timer(device, lambda s=s: launch(round(s * rate))) for s in DURATIONS_S
-            ]
-            for timer in timers
-        }
+        work = KnownWork(device)
+        jobs = [work.job(work.units(duration_s)) for duration_s in DURATIONS_S]
+        return {timer.__name__: [timer(device, job) for job in jobs] for timer in timers}
 
 
 def gate_is_red(spec, slowdowns):
     with tempfile.TemporaryDirectory() as folder:
-        paths = [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH", "")]
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         command = [sys.executable, "-B", "-m", "pytest", "-p", "pytest_gpuperf.plugin"]
 
         def run(slowdown, flag):
             Path(folder, "test_it.py").write_text(GATED_TEST.format(units=round(1e6 * slowdown)))
             options = [flag, f"--gpuperf-device={spec}"]
-            return subprocess.run(command + options, cwd=folder, env=env, capture_output=True)
+            return subprocess.run(command + options, cwd=folder, capture_output=True)
 
         run(1, "--gpuperf-update").check_returncode()
         return [b"regressed" in run(slowdown, "--gpuperf").stdout for slowdown in slowdowns]

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .baselines import choose
-from .devices import registry
+from .devices import machine, registry
+from .doctor.report import examine
 from .errors import DeviceUnavailable, GpuperfError
 from .files import write_text
 from .gate.evidence import Terms
@@ -22,7 +23,7 @@ from .units import count, parse_fraction
 
 
 def _say(lines: Iterable[str]) -> None:
-    print("\n".join(log_safe(printable(line)) for line in lines))
+    print("\n".join(log_safe(printable(line)) for line in lines), flush=True)
 
 
 def _devices(_: argparse.Namespace) -> bool:
@@ -34,7 +35,13 @@ def _devices(_: argparse.Namespace) -> bool:
         except DeviceUnavailable as error:
             lines.append(f"{backend:13} not usable: {' '.join(str(error).split())}")
     _say([*lines, "", f"auto chooses {registry.resolve('auto').spec}"])
+    if warning := machine.passed_over():
+        _say([warning])
     return True
+
+
+def _doctor(args: argparse.Namespace) -> bool:
+    return examine(args.spec or args.device, lambda line: _say([line]))
 
 
 def _corpus(args: argparse.Namespace) -> bool:
@@ -121,6 +128,10 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     command(_devices, "devices", "list the usable devices, and say why the others are not")
+
+    sub = command(_doctor, "doctor", "check the clocks and the noise of this machine")
+    sub.add_argument("spec", nargs="?", metavar="DEVICE", help="such as cuda:1 (auto)")
+    sub.add_argument("--device", metavar="DEVICE", default="auto", help="the same")
 
     sub = command(_corpus, "corpus", "write or check a SHA-256 manifest")
     sub.add_argument("action", choices=["write", "check"])

@@ -15,15 +15,10 @@ for module in filelock markupsafe jinja2 ml_dtypes msgspec psutil tabulate; do
     fi
 done
 
-selection=()
-if [[ $device == cuda* ]] && ! "$python" -m pip show --quiet onnxruntime-gpu 2> /dev/null; then
-    echo "onnxruntime-gpu is missing: leaving the inference tests out"
-    selection=(--ignore=example_suite/test_inference.py)
-fi
-
 # One failure must not hide what the later steps would find.
 status=0
-suite=("$python" -m pytest -q "--gpuperf-device=$device" "${selection[@]}")
+suite=("$python" -m pytest -q "--gpuperf-device=$device")
+"$python" -m pytest_gpuperf doctor "$device" | tee "$out/doctor.txt" || status=1
 "$python" -m pytest -q -rs tests/test_device_contract.py || status=1
 "${suite[@]}" --gpuperf-update "--gpuperf-json=$out/recorded.json" || status=1
 "${suite[@]}" --gpuperf --gpuperf-strict "--gpuperf-html=$out/gated.html" || status=1

@@ -5,9 +5,11 @@ from .project import ROOT
 PACKAGE = ROOT / "pytest_gpuperf"
 # Imports point down this list, as docs/architecture.md shows it.
 LAYERS = [
+    "__main__",
     "plugin",
     "cli",
     "saved",
+    "doctor",
     "reruns",
     "models",
     "timing",

@@ -15,6 +15,10 @@ def test_a(gpu_device, gpu_timer):
         {}
     gpu_timer(work, {})
 """
+DRIVER = """
+int launch(void) { return busy = 1; }
+int cuCtxSynchronize(void) { if (busy) usleep(300000); return busy = 0; }
+"""
 
 
 @pytest.fixture
@@ -50,7 +54,7 @@ def test_the_double_has_only_names_that_cupy_has(gpu):
                 print(name)
                 if isinstance(member, type | types.SimpleNamespace):
                     check({k: v for k, v in vars(member).items() if k != "ptr"}, found)
-    names = "cuda ndarray array zeros ones empty copyto RawKernel".split()
+    names = "cuda ndarray array zeros ones empty copyto RawKernel get_default_memory_pool".split()
     check({name: double[name] for name in names}, cupy)
     inspect.signature(cupy.cuda.Event.record).bind("self", "stream")
     inspect.signature(cupy.array).bind("values", order="C")
@@ -187,3 +191,84 @@ def test_a_busy_tenant_excuses_a_slow_result_but_an_idle_one_does_not(nvml):
     assert (busy.status, busy.verdicts) == (1, {"a": "inconclusive"})
     assert "another process kept the GPU 90% busy" in busy
     assert nvml.gate(NVML_PROCESSES="2").verdicts == {"a": "regressed"}
+
+
+def test_a_tenant_that_a_container_hides_is_still_seen(nvml):
+    outcome = timed(nvml, "kernel(1)", "", "-o", "gpuperf_confirm_time=0", NVML_LOAD="90")
+    assert outcome.verdicts == {"a": "inconclusive"}
+
+
+def test_fresh_processes_get_the_memory_back_and_exclusive_mode_is_named(nvml):
+    body = "kernel(1); assert not PROCESS"
+    outcome = timed(nvml, body, "", "--gpuperf-update", NVML_COMPUTE_MODE="3")
+    assert "the pool was freed" in outcome
+    assert "exclusive-process mode" in outcome
+
+
+def test_auto_warns_when_it_passes_over_a_card(nvml):
+    nvml.tests("def test_a(gpu_device, gpu_timer): gpu_timer(lambda: spend(1))")
+    warning = "passed over NVIDIA Double 9000"
+    assert warning in nvml.gate("--gpuperf-markdown=report.md", FAKE_GPUS="")
+    assert warning in (nvml.path / "report.md").read_text()
+    assert warning not in nvml.gate("--gpuperf-device=cpu", FAKE_GPUS="")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("kernel(0.005)", "with other: kernel(0.005)"), ("kernel(0.06)", "with other: kernel(0.09)")],
+)
+def test_a_short_kernel_that_leaves_the_stream_is_no_speed_up(gpu, before, after):
+    gpu.record(KERNEL.format(before, "setup=int"))
+    result = timed(gpu, after, "setup=int").results["a"]
+    assert result["clock"] == "host"
+    assert result["ratio"] > 0.95
+
+
+def test_a_held_reading_is_not_compared_with_a_free_one(gpu):
+    gpu.record(KERNEL.format("kernel(5); spend(24.5); kernel(0.1)", ""))
+    result = timed(gpu, "kernel(5); spend(25.5); kernel(0.1)").results["a"]
+    assert (result["verdict"], result["clock"]) == ("pass", "host")
+
+
+def test_a_limit_is_no_finer_than_the_tick(gpu):
+    gpu.env["FAKE_TICK_S"] = "1.024e-6"
+    gpu.record(KERNEL.format("kernel(0.005)", "setup=int"))
+    result = timed(gpu, "kernel(0.0052)", "setup=int").results["a"]
+    assert (result["verdict"], result["clock"]) == ("pass", "device")
+    assert result["measurement"]["tick_s"] == pytest.approx(1.024e-6)
+
+
+def test_a_test_that_uses_no_gpu_is_timed_alike_after_one_that_does(gpu):
+    work = "lambda: (spend(1), np.ones(10**6)), memory_budget='9MB'"
+    host = f"def test_{{}}(gpu_timer): gpu_timer({work})\n"
+    gpu.tests(host.format("first") + KERNEL.format("kernel(1)", "") + host.format("last"))
+    results = gpu.gate().results
+    for measured in (results[name]["measurement"] for name in ("first", "last")):
+        assert measured["hardware"]["gpu"] is None
+        assert measured["peak_memory_bytes"] == pytest.approx(8e6, rel=0.01)
+
+
+def test_jax_leaves_memory_for_fresh_processes(project):
+    project.write("conftest.py", "import os; assert os.environ['XLA_PYTHON_CLIENT_PREALLOCATE']")
+    project.env.pop("XLA_PYTHON_CLIENT_PREALLOCATE", None)
+    project.tests(a=1)
+    assert project.update().status == 0
+
+
+def test_work_that_only_the_driver_knows_of_is_untrusted(project):
+    source = project.write("../driver.c", "#include <unistd.h>\nint busy;\n" + DRIVER)
+    library = source.with_name("libcuda.so.1")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, source], check=True
+    )
+    project.tests(f"import ctypes\nDRIVER = ctypes.CDLL('{library}')", a="DRIVER.launch()")
+    assert "CUDA work was still running after the timed call" in project.update()
+    assert not project.baseline.exists()
+
+
+@pytest.mark.parametrize(("rate", "status"), [("1", 0), ("0.8", 1)])
+def test_the_doctor_fails_a_clock_that_lies(gpu, rate, status):
+    outcome = gpu.gpuperf("doctor", FAKE_CLOCK_RATE=rate)
+    assert outcome.status == status, outcome
+    assert ("1% against a baseline, and 1% against a ref" in outcome) == (status == 0)
+    assert str(gpu.scratch) not in outcome

@@ -73,7 +73,6 @@ def test_nvrtc_compiles_every_cuda_source(architecture):
     shapes = [cases.DEFAULT[1], cases.ADDED[1], cases.ADDED[3]]
     sources = [
         cuda.SOURCE,
-        (ROOT / "benchmarks" / "known_duration.cu").read_text(),
         *(optimizers.source(dtype, 37 * case.strided, True) for case, dtype in sgd_cases.ALL),
         *(
             variants.source(name, case, variants.fitted(tiles.GPU[name], name, case))

@@ -52,6 +52,11 @@ class Packages:
         )
 
 
+def versions_of(modules: set[str]) -> dict[str, str]:
+    """Of these alone, without what they need."""
+    return {m: _version(_distributions()[m][0]) for m in modules if _distributions().get(m)}
+
+
 def _imported_by(source: str) -> set[str]:
     names = set()
     for indent, origin, listed, quoted in _IMPORT.findall(source):
