@@ -124,6 +124,11 @@ def test_a_queue_that_no_one_waits_for_is_noticed_and_sync_answers_it():
         assert not unseen(launch, sync=lambda: wait(pending))
 
 
+def test_a_queue_that_only_waits_for_its_device_is_noticed():
+    with ThreadPoolExecutor(1) as queue:
+        assert unseen(lambda: (time.sleep(0.0005), queue.submit(time.sleep, 0.005))[0])
+
+
 def test_a_thread_pool_that_spins_is_no_queue():
     matrix = np.ones((256, 256), "float32")
     assert not unseen(lambda: matrix @ matrix)

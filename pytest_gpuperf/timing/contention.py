@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,12 +24,14 @@ class _Thread:
         self.path = folder
         self._file = (folder / "schedstat").open("rb", buffering=0)
         self.ran_s = self.waited_s = 0.0
+        self.runs = 0
         self.read()
 
     def read(self) -> None:
         with suppress(OSError):  # the thread has ended
-            ran_ns, waited_ns, _ = os.pread(self._file.fileno(), 100, 0).split()
+            ran_ns, waited_ns, runs = os.pread(self._file.fileno(), 100, 0).split()
             self.ran_s, self.waited_s = int(ran_ns) * 1e-9, int(waited_ns) * 1e-9
+            self.runs = int(runs)
 
     def close(self) -> None:
         self._file.close()
@@ -46,7 +49,6 @@ class Contention:
         # When a helper may have been kept waiting.
         self._stalls: list[tuple[float, float]] = []
         self._polled = 0.0
-        self.busy_at_start: set[Path] = set()
 
     def start(self) -> None:
         """Call it before the warm-up."""
@@ -56,7 +58,6 @@ class Contention:
             self._workers = [psutil.Process(), *psutil.Process().children(recursive=True)]
             self._cores = os.sched_getaffinity(0)
             self._ran_before = self._run_times()
-            self.busy_at_start = self.running(set(self._ran_before))
             self._reaped_before_s = _reaped_s()
             self._began = self._cpu_times()
 
@@ -65,7 +66,7 @@ class Contention:
         if self._own:
             ran = {path: s - self._ran_before.get(path, 0) for path, s in self._run_times().items()}
             busiest = sorted(ran, key=ran.__getitem__, reverse=True)[:_MOST_HELPERS]
-            for path in (path for path in busiest if ran[path] > 10 * WAKING_S):
+            for path in (path for path in busiest if ran[path] > 2 * WAKING_S):
                 with suppress(OSError):
                     self._helpers.append(_Thread(path))
             self._polled = time.monotonic()
@@ -78,19 +79,11 @@ class Contention:
     def helper_paths(self) -> set[Path]:
         return {helper.path for helper in self._helpers}
 
-    def ran_s(self, threads: set[Path]) -> float:
+    def activity(self, threads: set[Path]) -> tuple[float, int]:
+        """The CPU time of some helpers so far, and how often they have been given a core."""
         self.poll_helpers()
-        return sum(helper.ran_s for helper in self._helpers if helper.path in threads)
-
-    @staticmethod
-    def running(threads: set[Path]) -> set[Path]:
-        """Those that are on a core, or are waiting for one."""
-        found = set()
-        for path in threads:
-            with suppress(OSError):
-                if (path / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R"):
-                    found.add(path)
-        return found
+        chosen = [helper for helper in self._helpers if helper.path in threads]
+        return sum(helper.ran_s for helper in chosen), sum(helper.runs for helper in chosen)
 
     @property
     def ran_commands(self) -> bool:
@@ -158,6 +151,16 @@ class Contention:
                     with suppress(OSError):
                         found[path] = int((path / "schedstat").read_bytes().split()[0]) * 1e-9
         return found
+
+
+def running(threads: Iterable[Path]) -> set[Path]:
+    """Those that are on a core, or are waiting for one."""
+    found = set()
+    for path in threads:
+        with suppress(OSError):
+            if (path / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R"):
+                found.add(path)
+    return found
 
 
 def move_to_next_core() -> None:

@@ -4,7 +4,10 @@ import inspect
 import io
 from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future
+from dataclasses import is_dataclass
 from itertools import islice
+from threading import Thread
+from types import SimpleNamespace
 from typing import Any
 
 from ..errors import GpuperfError, is_for_users
@@ -22,8 +25,13 @@ def refuse_if_lazy(result: object, depth: int = _DEPTH) -> None:
             result.close()  # or Python warns that it was never awaited
         raise GpuperfError(
             f"the timed code gave a lazy result ({type(result).__name__}), whose work has not run. "
-            "Finish it inside the timed code, for example with list(), .result() or .compute()."
+            "Finish it inside the timed code, for example with list(), .result() or .compute(). "
+            "If its work is done, return something else."
         )
+    if isinstance(result, SimpleNamespace) or (
+        is_dataclass(result) and not isinstance(result, type)
+    ):
+        result = dict(getattr(result, "__dict__", {}))
     if depth and isinstance(result, list | tuple | dict):
         for part in islice(result.values() if isinstance(result, Mapping) else result, _WIDTH):
             refuse_if_lazy(part, depth - 1)
@@ -33,6 +41,10 @@ def _is_lazy(result: Any) -> bool:
     kind = type(result)
     if isinstance(result, Future) or hasattr(kind, "_asyncio_future_blocking"):
         return not result.done()
+    if isinstance(result, Thread):
+        return result.is_alive()
+    if hasattr(kind, "fetchall"):  # a database's cursor has run a statement that gives no rows
+        return getattr(result, "description", None) is not None
     if inspect.isawaitable(result) or isinstance(result, AsyncIterator | Iterator):
         return not isinstance(result, _FINISHED_ITERATORS)
     library = kind.__module__.partition(".")[0]

@@ -1,5 +1,6 @@
 """The peak memory of a call: from the allocators that did its work, or not at all."""
 
+import ctypes
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -42,6 +43,8 @@ def _resident_growth() -> Iterator[list[int]]:
 
     growth: list[int] = []
     before = None
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what earlier ones left resident
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from the present
         before = highest_bytes()

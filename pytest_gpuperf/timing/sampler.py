@@ -12,10 +12,11 @@ from ..errors import GpuperfError, is_for_users
 from ..gate.statistics import median_interval
 from ..records import Clock, Telemetry
 from ..settings import Settings
-from . import memory, unseen
+from . import memory
 from .contention import move_to_next_core
 from .samples import Sample, Samples
 from .stopwatch import Lap, Reading, Stopwatch
+from .unseen import UnseenWork
 
 __tracebackhide__ = is_for_users
 
@@ -66,6 +67,7 @@ class Sampler:
 
     def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
         stopwatch, contention = self.stopwatch, self.stopwatch.contention
+        unseen = UnseenWork(contention, self._lap) if self._checks_clock else None
         self.first_call_s = (yield from self._lap()).host_s
         if stopwatch.others or self._wants_memory():
             yield from self._lap(watched=True)
@@ -81,8 +83,8 @@ class Sampler:
         own_s = time.thread_time() - thread_s
         alone = own_s > 0.8 * max(self._now() - wall_s, time.process_time() - process_s)
         contention.find_helpers()
-        if self._checks_clock:
-            self.unseen = yield from unseen.find(contention, self._call_s, self._lap)
+        if unseen:
+            self.unseen = yield from unseen.find(self._call_s)
         if self.unseen:  # more calls would only add to the backlog
             self.settings = replace(self.settings, min_time_s=0, max_time_s=0)
         self._began = self._next_telemetry = self._now()

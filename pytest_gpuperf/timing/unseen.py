@@ -8,56 +8,93 @@ import os
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from ..devices import cuda_driver
 from ..units import seconds
-from .contention import Contention
+from .contention import Contention, running
 
 T = TypeVar("T")
-_STEP_S, _LONGEST_S = 0.002, 3.0
-_BACKLOG = 3
-# Threads that were found to spin. Finding that out takes as long as they spin, so only once.
+_STEP_S, _QUIET_S, _LONGEST_S = 0.002, 0.02, 3.0
+_BACKLOG, _LEAST_WAKINGS = 3, 5
+# Finding out what a thread is takes as long as it stays busy, so the answer is kept.
 _spinners: set[Path] = set()
+_queues: set[Path] = set()
 _REMEDY = "so only its launch is timed. Pass sync=, with a function that waits for that library"
 
 
-def find(
-    contention: Contention, call_s: float, lap: Callable[[], Generator[T, None, object]]
-) -> Generator[T, None, str]:
-    """Call it straight after a run of calls. Returns what is wrong, or nothing."""
-    if cuda_driver.pending_s() > call_s / 2 + 1e-4:
-        return f"CUDA work was still running after the timed call, {_REMEDY}"
-    if os.environ.get("OMP_WAIT_POLICY", "").lower() == "active":  # its pools never rest
-        return ""
-    threads = contention.helper_paths - _spinners
-    after_many_s = _busy_s(contention, threads, most_s=_LONGEST_S)
-    if after_many_s < max(_STEP_S, _BACKLOG * call_s):
-        return ""
-    never_rests = after_many_s >= _LONGEST_S
-    if never_rests and threads & contention.busy_at_start:
-        _spinners.update(threads & contention.busy_at_start)
-        return ""
-    if not never_rests:
-        yield from lap()
-        after_one_s = _busy_s(contention, threads, most_s=after_many_s / _BACKLOG)
+class UnseenWork(Generic[T]):
+    def __init__(
+        self, contention: Contention, lap: Callable[[], Generator[T, None, object]]
+    ) -> None:
+        """Make it before the first call, which may set a queue going."""
+        self._contention, self._lap = contention, lap
+        self._always_busy = running(Path(f"/proc/{os.getpid()}/task").glob("*")) - _queues
+
+    def find(self, call_s: float) -> Generator[T, None, str]:
+        """Call it straight after a run of calls. Returns what is wrong, or nothing."""
+        if cuda_driver.pending_s() > call_s / 2 + 1e-4:
+            return f"CUDA work was still running after the timed call, {_REMEDY}"
+        threads = self._contention.helper_paths - _spinners
+        if not threads or os.environ.get("OMP_WAIT_POLICY", "").lower() == "active":
+            return ""
+        began = time.monotonic()
+        after_many_s = self._busy_s(threads, most_s=_LONGEST_S)
+        if after_many_s >= max(_STEP_S, _BACKLOG * call_s):
+            has_backlog = yield from self._computes_a_backlog(threads, after_many_s, call_s)
+        else:
+            has_backlog = yield from self._waits_through_a_backlog(threads)
+        if not has_backlog:
+            return ""
+        _queues.update(threads)
+        lasted = seconds(time.monotonic() - began)
+        return f"other threads worked on for {lasted} after the last call, {_REMEDY}"
+
+    def _computes_a_backlog(
+        self, threads: set[Path], after_many_s: float, call_s: float
+    ) -> Generator[T, None, bool]:
+        if after_many_s >= _LONGEST_S:
+            _spinners.update(threads & self._always_busy)
+            return not threads & self._always_busy
+        yield from self._lap()
+        after_one_s = self._busy_s(threads, most_s=after_many_s / _BACKLOG)
         if after_one_s >= after_many_s / _BACKLOG:
-            _spinners.update(threads)
-            return ""
-        if after_one_s < max(call_s / 10, 1e-4):  # what ran was left by an earlier test
-            return ""
-    return f"other threads worked on for {seconds(after_many_s)} after the last call, {_REMEDY}"
+            _spinners.update(threads - _queues)
+            return False
+        return after_one_s >= max(call_s / 10, 1e-4)  # or what ran was left by an earlier test
 
+    def _waits_through_a_backlog(self, threads: set[Path]) -> Generator[T, None, bool]:
+        """A thread that waits for a device uses no CPU, but wakes for each piece of work."""
+        after_many = self._wakings(threads)
+        if after_many is None:  # it polls
+            _spinners.update(threads - _queues)
+        if after_many is None or after_many < _LEAST_WAKINGS:
+            return False
+        yield from self._lap()
+        after_one = self._wakings(threads)
+        return after_one is not None and 0 < after_one <= after_many / _BACKLOG
 
-def _busy_s(contention: Contention, threads: set[Path], most_s: float) -> float:
-    """The CPU time that the threads use until they rest, or until that is `most_s`."""
-    if not threads:
-        return 0.0
-    before_s, deadline = contention.ran_s(threads), time.monotonic() + 4 * _LONGEST_S
-    used_s = 0.0
-    while used_s < most_s and time.monotonic() < deadline:
-        time.sleep(_STEP_S)
-        previous_s, used_s = used_s, contention.ran_s(threads) - before_s
-        if used_s - previous_s < _STEP_S / 10 and not contention.running(threads):
-            break
-    return used_s
+    def _busy_s(self, threads: set[Path], most_s: float) -> float:
+        """The CPU time that the threads use until they rest, or until that is `most_s`."""
+        before_s, deadline = (
+            self._contention.activity(threads)[0],
+            time.monotonic() + 4 * _LONGEST_S,
+        )
+        used_s = 0.0
+        while used_s < most_s and time.monotonic() < deadline:
+            time.sleep(_STEP_S)
+            previous_s, used_s = used_s, self._contention.activity(threads)[0] - before_s
+            if used_s - previous_s < _STEP_S / 10 and not running(threads):
+                break
+        return used_s
+
+    def _wakings(self, threads: set[Path]) -> int | None:
+        """How often the threads wake until they stay asleep. None if they never do."""
+        before = latest = self._contention.activity(threads)[1]
+        deadline = time.monotonic() + _LONGEST_S
+        while time.monotonic() < deadline:
+            time.sleep(_QUIET_S)
+            previous, latest = latest, self._contention.activity(threads)[1]
+            if latest == previous:
+                return latest - before
+        return None
