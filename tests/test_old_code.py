@@ -69,11 +69,33 @@ def test_a_python_that_a_test_starts_runs_its_own_side(project, site):
     project.tests("""
     import subprocess
     def test_a(gpu_timer):
-        ms = subprocess.check_output([sys.executable, "-c", "import kernels; print(kernels.MS)"])
+        command = [sys.executable, "-c", "import kernels; print(kernels.MS)"]
+        ms = subprocess.check_output(command, env={"PYTHONPATH": os.environ["SITE"]})
         gpu_timer(lambda: spend(int(ms)))
     """)
     project.commit()
     library.write_text("MS = 2")
+    assert project.gate(AGAINST, SITE=str(site)).verdicts == {"a": "regressed"}
+
+
+def test_a_program_that_only_the_working_tree_has_built_is_not_shared(project):
+    project.write(".gitignore", "tool")
+    tool = project.write("tool", "#!/bin/sh")
+    tool.chmod(0o755)
+    project.tests("import subprocess", a="1 + subprocess.call([os.environ['TOOL']])")
+    project.commit()
+    assert "both sides load tool" in project.gate(
+        AGAINST, "-o", "gpuperf_max_time=0", TOOL=str(tool)
+    )
+
+
+def test_a_new_test_inside_a_package_does_not_bring_the_new_library(project):
+    project.write("kernels/__init__.py", "")
+    project.write("kernels/core.py", "MS = 1")
+    project.commit()
+    (project.path / "kernels/core.py").unlink()
+    project.write("kernels/core/__init__.py", "MS = 3")
+    project.tests(USES.format("kernels.core"), file="kernels/test_it.py")
     assert project.gate(AGAINST).verdicts == {"a": "regressed"}
 
 
@@ -176,13 +198,13 @@ def test_two_versions_of_a_library_are_compared_and_only_imported_ones_listed(pr
 def test_ids_hold_no_absolute_path_and_entries_of_format_1_still_match(project):
     project.ini(gpuperf_processes=1)
     project.record("""
-    @pytest.mark.parametrize("kernel", [os.path.dirname(__file__) + "/k/a.cl", "/api/v1"])
+    @pytest.mark.parametrize("kernel", [os.path.dirname(__file__) + "/k/a.cl", "/media/a"])
     def test_a(gpu_timer, kernel): gpu_timer(lambda: spend(1))
     """)
     project.commit()
     # On the old side, the path is then too long for pytest to show.
     project.env["TMPDIR"] = str(project.write(f"../{'long' * 25}/kept", "").parent)
-    clean = {"a[k/a.cl]": "pass", "a[/api/v1]": "pass"}
+    clean = {"a[k/a.cl]": "pass", "a[/media/a]": "pass"}
     assert project.gate(AGAINST).verdicts == clean
     saved = project.baseline.read_text()
     project.baseline.write_text(saved.replace("[k/a.cl]", f"[{project.path}/k/a.cl]"))

@@ -81,7 +81,9 @@ def _with_long_paths(item: pytest.Item) -> str:
 def _hidden(match: re.Match[str]) -> str:
     """Any other folder of this machine becomes a digest. Text that only looks like one stays."""
     for folder in Path(match[0], "file").parents[:-1]:
-        if os.path.isdir(folder):
+        # `/media/a.jpg` may be a URL, although this machine has a folder /media.
+        file = re.split(r"[\]-]", match.string[match.start() :])[0]
+        if os.path.isdir(folder) and (len(folder.parts) > 2 or os.path.exists(file)):
             digest = hashlib.sha256(os.fsencode(folder)).hexdigest()[:6]
             return f"<{digest}>{match[0].removeprefix(str(folder))}"
     return match[0]

@@ -13,7 +13,7 @@ import pytest
 from ..inputs.packages import Packages
 from ..records import Trial
 from ..reports.text import printable
-from ..reruns import messages
+from ..reruns import commands, messages
 from ..reruns.link import Link
 from ..reruns.messages import Collected, Command, Finished, Reply, RunTest
 from ..reruns.origins import OriginWriter
@@ -44,6 +44,8 @@ class WorkerPlugin:
         self._runner = Runner(config, Ids(Path(launch.anchor), launch.trees), Mode(), lock=False)
         self._packages = Packages(Path(launch.trees[0]))
         self._origins = OriginWriter(launch.import_log) if launch.import_log else None
+        if launch.import_log:
+            commands.follow(launch.import_log, launch.trees)
         self._broken: dict[str, str] = {}
         self._all_items: list[pytest.Item] = []
         self._done = Finished("passed")

@@ -22,8 +22,8 @@ from .sides import Side, WorkingTree
 from .worker import Worker, WorkerLost
 
 _IGNORED_FILES = (
-    "The old code lacks files that git ignores. If the test needs some, build or link them with "
-    'the ini key gpuperf_build: ln -s "$GPUPERF_TREE/data" data'
+    "The old code lacks files that git ignores. The ini key gpuperf_build can build them, or "
+    'link data: ln -s "$GPUPERF_TREE/data" data'
 )
 
 

@@ -10,6 +10,8 @@ from . import git
 from .cleanup import Cleanup
 from .sides import Side, WorkingTree
 
+_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+
 
 @dataclass(frozen=True)
 class OldCode:
@@ -64,10 +66,10 @@ def prepare(old: OldCode, working: WorkingTree, build: str, cleanup: Cleanup) ->
 def _lend_version_files(working: WorkingTree, side: Side) -> None:
     """Packaging tools generate `_version.py`, which git ignores. It holds no code to time."""
     for package in (Path(name).parent for name in side.files if name.endswith("/__init__.py")):
-        for file in (working.path / package).glob("*version*.py"):
-            name = (package / file.name).as_posix()
-            if name not in working.files and name not in side.files:
-                shutil.copy(file, side.tree / name)
+        for name in ((package / file).as_posix() for file in _VERSION_FILES):
+            is_ignored = (working.path / name).is_file() and name not in working.files
+            if is_ignored and name not in side.files:
+                shutil.copy(working.path / name, side.tree / name)
 
 
 def _build(command: str, folder: Path, environ: dict[str, str], cleanup: Cleanup) -> None:

@@ -40,7 +40,7 @@ def _needed_by(tests: set[str], old: Side, working: WorkingTree) -> set[str]:
     above = {folder for name in tests for folder in PurePosixPath(name).parents}
     conftests = {(folder / "conftest.py").as_posix() for folder in above} & working.files
     homes = {PurePosixPath(name).parent for name in tests | conftests}
-    homes = {folder for folder in homes if _holds_only_tests(working.path / folder, working)}
+    homes = {folder for folder in homes if _holds_only_tests(folder, old, working)}
     packages = {(folder / "__init__.py").as_posix() for folder in above}
     added = {
         name
@@ -49,14 +49,23 @@ def _needed_by(tests: set[str], old: Side, working: WorkingTree) -> set[str]:
         or name in packages
         or not homes.isdisjoint(PurePosixPath(name).parents)
     }
-    return conftests | added
+    return conftests | {name for name in added if not _replaces_a_module(name, old)}
 
 
-def _holds_only_tests(folder: Path, working: WorkingTree) -> bool:
+def _holds_only_tests(folder: PurePosixPath, old: Side, working: WorkingTree) -> bool:
     """At the top, or in a package with code of its own, a new module may be the library's."""
-    package = folder / "__init__.py"
-    is_library = package.is_file() and package.read_bytes().strip()
-    return folder != working.path and not is_library and not (folder / "pyproject.toml").exists()
+    path = working.path / folder
+    if path == working.path or (path / "pyproject.toml").exists():
+        return False
+    if not (path / "__init__.py").is_file():
+        return True
+    modules = [*(old.tree / folder).glob("*.py"), path / "__init__.py"]
+    return not any("test" not in module.name and module.read_bytes().strip() for module in modules)
+
+
+def _replaces_a_module(name: str, old: Side) -> bool:
+    """A package hides a module of its name."""
+    return any(f"{folder}.py" in old.files for folder in PurePosixPath(name).parents)
 
 
 def _link_or_copy(source: str, target: str) -> None:
