@@ -13,22 +13,31 @@ BITS = {
     **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz", "float8_e4m3"], 3),
     **dict.fromkeys(["float8_e5m2", "float8_e5m2fnuz"], 2),
 }
+# What a quantised result has in place of a floating-point type.
+_QUANTISED = ("int8", "uint8")
 _DEPTH, _WIDTH = 3, 64
 
 
-def narrowest(dtypes: Iterable[str | None]) -> str | None:
-    known = [name for name in dtypes if name is not None and name in BITS]
-    return min(known, key=BITS.__getitem__, default=None)
+def describe(dtypes: Iterable[str]) -> str | None:
+    """The distinct floating-point types, widest first, as in `float32+float16`."""
+    found = set(dtypes)
+    floats = sorted(found & BITS.keys(), key=lambda name: (-BITS[name], name))
+    return "+".join(floats or sorted(found.intersection(_QUANTISED))) or None
 
 
-def dtype_in(result: object, depth: int = _DEPTH) -> str | None:
-    """The narrowest floating-point type of an array, or of the first few in a container."""
+def bits(described: str | None) -> tuple[int, int] | None:
+    """Of the widest type and of the narrowest."""
+    each = [BITS.get(name, 1) for name in described.split("+")] if described else []
+    return (max(each), min(each)) if each else None
+
+
+def dtypes_in(result: object, depth: int = _DEPTH) -> list[str]:
+    """Of an array, or of the first few in a container."""
     if isinstance(result, Mapping):
         result = list(result.values())
     if isinstance(result, list | tuple):
-        return narrowest(dtype_in(part, depth - 1) for part in result[:_WIDTH]) if depth else None
+        parts = result[:_WIDTH] if depth else []
+        return [name for part in parts for name in dtypes_in(part, depth - 1)]
     # Asked of the class first: an object that answers to any name is no array.
     has_dtype = hasattr(type(result), "dtype") or "dtype" in getattr(result, "__dict__", {})
-    return (
-        narrowest([str(getattr(result, "dtype", "")).removeprefix("torch.")]) if has_dtype else None
-    )
+    return [str(getattr(result, "dtype", "")).removeprefix("torch.")] if has_dtype else []

@@ -242,7 +242,7 @@ class Trial(Record, kw_only=True):
     inputs: str | None = None
     model: str | None = None
     error: float | None = None
-    # The least precise type that `assert_close` was given.
+    # The types that `assert_close` was given.
     dtype: str | None = None
     params: dict[str, Scalar] = {}
     variants: dict[str, Variant] = {}

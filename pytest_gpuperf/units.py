@@ -60,9 +60,9 @@ def change(ratio: float) -> str:
     return f"{ratio - 1:+z.1%}" if ratio < 3 else f"{three_digits(ratio)}x"
 
 
-def interval(low: float, high: float) -> str:
+def interval(ratio: float, low: float, high: float) -> str:
     """Bounds on a ratio, in the notation that `change` would give it."""
-    if high >= 3:
+    if ratio >= 3:
         return f"{three_digits(low)}x to {three_digits(high)}x"
     digits = 1 if max(high - 1, 1 - low) < 0.1 else 0
     return f"{100 * (low - 1):+z.{digits}f} to {100 * (high - 1):+z.{digits}f}"

@@ -148,3 +148,8 @@ def test_compare_fails_a_run_that_was_interrupted(tmp_path):
     files = [str(tmp_path / f"{name}.json") for name in ("whole", "part")]
     assert main(["compare", "--fail", *files]) == 1
     assert main(["compare", "--fail", *reversed(files)]) == 0
+
+
+def test_compare_lets_an_expected_failure_be(gpuperf):
+    save("run", replace(result(0.001), verdict="failed", entry=None, allowed=True))
+    assert gpuperf("compare local run.json --fail")[0] == 0

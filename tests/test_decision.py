@@ -220,3 +220,13 @@ def test_host_work_is_guarded_beside_another_cpu_too():
 
 def test_a_tenfold_gain_is_flagged():
     assert "no cache" in settled(repeat(0.05), QUIET).notes[0]
+
+
+def test_one_fast_process_does_not_clear_a_slowdown_of_most_calls():
+    processes = cycle(measurement(1, median) for median in (3, 1, 3, 3))
+    assert settled(processes, QUIET).verdict == "regressed"
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8", "float32+bfloat16"])
+def test_any_of_several_outputs_may_lose_precision(dtype):
+    assert settled([1], replace(QUIET, dtype="float32+float16"), replace(TRIAL, dtype=dtype)).fails

@@ -164,3 +164,14 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     assert "It is unchanged" in done.stderr
     assert [entry.median_s for entry in store.read(tmp_path / "b.json").entries] == [0.001] * 50
     assert [path.name for path in tmp_path.iterdir()] == ["b.json"]
+
+
+def test_an_update_gives_an_entry_of_format_1_the_figures_that_it_lacks():
+    old = records.entry(seconds={"host": {"min": [0.001] * 3, "median": [0.001] * 3}})
+    now = records.result(0.00102, dtype="float32")
+    (entry,) = merge(records.baseline(old), records.run(mode="update"), [now])[0].entries
+    assert (entry.dtype, entry.median_s, entry.seconds["host"]["mean"]) == (
+        "float32",
+        0.001,
+        [0.00102],
+    )

@@ -333,3 +333,14 @@ def test_a_run_names_its_commit_time_parameters_and_processes(project):
     assert run["expected"] == [result["id"]]
     assert result["params"] == {"size": 8, "order": "C"}
     assert [len(result[side]["host"]["mean"]) for side in ("old_seconds", "new_seconds")] == [3, 1]
+
+
+def test_a_test_that_an_earlier_one_warms_up_is_confirmed_after_it(project):
+    source = """
+    WARM = []
+    def test_warms(): WARM.append(True)
+    def test_a(gpu_timer): gpu_timer(lambda: spend({} if WARM else 2))
+    """
+    project.record(source.format(1))
+    project.tests(source.format(0.8))
+    assert project.gate().verdicts == {"a": "improved"}

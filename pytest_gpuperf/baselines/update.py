@@ -98,6 +98,11 @@ def merge(
         elif why := decide(from_result(result, old, baseline.hardware_of(old)), terms).outdates:
             entries[new.key] = _inheriting_noise(new, old)
             changes.replaced[new.key] = why
+        elif "mean" not in old.seconds[old.clock] and run.mode == "update":
+            entries[new.key] = _with_newer_figures(old, new)
+            changes.replaced[new.key] = (
+                "it gained a mean, a type and an error; its other figures stay"
+            )
         elif new.key not in changes.replaced:
             changes.kept += 1
     changes.pruned = sorted(key for key in prune if entries.pop(key, None))
@@ -109,6 +114,12 @@ def merge(
         entries=list(entries.values()),
     )
     return merged, changes
+
+
+def _with_newer_figures(old: Entry, new: Entry) -> Entry:
+    """Format 1 lacks what the checks for rare stalls and lost precision need."""
+    seconds = {clock: new.seconds.get(clock, {}) | times for clock, times in old.seconds.items()}
+    return replace(old, seconds=seconds, dtype=new.dtype, error=new.error)
 
 
 def _inheriting_noise(new: Entry, old: Entry) -> Entry:

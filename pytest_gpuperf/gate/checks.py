@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median, median_high
 
-from ..precision import BITS
+from ..precision import BITS, bits
 from ..units import seconds, size
 from . import deltas
 from .evidence import Evidence, Terms
@@ -109,17 +109,21 @@ def precision(evidence: Evidence, terms: Terms) -> Finding | None:
     old, new = evidence.old, evidence.new
     if old is None or evidence.foreign:
         return None
-    old_bits, new_bits = BITS.get(old.dtype or ""), BITS.get(new.dtype or "")
+    old_bits, new_bits = bits(old.dtype), bits(new.dtype)
     losses = []
-    if old_bits and new_bits and new_bits < old_bits:
+    if (
+        old_bits
+        and new_bits
+        and any(now < before for before, now in zip(old_bits, new_bits, strict=True))
+    ):
         losses.append(f"its type went from {old.dtype} to {new.dtype}")
     if old.error is not None and new.error is not None and old.inputs == new.inputs:
-        rounding = 2.0 ** -(old_bits or BITS["float32"])
+        rounding = 2.0 ** -(old_bits[1] if old_bits and old_bits[1] > 1 else BITS["float32"])
         if new.error > _ERROR_GROWTH * max(old.error, rounding, _NEGLIGIBLE_ERROR):
             losses.append(f"its error rose from {old.error:.1e} to {new.error:.1e}")
     if losses:
         lost = Finding("regressed", f"the result is less precise: {', and '.join(losses)}")
         return replace(lost, outdates=lost.reason)
-    if old_bits and new_bits and new_bits > old_bits:
+    if old_bits and new_bits and new_bits != old_bits:
         return Finding("pass", outdates=f"its type went from {old.dtype} to {new.dtype}")
     return None

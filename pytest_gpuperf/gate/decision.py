@@ -47,12 +47,13 @@ class Decision:
 def decide(evidence: Evidence, terms: Terms) -> Decision:
     """Every check has its say, so that none can hide another. The worst names the verdict."""
     notes = []
-    if needs_earlier_tests := latency.needs_earlier_tests(evidence):
+    if in_order := latency.depends_on_order(evidence):  # as it was recorded, and as it is run
         evidence = evidence.only(evidence.in_order)
-        notes.append(_IN_ORDER)
     timing = latency.check(evidence, terms)
     others = filter(None, (check(evidence, terms) for check in _CHECKS))
     findings = sorted([timing, *others], key=lambda found: _WORST_FIRST.index(found.verdict))
+    if in_order == "slower" and timing.verdict != "pass":
+        notes.append(_IN_ORDER)
     if timing.delta and timing.delta.clock != evidence.new.clock and not evidence.foreign:
         notes.append(_MOVED)
 
@@ -79,7 +80,7 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
         or _narrows(evidence, terms),
         wants_more=wants_more,
         wants_earlier_tests=wants_more
-        and (needs_earlier_tests or (is_first and latency.is_slow_in_order(evidence))),
+        and (bool(in_order) or (is_first and latency.is_slow_in_order(evidence))),
         delta=timing.delta,
         evidence=evidence,
     )

@@ -21,6 +21,8 @@ _LIMITS: dict[Statistic, tuple[float, float]] = {
     "mean": (6, 0.75),
 }
 _HOST_LIMIT, _OTHER_CPU_LIMIT = 0.5, 2.0
+# A busy spell can double the median and the mean of most processes.
+_TYPICAL_LIMIT = 1.5
 PROCESSES_THAT_SHOW_NOISE, _UNKNOWN_NOISE = 3, 0.15
 # Two processes of the same code differ by about this much. It counts as one pair's evidence.
 _PAIR_DEVIATION = 0.016
@@ -66,7 +68,7 @@ class Delta:
     def __str__(self) -> str:
         return (
             f"{seconds(self.old_s)} -> {seconds(self.new_s)}, {change(self.ratio)} "
-            f"({interval(self.low, self.high)}), limit +{percent(self.limit)} "
+            f"({interval(self.ratio, self.low, self.high)}), limit +{percent(self.limit)} "
             f"({self.statistic}, {self.clock} clock)"
         )
 
@@ -129,15 +131,17 @@ def limit(statistic: Statistic, old_s: float, settings: Settings, noise: float =
 def _over_processes(
     evidence: Evidence, old: Entry, clock: Clock, statistics: Sequence[Statistic]
 ) -> list[Delta]:
-    """Against an entry: each figure's best process, then the fastest call's typical one."""
+    """Against an entry: each figure's best process, then its typical one."""
     found = [_best_process(evidence, old, clock, statistic) for statistic in statistics]
-    if "min" in statistics:
-        recorded, now = old.seconds[clock]["min"], evidence.new.seconds[clock]["min"]
+    for statistic in (name for name in statistics if name != "p90"):
+        recorded, now = old.seconds[clock][statistic], evidence.new.seconds[clock][statistic]
         old_s, new_s = median(recorded), median_high(now)
         seen = max(1.05 * max(recorded) / old_s - 1, noise(old, clock, "median"))
         bound = limit("median", old_s, evidence.settings, seen)
+        if statistic != "min":
+            bound = max(bound, _TYPICAL_LIMIT)
         low, high = median_bounds(now)[0] / old_s, new_s / old_s
-        found.append(Delta(clock, "min", old_s, new_s, low, high, bound))
+        found.append(Delta(clock, statistic, old_s, new_s, low, high, bound))
     return found
 
 

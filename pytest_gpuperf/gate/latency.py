@@ -6,6 +6,7 @@ For a limit L, a true change of up to L/2 passes, and one of 2L or more never do
 import math
 from dataclasses import replace
 from statistics import median_high
+from typing import Literal
 
 from msgspec import structs
 
@@ -156,9 +157,15 @@ def is_slow_in_order(evidence: Evidence) -> bool:
     return True
 
 
-def needs_earlier_tests(evidence: Evidence) -> bool:
-    """Whether it is slow after the tests before it, and within its limit without them."""
-    if all(evidence.in_order) or not is_slow_in_order(evidence):
-        return False
+def depends_on_order(evidence: Evidence) -> Literal["slower", "faster"] | None:
+    """How it is after the tests before it, if that is clearly not how it is without them."""
+    if evidence.old is None or all(evidence.in_order) or not any(evidence.in_order):
+        return None
+    ordered = evidence.only(evidence.in_order)
     alone = evidence.only([not in_order for in_order in evidence.in_order])
-    return alone.old is not None and not any(d.slower for d in deltas(alone, alone.old))
+    after, without = (deltas(part, part.old or evidence.old) for part in (ordered, alone))
+    if is_slow_in_order(evidence) and not any(delta.slower for delta in without):
+        return "slower"
+    if after and without and without[0].ratio > after[0].ratio * (1 + 2 * after[0].limit):
+        return "faster"
+    return None

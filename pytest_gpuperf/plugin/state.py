@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from .. import accuracy
+from .. import accuracy, precision
 from ..devices import machine, registry
 from ..devices.base import Device, DeviceInfo
 from ..errors import DeviceUnavailable, GpuperfError, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
 from ..inputs.packages import Packages
-from ..precision import narrowest
 from ..records import Hardware, Measurement, Trial
 from ..reports.text import printable
 from ..settings import Settings
@@ -118,7 +117,7 @@ class FixtureState:
             inputs=self.corpus.fingerprint,
             model=fingerprint(str(model.fingerprint) for model in self._models),
             error=max((error for _, error in accuracy.observed), default=None),
-            dtype=narrowest(dtype for dtype, _ in accuracy.observed),
+            dtype=precision.describe(dtype for dtype, _ in accuracy.observed),
             params=keys.short_parameters(self._item),
             variants=self._marker.variants(m.timer for m in measurements) if passed else {},
             environment=self._environment(timer, packages) if timer and packages else {},

@@ -95,7 +95,9 @@ def _cell(result: Result, run: Run) -> dict[str, Any]:
         "of": result.statistic,
         "ratio": result.ratio,
         "delta": change(result.ratio) if result.ratio else "",
-        "interval": interval(*result.ratio_interval) if result.ratio_interval else "",
+        "interval": interval(result.ratio or 1, *result.ratio_interval)
+        if result.ratio_interval
+        else "",
         "limit": result.limit,
         "verdict": result.verdict,
         "allowed": result.allowed,

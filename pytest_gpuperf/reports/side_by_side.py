@@ -54,7 +54,7 @@ def _cells(result: Result | None, shown: Result | None) -> list[str]:
         return ["-", ""]
     delta = change(result.ratio) if result.ratio else ""
     if result.ratio_interval and result.verdict != "pass":
-        delta += f" ({interval(*result.ratio_interval)})"
+        delta += f" ({interval(result.ratio or 1, *result.ratio_interval)})"
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
     statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
     return [seconds(result.now_s), " ".join(filter(None, (delta, verdict, statistic)))]

@@ -41,7 +41,7 @@ def cells(result: Result) -> list[str]:
         seconds(result.baseline_s) if result.baseline_s else "-",
         seconds(result.now_s),
         change(result.ratio) if result.ratio else "-",
-        interval(*result.ratio_interval) if result.ratio_interval else "-",
+        interval(result.ratio or 1, *result.ratio_interval) if result.ratio_interval else "-",
         percent(result.limit) if result.limit is not None else "-",
         "-" if result.error is None else f"{result.error:.0e}" if result.error else "0",
         _outcome(result),

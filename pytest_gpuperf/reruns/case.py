@@ -41,6 +41,10 @@ class Case:
         if finished.status != "passed" or trial is None:
             how = "was skipped: " if finished.status == "skipped" else "failed: " if trial else ""
             self.failure = f"a fresh process {how}{finished.message}"
+            if not in_order:
+                self.failure += (
+                    "\nIt ran there without the tests before it, so it must not need them."
+                )
         elif _timers_of(trial) != _timers_of(first):
             self.failure = "it ran other timers in a fresh process: make the test repeatable"
         elif (trial.inputs, trial.model) != (first.inputs, first.model):

@@ -143,6 +143,7 @@ class Rounds:
             label = f"{activity} {count(len(measured), 'test')}, round {number} of at most {most}"
             deadline = float("inf") if is_required else began + allowed_s - self._spent_s
             steps = _steps(history, measured, in_order)
+            in_order = in_order or list(history[: len(steps)]) == steps  # none came before
             self._runner.run(
                 Round(steps, measured, in_order, label, self._progress, deadline, beside_run)
             )

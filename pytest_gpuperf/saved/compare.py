@@ -32,7 +32,9 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
                 evidence, foreign=f"it is compared with {old.backend}, another back end"
             )
         notes = result.measurement.notes if result.measurement else []
-        results.append(result_of(decide(evidence, terms), structs.replace(result, notes=notes)))
+        judged = result_of(decide(evidence, terms), structs.replace(result, notes=notes))
+        is_expected_failure = result.verdict == "failed" and result.allowed
+        results.append(result if is_expected_failure else judged)
     measured = {key[:2] for result in results for key in (result.key, result.former_key)}
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
     problems = policy.strict_problems(results, missing, terms.allow, False) if terms.strict else []

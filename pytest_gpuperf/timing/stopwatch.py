@@ -9,10 +9,10 @@ from statistics import median
 from types import TracebackType
 from typing import Any, Self
 
+from .. import precision
 from ..devices import registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, is_for_users
-from ..precision import dtype_in
 from . import calibration, usage
 from .contention import Contention
 from .lazy import refuse_if_lazy
@@ -146,7 +146,10 @@ class Stopwatch:
         if self._is_first:  # the first call may have started a library
             self._is_first, paused = False, self.now()
             refuse_if_lazy(result)
-            self.others, self.dtype = self._others_in_use(), dtype_in(result)
+            self.others, self.dtype = (
+                self._others_in_use(),
+                precision.describe(precision.dtypes_in(result)),
+            )
             overhead_s += self.now() - paused
         if watched:
             self._note_use(result)
