@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..records import Result, Statistic, Verdict
 from ..units import percent
-from . import causes, checks, deltas, latency, policy
+from . import causes, checks, deltas, latency, order, policy
 from .evidence import TOO_LOADED_TO_RECORD, Evidence, Terms
 from .findings import Finding, is_loaded
 
@@ -47,7 +47,7 @@ class Decision:
 def decide(evidence: Evidence, terms: Terms) -> Decision:
     """Every check has its say, so that none can hide another. The worst names the verdict."""
     notes = []
-    if in_order := latency.depends_on_order(evidence):  # as it was recorded, and as it is run
+    if in_order := order.depends_on_order(evidence):  # as it was recorded, and as it is run
         evidence = evidence.only(evidence.in_order)
     timing = latency.check(evidence, terms)
     others = filter(None, (check(evidence, terms) for check in _CHECKS))
@@ -80,7 +80,7 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
         or _narrows(evidence, terms),
         wants_more=wants_more,
         wants_earlier_tests=wants_more
-        and (bool(in_order) or (is_first and latency.is_slow_in_order(evidence))),
+        and (bool(in_order) or (is_first and order.is_slow_in_order(evidence))),
         delta=timing.delta,
         evidence=evidence,
     )

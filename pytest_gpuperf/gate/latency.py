@@ -6,7 +6,6 @@ For a limit L, a true change of up to L/2 passes, and one of 2L or more never do
 import math
 from dataclasses import replace
 from statistics import median_high
-from typing import Literal
 
 from msgspec import structs
 
@@ -142,30 +141,3 @@ def _improvement(evidence: Evidence, terms: Terms, delta: Delta) -> Finding:
         )
     note = f"over {percent(delta.limit)} faster, but in too few processes to be sure"
     return Finding("pass", wants_more=can_go_on(evidence, terms), delta=delta, note=note)
-
-
-def is_slow_in_order(evidence: Evidence) -> bool:
-    """Whether it was at least twice over its limit whenever the tests before it had run."""
-    old = evidence.old
-    if old is None or not any(evidence.in_order):
-        return False
-    processes = range(len(evidence.in_order))
-    for process in filter(evidence.in_order.__getitem__, processes):
-        one = evidence.only([other == process for other in processes])
-        if not any(delta.ratio >= 1 + 2 * delta.limit for delta in deltas(one, one.old or old)):
-            return False
-    return True
-
-
-def depends_on_order(evidence: Evidence) -> Literal["slower", "faster"] | None:
-    """How it is after the tests before it, if that is clearly not how it is without them."""
-    if evidence.old is None or all(evidence.in_order) or not any(evidence.in_order):
-        return None
-    ordered = evidence.only(evidence.in_order)
-    alone = evidence.only([not in_order for in_order in evidence.in_order])
-    after, without = (deltas(part, part.old or evidence.old) for part in (ordered, alone))
-    if is_slow_in_order(evidence) and not any(delta.slower for delta in without):
-        return "slower"
-    if after and without and without[0].ratio > after[0].ratio * (1 + 2 * after[0].limit):
-        return "faster"
-    return None
