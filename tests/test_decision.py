@@ -65,7 +65,7 @@ def test_clear_cases_stop_early_and_close_ones_in_a_large_suite_take_more():
 
 def test_one_wild_process_does_not_widen_a_limit_and_noise_widens_it_only_so_far():
     assert settled(repeat(1), entry(1, 1.002, 1.001, 1.003, 9)).limit == 0.05
-    assert settled(repeat(1), entry(0.75, 1, 1, 1, 1)).limit == 0.25
+    assert settled(repeat(1), entry(0.75, 1, 1, 1, 1)).limit == 0.4
 
 
 @pytest.mark.parametrize("pattern", [[3, 3, 3, 1], [3, 1, 3, 3], [1.5, 1, 1.5], [3, 1, 3, 1, 3]])

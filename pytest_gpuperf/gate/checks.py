@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median, median_high
+from statistics import median_high
 
 from ..precision import BITS, bits
 from ..units import seconds, size
@@ -45,9 +45,8 @@ def recording(evidence: Evidence, terms: Terms) -> Finding | None:
     new, settings = evidence.new, evidence.settings
     if new.processes < deltas.PROCESSES_THAT_SHOW_NOISE or "min" not in new.seconds[new.clock]:
         return None
-    fastest = new.seconds[new.clock]["min"]
-    noise = max(deltas.noise(new, new.clock, "min"), median(fastest) / min(fastest) - 1)
-    is_noisy = noise > deltas.limit("min", min(fastest), settings)
+    least = deltas.limit("min", min(new.seconds[new.clock]["min"]), settings)
+    is_noisy = deltas.noise(new, new.clock, "min") > 2 * least
     return Finding("pass", wants_more=is_noisy and has_room and can_retry(evidence, terms))
 
 

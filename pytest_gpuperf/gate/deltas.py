@@ -15,7 +15,7 @@ from .statistics import median_bounds, median_interval, robust_deviation
 # statistic -> (its least limit, in tolerances; the most that noise can widen that to).
 # The fastest call is the steadiest; the others catch a slowdown that hits only some calls.
 _LIMITS: dict[Statistic, tuple[float, float]] = {
-    "min": (1, 0.25),
+    "min": (1, 0.40),
     "median": (3, 0.50),
     "p90": (6, 0.75),
     "mean": (6, 0.75),
@@ -119,7 +119,9 @@ def noise(entry: Entry, clock: Clock, statistic: Statistic) -> float:
         unknown = _UNKNOWN_NOISE if statistic == "min" else _LIMITS[statistic][1]
         return min(entry.noise.get(statistic, unknown), unknown)
     if statistic == "min":
-        return math.pow(_second_best(figures) / figures[0], 1.5) - 1
+        # A process can be luckier than the usual value, and most may have been unluckier.
+        usual = _second_best(figures)
+        return max(math.pow(usual / figures[0], 1.5), median(figures) / usual) - 1
     return figures[-2] / figures[0] - 1
 
 
@@ -137,9 +139,8 @@ def _over_processes(
         recorded, now = old.seconds[clock][statistic], evidence.new.seconds[clock][statistic]
         old_s, new_s = median(recorded), median_high(now)
         seen = max(1.05 * max(recorded) / old_s - 1, noise(old, clock, "median"))
-        bound = limit("median", old_s, evidence.settings, seen)
-        if statistic != "min":
-            bound = max(bound, _TYPICAL_LIMIT)
+        widened = min(seen, _TYPICAL_LIMIT) if statistic == "min" else _TYPICAL_LIMIT
+        bound = max(limit("median", old_s, evidence.settings), widened)
         low, high = median_bounds(now)[0] / old_s, new_s / old_s
         found.append(Delta(clock, statistic, old_s, new_s, low, high, bound))
     return found
