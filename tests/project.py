@@ -54,6 +54,7 @@ class Project:
             "PYTHONDONTWRITEBYTECODE": "1",  # files change faster than their timestamps
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin,unloaded",
+            "PYTEST_ADDOPTS": "--assert=plain",  # with no bytecode, rewriting slows every start
             "STARTS_LOG": str(scratch / "starts"),
             "GPUPERF_LOCK_DIR": str(scratch),
             "TMPDIR": str(scratch / "tmp"),

@@ -161,25 +161,27 @@ class GateSession:
                 self._ending.problems.append(stopped)
 
     def _take_stock(self, session: pytest.Session) -> None:
-        ending, tally, pairs = self._ending, self._outcomes.tally, self._against
+        ending, tally, against = self._ending, self._outcomes.tally, self._against
         ending.complete = tally.finished >= session.testscollected
         if not ending.complete and not tally.failed_tests:
             ending.problems.append("some tests were collected but never finished")
         ending.expected = self._scope.timed()
-        if pairs is None:
+        if against is None:
             return
-        ending.old_environment, ending.removed = pairs.old_environment, sorted(pairs.removed_timers)
-        ending.differing_files = pairs.loaded_files() if self._suite.cases else None
+        ending.old_environment, ending.removed = (
+            against.old_environment,
+            sorted(against.removed_timers),
+        )
+        ending.differing_files = against.loaded_files() if self._suite.cases else None
         if not self._scope.filter:
             present = {case.trial.id for case in self._suite.cases} | tally.failed_ids
             locks = [lock for case in self._suite.cases for lock in case.trial.locks]
-            ending.removed = pairs.removed(present, locks)
+            ending.removed = against.removed(present, locks)
         # With no baseline to list the suite, `gpuperf merge` learns it from the shards.
-        is_part = self._scope.why_partial() or session.testscollected < len(
-            self._scope.collection.collected
-        )
+        is_filtered = session.testscollected < len(self._scope.collection.collected)
+        is_part = is_filtered or self._scope.why_partial()
         if self._config.option.gpuperf_json and self._suite.terms.strict and is_part:
-            ending.expected = sorted({*ending.expected, *pairs.whole_suite()})
+            ending.expected = sorted({*ending.expected, *against.whole_suite()})
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(

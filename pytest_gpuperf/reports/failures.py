@@ -33,7 +33,7 @@ def advice(result: Result, context: Context) -> list[str]:
     if result.binding and result.verdict == "regressed":
         return ["The test sets this limit itself: change it there if that is intended."]
     if result.verdict == "inconclusive":
-        strict = "An unchecked latency fails a strict run. " * (context.mode != "update")
+        strict = "" if context.mode == "update" else "An unchecked latency fails a strict run. "
         return [f"{strict}Remove the cause and run again."]
     if result.verdict == "new":
         return [f"An unchecked latency fails a strict run. Record it: {update}"]

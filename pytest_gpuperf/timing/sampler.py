@@ -146,11 +146,8 @@ class Sampler:
         submit_s = median(reading.submit_s for reading in warm)
         if not self.stopwatch.events:
             if self._may_batch and self._call_s < _HOST_BATCH_S:
-                synced = (
-                    self.stopwatch.others
-                    or self.stopwatch.sync
-                    or self.stopwatch.device.info.is_gpu
-                )
+                watch = self.stopwatch
+                synced = watch.others or watch.sync or watch.device.info.is_gpu
                 target_s = _SYNCED_BATCH_S if synced else _HOST_BATCH_S
                 self.batch = math.ceil(target_s / max(self._call_s, 50e-9))
             return
