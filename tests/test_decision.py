@@ -230,3 +230,8 @@ def test_one_fast_process_does_not_clear_a_slowdown_of_most_calls():
 @pytest.mark.parametrize("dtype", ["float16", "int8", "float32+bfloat16"])
 def test_any_of_several_outputs_may_lose_precision(dtype):
     assert settled([1], replace(QUIET, dtype="float32+float16"), replace(TRIAL, dtype=dtype)).fails
+
+
+def test_a_doubling_does_not_pass_an_entry_that_was_mostly_recorded_in_a_busy_spell():
+    base = entry(736, 765, 788, 621, 769, 645, 763, 428, 440)
+    assert settled(repeat(2 * 428), base).verdict in ("regressed", "inconclusive")

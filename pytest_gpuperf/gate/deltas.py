@@ -158,7 +158,8 @@ def _best_process(evidence: Evidence, old: Entry, clock: Clock, statistic: Stati
     if len(recorded) < PROCESSES_THAT_SHOW_NOISE:
         luck = spread = 1 + known_noise / 2
     reach = math.sqrt(1 / len(now) + 1 / len(recorded))
-    low, high = new_s / old_s / spread**reach, new_s / old_s * luck**reach
+    # More processes only make it likelier that the best of them was lucky too.
+    low, high = new_s / old_s / spread**reach, new_s / old_s * luck ** max(reach, 1)
     bound = limit(statistic, old_s, evidence.settings, known_noise)
     noisy = bound > limit(statistic, old_s, evidence.settings)
     return Delta(clock, statistic, old_s, new_s, low, high, bound, noisy)
