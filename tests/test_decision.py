@@ -235,3 +235,7 @@ def test_any_of_several_outputs_may_lose_precision(dtype):
 def test_a_doubling_does_not_pass_an_entry_that_was_mostly_recorded_in_a_busy_spell():
     base = entry(736, 765, 788, 621, 769, 645, 763, 428, 440)
     assert settled(repeat(2 * 428), base).verdict in ("regressed", "inconclusive")
+
+
+def test_two_lucky_pairs_do_not_clear_a_slowdown():
+    assert against(chain([(1, 0.73), (1, 0.93)], repeat((1, 1.5)))).verdict == "regressed"

@@ -123,7 +123,11 @@ def _no_slowdown(evidence: Evidence, terms: Terms, old: Entry, found: list[Delta
         return _improvement(evidence, terms, delta)
     # Stopping at the first look that passes would let real slowdowns through by luck.
     is_close = delta.ratio > 1 + delta.limit / 2 and delta.high > 1 + 1.5 * delta.limit
-    if paired and (is_close or (evidence.processes == 1 and delta.ratio < 1 - delta.limit / 2)):
+    # A gain that nothing confirms shows that the pairs are noisy.
+    is_odd = delta.ratio < 1 - delta.limit / 2 and evidence.processes < (
+        CONFIRMING if delta.faster else 2
+    )
+    if paired and (is_close or is_odd):
         return replace(passed, wants_more=can_go_on(evidence, terms))
     if not paired and after[0] > delta.old_s * (1 + delta.limit):
         return replace(passed, note=_CLEARED)

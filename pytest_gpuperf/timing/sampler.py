@@ -79,9 +79,11 @@ class Sampler:
         if self.settings.max_time_s or turns:  # a few samples are over before a counter moves
             contention.start()
         wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
+        wall_s -= contention.waited_s()  # time spent waiting for a core says nothing of threads
         self._plan((yield from self._warm_up()))
         own_s = time.thread_time() - thread_s
-        alone = own_s > 0.8 * max(self._now() - wall_s, time.process_time() - process_s)
+        wall_s = self._now() - contention.waited_s() - wall_s
+        alone = own_s > 0.8 * max(wall_s, time.process_time() - process_s)
         contention.find_helpers()
         if unseen:
             self.unseen = yield from unseen.find(self._call_s)
