@@ -86,7 +86,7 @@ def test_an_entry_that_has_seen_busy_spells_outwaits_one(project):
     project.record(a="1.5 if PROCESS == 1 else 1")
     project.tests(a="1.5 if PROCESS < 8 else 1")
     outcome = project.gate()
-    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 16)
+    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 9)
     assert "too noisy to hold the tolerance" not in outcome
 
 

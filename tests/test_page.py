@@ -10,7 +10,7 @@ from pytest_gpuperf.cli import main
 from pytest_gpuperf.records import Telemetry, Variant
 from pytest_gpuperf.reports import outputs
 
-from .records import result, run
+from .records import profile, result, run
 
 ROWS = "#results tbody tr"
 
@@ -66,7 +66,7 @@ def test_sorting_and_filtering(show):
 
 
 def test_a_test_opens_into_samples_telemetry_and_layers(show):
-    measured = {"warmup_s": [0.003], "samples_s": [0.001, 0.002], "layers_s": {"conv1": 0.0005}}
+    measured = {"warmup_s": [0.003], "samples_s": [0.001, 0.002], "profile": profile(conv1=0.0005)}
     plain = result(0.001, telemetry=[Telemetry(0, power_w=250)], **measured)
     rival = replace(result(0.0005, id="t.py::b"), variant=Variant("job", "", "fused", "plain"))
     page = show(run(replace(plain, variant=Variant("job", "", "plain", "plain")), rival))
