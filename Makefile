@@ -16,7 +16,10 @@ test: .venv/dev
 
 test-oldest: .venv-oldest/oldest
 	.venv-oldest/bin/python $(TEST) $(addprefix tests/test_,$(addsuffix .py, \
-		accuracy corpus device_contract files gating reports timer usage))
+		accuracy corpus decision device_contract files reports timer)) \
+		tests/test_gating.py::test_a_regression_is_an_ordinary_failure \
+		tests/test_against.py::test_paired_verdicts_leave_the_working_tree_alone \
+		tests/test_usage.py::test_a_project_keeps_its_own_baseline_option_and_fixtures
 
 lint: .venv/dev
 	$(BIN)/ruff check .

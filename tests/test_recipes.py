@@ -43,7 +43,9 @@ def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
     project.git("switch", "--create", "topic")
     assert job().status == 0
     assert job(FAKE_GPUS="").status != 0
-    for bad in ({"least": 5}, {"name": "renamed"}, {"ms": 2}):
+    # The two services run the same pytest command, so one of them tries every kind of fault.
+    faults = [{"least": 5}, {"name": "renamed"}] if service == "github" else []
+    for bad in (*faults, {"ms": 2}):
         change(**bad)
         assert job().status == 1
 
