@@ -93,7 +93,9 @@ _version = cache(version)
 
 @cache
 def _distributions() -> dict[str, list[str]]:
-    return {m: [_normal(n) for n in names if n] for m, names in packages_distributions().items()}
+    return {
+        m: [normal_name(n) for n in names if n] for m, names in packages_distributions().items()
+    }
 
 
 def _with_requirements(names: set[str]) -> set[str]:
@@ -109,9 +111,9 @@ def _with_requirements(names: set[str]) -> set[str]:
 def _requirements(name: str) -> frozenset[str]:
     with suppress(PackageNotFoundError):
         lines = [line for line in requires(name) or [] if "extra" not in line.partition(";")[2]]
-        return frozenset(_normal(re.split(r"[^\w.-]", line)[0]) for line in lines)
+        return frozenset(normal_name(re.split(r"[^\w.-]", line)[0]) for line in lines)
     return frozenset()
 
 
-def _normal(name: str) -> str:
+def normal_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()

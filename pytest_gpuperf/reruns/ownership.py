@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path, PurePosixPath
 
+from ..inputs.packages import normal_name
 from .origins import Origin
 from .sides import Side
 
@@ -80,15 +81,11 @@ class Ownership:
             if file in self._new.files and (is_main or self._has_changed(file.rpartition("/")[0])):
                 urls.add(folder.as_uri())
                 declared = _NAME.search((tree / file).read_text(errors="replace"))
-                names |= {_normal(declared[1])} if declared else set()
+                names |= {normal_name(declared[1])} if declared else set()
         files = set()
         for distribution in distributions(path=self._new.launch.sys_path) if urls else ():
             url = json.loads(distribution.read_text("direct_url.json") or "{}").get("url")
-            if url in urls or _normal(distribution.name or "") in names:
+            if url in urls or normal_name(distribution.name or "") in names:
                 own = (file for file in distribution.files or [] if "editable" not in file.name)
                 files |= {Path(str(file.locate())).resolve() for file in own}
         return files
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
