@@ -17,7 +17,8 @@ def test_a(gpu_device, gpu_timer):
 """
 DRIVER = """
 int launch(void) { return busy = 1; }
-int cuCtxSynchronize(void) { if (busy) usleep(300000); return busy = 0; }
+int hiccup(void) { static int seen; return seen++ ? 1 : launch(); }
+int cuCtxSynchronize(void) { if (busy) usleep(100000); return busy = 0; }
 """
 
 
@@ -261,9 +262,11 @@ def test_work_that_only_the_driver_knows_of_is_untrusted(project):
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, source], check=True
     )
-    project.tests(f"import ctypes\nDRIVER = ctypes.CDLL('{library}')", a="DRIVER.launch()")
-    assert "CUDA work was still running after the timed call" in project.update()
-    assert not project.baseline.exists()
+    loaded = f"import ctypes\nDRIVER = ctypes.CDLL('{library}')"
+    project.tests(loaded, slow_once="DRIVER.hiccup()", queued="DRIVER.launch()")
+    outcome = project.update()
+    assert "CUDA work was still running after the timed call" in outcome
+    assert list(project.recorded_ms()) == ["slow_once"]
 
 
 @pytest.mark.parametrize(("rate", "status"), [("1", 0), ("0.8", 1)])

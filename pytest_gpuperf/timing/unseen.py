@@ -4,6 +4,7 @@ A thread pool also stays busy after a call, spinning. But it spins as long after
 many, whereas a queue has a backlog.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Generator
@@ -17,6 +18,7 @@ from .contention import Contention, running
 T = TypeVar("T")
 _STEP_S, _QUIET_S, _LONGEST_S = 0.002, 0.02, 3.0
 _BACKLOG, _LEAST_WAKINGS = 3, 5
+_SIGHTINGS, _BURST_CALLS, _BURST_S = 3, 100, 0.01
 # Finding out what a thread is takes as long as it stays busy, so the answer is kept.
 _spinners: set[Path] = set()
 _queues: set[Path] = set()
@@ -33,7 +35,7 @@ class UnseenWork(Generic[T]):
 
     def find(self, call_s: float) -> Generator[T, None, str]:
         """Call it straight after a run of calls. Returns what is wrong, or nothing."""
-        if cuda_driver.pending_s() > call_s / 2 + 1e-4:
+        if (yield from self._leaves_cuda_work(call_s)):
             return f"CUDA work was still running after the timed call, {_REMEDY}"
         threads = self._contention.helper_paths - _spinners
         if not threads or os.environ.get("OMP_WAIT_POLICY", "").lower() == "active":
@@ -49,6 +51,15 @@ class UnseenWork(Generic[T]):
         _queues.update(threads)
         lasted = seconds(time.monotonic() - began)
         return f"other threads worked on for {lasted} after the last call, {_REMEDY}"
+
+    def _leaves_cuda_work(self, call_s: float) -> Generator[T, None, bool]:
+        """One slow wait proves nothing: on an idle H100, a process's first can take 100 us."""
+        for _ in range(_SIGHTINGS):
+            if cuda_driver.pending_s() <= call_s / 2 + 1e-4:
+                return False
+            for _ in range(min(_BURST_CALLS, math.ceil(_BURST_S / call_s))):
+                yield from self._lap()
+        return True
 
     def _computes_a_backlog(
         self, threads: set[Path], after_many_s: float, call_s: float
