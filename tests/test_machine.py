@@ -8,6 +8,7 @@ import pytest
 
 from pytest_gpuperf import DeviceUnavailable
 from pytest_gpuperf.devices import cpu, opencl, registry
+from pytest_gpuperf.inputs import packages
 
 Native = namedtuple("Native", "name version")
 OLD_POCL = Native(name="old", version="OpenCL 3.0 PoCL HSTR: pthread-x86_64-generic")
@@ -61,3 +62,9 @@ def test_opencl_on_the_cpu_counts_its_last_level_cache():
     if device.info.is_gpu:
         pytest.skip("OpenCL runs on a GPU here")
     assert device.cache_bytes >= registry.host().cache_bytes
+
+
+def test_a_package_is_named_once_whatever_its_build(monkeypatch):
+    installed = {"cupy": ["cupy-cuda13x"], "cuda": ["cuda-bindings", "cuda-core"]}
+    monkeypatch.setattr(packages, "_distributions", lambda: installed)
+    assert list(map(packages._shown, ["cupy-cuda13x", "cuda-core"])) == ["cupy", "cuda-core"]

@@ -75,17 +75,20 @@ def _versions(modules: frozenset[str], _loaded: int) -> list[tuple[str, str]]:
     direct = {found for module in modules for found in by_module.get(module, [])}
     ours = _with_requirements({"pytest-gpuperf"}) - {"numpy"}
     wanted = direct | (_with_requirements(direct) - ours)
-    found = {
-        # `cupy`, whether it came as cupy-cuda12x or cupy-cuda13x.
-        module if name.startswith(f"{module}-") else name: _version(name)
-        for module, names in by_module.items()
-        for name in names
-        if name in wanted and sys.modules.get(module)
+    loaded = {
+        name for module, names in by_module.items() if sys.modules.get(module) for name in names
     }
+    found = {_shown(name): _version(name) for name in wanted & loaded}
     for module in modules - by_module.keys():
         if isinstance(own_word := vars(sys.modules[module]).get("__version__"), str):
             found[module] = str(own_word)
     return sorted(found.items())
+
+
+def _shown(name: str) -> str:
+    """`cupy`, whether it came as cupy-cuda12x or cupy-cuda13x."""
+    module = name.partition("-")[0]
+    return module if _distributions().get(module) == [name] else name
 
 
 _version = cache(version)
