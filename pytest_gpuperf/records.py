@@ -15,6 +15,8 @@ from .settings import Settings
 BASELINE_FORMAT = 2
 RUN_FORMAT = 2
 DEFAULT_TIMER = "main"
+COUNTS = ("launches", "copies", "syncs")
+BYTES_COPIED = "bytes copied"
 
 Clock = Literal["device", "host"]
 Statistic = Literal["min", "median", "p90", "mean"]
@@ -50,19 +52,26 @@ class Hardware(Struct, frozen=True, forbid_unknown_fields=True):
         return " with ".join(filter(None, (self.gpu, self.cpu))) or "unknown hardware"
 
 
-class Part(Record, array_like=True):
-    """A kernel, operator, layer or function, and its share of one call."""
+class Part(Record, array_like=True, omit_defaults=True):
+    """A kernel, operator, layer, copy, wait or function, and its share of one call."""
 
     count: int
     seconds: float
+    # Such as `registers 32, grid 8x8x1`.
+    detail: str = ""
 
 
 class Profile(Record, omit_defaults=True):
     """What one call did."""
 
+    # The first word of a name is its kind, as in `kernel pad`.
     parts: dict[str, Part] = {}
-    # Such as the number of launches.
+    # Those of `COUNTS` that could be counted, and the bytes copied.
     totals: dict[str, int] = {}
+    # In a shortened profile: the time of the longest part that was left out.
+    left_out_s: float | None = None
+    # Of the test run alone, with the compilers' caches empty.
+    first_call_s: float | None = None
 
 
 class Recording(Record, omit_defaults=True):
@@ -276,6 +285,10 @@ class Result(Record, kw_only=True):
     former_id: str = ""
     reason: str = ""
     causes: list[str] = []
+    profile: Profile | None = None
+    old_profile: Profile | None = None
+    # The commit that its entry was recorded at.
+    old_commit: str | None = None
     notes: list[str] = []
     # `binding` verdicts rest on the test's own terms (a budget, a speed-up), not on a baseline.
     binding: bool = False
@@ -312,6 +325,8 @@ class Result(Record, kw_only=True):
 class Run(Record, kw_only=True):
     format: int = RUN_FORMAT
     mode: Literal["gate", "update", "against"] = "gate"
+    # Options of the run that a command needs too, if it is to measure the same thing.
+    options: list[str] = []
     strict: bool = False
     complete: bool = True
     commit: str | None = None

@@ -22,6 +22,7 @@ class Settings:
     min_time_s: float = 0.1
     max_time_s: float = 0.25
     min_samples: int = 5
+    watch: tuple[str, ...] = ()
 
     def overridden(self, values: Mapping[str, object], where: str) -> Self:
         """Apply settings as users write them; `where` says, in errors, where they stood."""
@@ -55,6 +56,14 @@ def _one_of(*choices: str) -> Callable[[object], object]:
     return parse
 
 
+def _parse_watch(value: object) -> tuple[str, ...]:
+    names = value.replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(names, list | tuple | set):
+        raise GpuperfError(f"expected a list such as ['memory', 'launches'], got {value!r}")
+    parse = _one_of("memory", "first_call", "launches", "copies", "syncs")
+    return tuple(sorted({str(parse(name)) for name in names}))
+
+
 # The name that users write -> (field, parser)
 SETTINGS: dict[str, tuple[str, Callable[[object], Any]]] = {
     "tolerance": ("tolerance", parse_fraction),
@@ -67,4 +76,5 @@ SETTINGS: dict[str, tuple[str, Callable[[object], Any]]] = {
     "min_time": ("min_time_s", parse_seconds),
     "max_time": ("max_time_s", parse_seconds),
     "min_samples": ("min_samples", parse_count),
+    "watch": ("watch", _parse_watch),
 }

@@ -13,6 +13,7 @@ LAYERS = [
     "reruns",
     "models",
     "timing",
+    "profiling",
     "baselines",
     "reports",
     "devices",

@@ -5,11 +5,21 @@ import os
 import time
 
 
+def _loaded() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1", mode=getattr(os, "RTLD_NOLOAD", 0))
+    except OSError:
+        return None
+
+
+def has_context() -> bool:
+    driver = _loaded()
+    return driver is not None and driver.cuCtxSynchronize() == 0
+
+
 def pending_s() -> float:
     """Wait for this thread's CUDA context, and say how long that took."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1", mode=getattr(os, "RTLD_NOLOAD", 0))
-    except OSError:
+    if (driver := _loaded()) is None:
         return 0.0
 
     def wait_s() -> float:

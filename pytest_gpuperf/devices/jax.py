@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from .base import Device, DeviceInfo, Job, import_vendor
 from .cpu import cpu_name
 
+# The name by which a profile knows the waiting from the work.
+FENCE = "gpuperf_fence"
+
 
 def _jax() -> Any:
     return import_vendor("jax", "jax (NVIDIA: 'jax[cuda13]')")
@@ -51,8 +54,10 @@ class JaxDevice(Device):
 
     @cached_property
     def _fence(self) -> Job:
-        jax = _jax()
-        step, operand = jax.jit(lambda x: x + 1), jax.device_put(0, self.native)
+        def gpuperf_fence(x: Any) -> Any:
+            return x + 1
+
+        step, operand = _jax().jit(gpuperf_fence), _jax().device_put(0, self.native)
         return lambda: step(operand).block_until_ready()
 
     def synchronize(self) -> None:

@@ -115,7 +115,8 @@ class Sampler:
         return lap.reading
 
     def _wants_memory(self) -> bool:
-        return self.stopwatch.subject.info.is_gpu or self.settings.memory_budget_bytes is not None
+        is_gated = self.settings.memory_budget_bytes is not None or "memory" in self.settings.watch
+        return is_gated or self.stopwatch.subject.info.is_gpu
 
     def _watch_memory(self) -> Generator[Lap, None, None]:
         """In a lap of its own, because watching allocations slows them."""

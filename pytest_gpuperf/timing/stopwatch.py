@@ -109,11 +109,14 @@ class Stopwatch:
         self._begin(hold_s)
         return self.stop(self.now(), None, calls=1)
 
-    def start(self, hold_s: float) -> None:
+    def prepare(self) -> None:
         if self._cold:
             self._evict_cache()
         if self.sync:
             self.sync()
+
+    def start(self, hold_s: float) -> None:
+        self.prepare()
         self._begin(hold_s)
 
     def _begin(self, hold_s: float) -> None:

@@ -36,6 +36,8 @@ class Mode:
     rate_against_peak: bool = True
     # Look for work that the clock misses. Once for each version of the code is enough.
     checks_clock: bool = True
+    # Go on to profile each timer. The timings of such a process decide nothing.
+    profiles: bool = False
     turns: Turns | None = None
     # In a worker: the pytest process that started it.
     run_pid: int | None = None
@@ -121,6 +123,8 @@ class Timer:
             return
         if self.mode.brief:
             settings = replace(settings, min_time_s=0, max_time_s=0, max_warmup_s=0)
+        if self.mode.profiles:
+            settings = replace(settings, min_samples=1)
         if settings.max_time_s and self.mode.linger_s > settings.min_time_s:
             settings = replace(settings, min_time_s=self.mode.linger_s)
         stopwatch = Stopwatch(
@@ -137,7 +141,12 @@ class Timer:
         with closing(stopwatch.contention):
             yield from sampler.laps(name, self.mode.turns)
         rate = self.mode.rate_against_peak
-        self.measurements[name] = measurement_of(sampler, name, flops, bytes_moved, rate)
+        measurement = measurement_of(sampler, name, flops, bytes_moved, rate)
+        if self.mode.profiles:
+            from . import profile  # few processes need it
+
+            measurement.profile = yield from profile.laps(stopwatch)
+        self.measurements[name] = measurement
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
 

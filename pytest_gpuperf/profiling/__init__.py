@@ -1,0 +1,1 @@
+"""What one call does, as its library's profiler tells it. None of it decides a latency."""

@@ -1,0 +1,97 @@
+"""What every source reports, and how the reports of several calls become one `Profile`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from statistics import median_low
+from typing import Literal
+
+from ..devices.base import Job
+from ..records import BYTES_COPIED, COUNTS, Part, Profile
+from ..units import size
+
+TO_HOST, TO_DEVICE, ON_DEVICE = "copy to the host", "copy to the device", "copy on the device"
+# Every profile has at least this many calls. Counts are taken from these alone, so that they
+# do not depend on how many more there was time for.
+COUNTED_CALLS = 3
+_LONGEST_NAME = 90
+
+
+@dataclass(frozen=True)
+class Activity:
+    """One thing that a call did. With no name, it adds to a total and is no part."""
+
+    name: str
+    seconds: float = 0.0
+    total: Literal["launches", "copies", "syncs"] | None = None
+    nbytes: int = 0
+    launch: str = ""
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Source:
+    # Wraps one call. It is given the function that waits for the call's work, which it runs
+    # after the call and leaves out of the list that it yields.
+    record: Callable[[Job], AbstractContextManager[list[Activity]]]
+    totals: Sequence[str] = COUNTS
+
+
+def launch_of(
+    grid: Sequence[int] | None, block: Sequence[int] | None, shared_bytes: int, registers: int = 0
+) -> str:
+    """In the same words for every source, so that a comparison can pick out what changed."""
+    facts = {
+        "registers": registers,
+        "shared memory": shared_bytes and size(shared_bytes),
+        "grid": grid and "x".join(map(str, grid)),
+        "block": block and "x".join(map(str, block)),
+    }
+    return ", ".join(f"{name} {value}" for name, value in facts.items() if value)
+
+
+def kernel_name(signature: str) -> str:
+    """A C++ kernel without its namespaces and arguments, which can fill a screen."""
+    name, removed = signature.replace("(anonymous namespace)", ""), 1
+    while removed:
+        name, removed = re.subn(r"<[^<>]*>", "", name)
+    return (re.split(r"::| ", name.partition("(")[0].strip())[-1] or signature)[:_LONGEST_NAME]
+
+
+def profile_of(calls: Sequence[Sequence[Activity]], totals: Sequence[str]) -> Profile:
+    """A source that saw nothing gives no totals: the work went where it cannot look."""
+    each = list(map(_by_name, calls))
+    parts = {}
+    for name in sorted({name for call in each for name in call if name}):
+        count = median_low(sum(a.count for a in call[name]) for call in each[:COUNTED_CALLS])
+        seen = [call[name] for call in each if call[name]]
+        usual = [found for found in seen if sum(a.count for a in found) == count]
+        if usual:
+            # Noise only adds time, so the fastest call stands for the part.
+            seconds = min(sum(activity.seconds for activity in found) for found in usual)
+            parts[name] = Part(count, seconds, _detail(usual[0]))
+    counted = calls[:COUNTED_CALLS]
+    if not any(counted):
+        return Profile()
+    found = {
+        name: median_low(sum(a.count for a in call if a.total == name) for call in counted)
+        for name in totals
+    }
+    if nbytes := median_low(sum(activity.nbytes for activity in call) for call in counted):
+        found[BYTES_COPIED] = nbytes
+    return Profile(parts, found)
+
+
+def _by_name(call: Sequence[Activity]) -> dict[str, list[Activity]]:
+    found = defaultdict(list)
+    for activity in call:
+        found[activity.name].append(activity)
+    return found
+
+
+def _detail(activities: Sequence[Activity]) -> str:
+    """Of a kernel that is launched in several ways, the first launch."""
+    nbytes = sum(activity.nbytes for activity in activities)
+    return f"size {size(nbytes)}" if nbytes else activities[0].launch

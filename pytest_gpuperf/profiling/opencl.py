@@ -1,0 +1,103 @@
+"""Kernels, copies and waits, caught where PyOpenCL hands them to its compiled module."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from ..devices.base import Job
+from .activity import ON_DEVICE, TO_DEVICE, TO_HOST, Activity, Source, launch_of
+
+_COPIES = {
+    **{f"_enqueue_read_{what}": TO_HOST for what in ("buffer", "buffer_rect", "image")},
+    **{f"_enqueue_write_{what}": TO_DEVICE for what in ("buffer", "buffer_rect", "image")},
+    **{f"_enqueue_copy_{what}": ON_DEVICE for what in ("buffer", "buffer_rect", "image")},
+}
+
+
+class _Recorder:
+    def __init__(self, cl: Any) -> None:
+        self._cl, self._finish, self._wait = cl, cl.CommandQueue.finish, cl.Event.wait
+        self._activities: list[Activity] = []
+        self._enqueued: list[tuple[Activity, Any]] = []
+
+    def patches(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+        """Each holder of a function, the function's name, and what stands in for it."""
+        cl = self._cl
+        for module in (cl, cl._cl):
+            yield module, "enqueue_nd_range_kernel", self._kernel
+            yield module, "wait_for_events", partial(self._sync, "wait_for_events")
+        yield cl._cl, "_enqueue_fill_buffer", self._fill
+        yield from ((cl._cl, name, partial(self._copy, kind)) for name, kind in _COPIES.items())
+        yield cl.CommandQueue, "finish", partial(self._sync, "queue.finish")
+        yield cl.Event, "wait", partial(self._sync, "event.wait")
+
+    def _kernel(self, enqueue: Any, queue: Any, kernel: Any, *args: Any, **options: Any) -> Any:
+        sizes = (*args, options.get("global_work_size"), options.get("local_work_size"))
+        local = self._cl.kernel_work_group_info.LOCAL_MEM_SIZE
+        launch = launch_of(sizes[0], sizes[1], kernel.get_work_group_info(local, queue.device))
+        activity = Activity(f"kernel {kernel.function_name}", total="launches", launch=launch)
+        return self._timed(activity, queue, partial(enqueue, queue, kernel, *args, **options))
+
+    def _fill(self, enqueue: Any, queue: Any, *args: Any, **options: Any) -> Any:
+        activity = Activity("kernel memset", total="launches")
+        return self._timed(activity, queue, partial(enqueue, queue, *args, **options))
+
+    def _copy(self, kind: str, enqueue: Any, queue: Any, *args: Any, **options: Any) -> Any:
+        if kind == ON_DEVICE:
+            nbytes = max(options.get("byte_count", -1), 0) or min(args[0].size, args[1].size)
+        else:
+            nbytes = memoryview(args[1] if args[1:] else b"").nbytes if len(args) < 3 else 0
+            if options.get("is_blocking", True):
+                self._activities.append(Activity("", total="syncs"))
+        activity = Activity(kind, total="copies", nbytes=nbytes)
+        return self._timed(activity, queue, partial(enqueue, queue, *args, **options))
+
+    def _sync(self, name: str, wait: Any, *args: Any) -> None:
+        began = time.perf_counter()
+        wait(*args)
+        self._activities.append(Activity(f"sync {name}", time.perf_counter() - began, "syncs"))
+
+    def _timed(self, activity: Activity, queue: Any, enqueue: Job) -> Any:
+        if queue.properties & self._cl.command_queue_properties.PROFILING_ENABLE:
+            event = enqueue()
+            self._enqueued.append((activity, event))
+            return event
+        # Its events carry no times, so the command runs alone, on the host's clock.
+        self._finish(queue)
+        began = time.perf_counter()
+        event = enqueue()
+        self._wait(event)
+        self._activities.append(replace(activity, seconds=time.perf_counter() - began))
+        return event
+
+    def activities(self) -> Iterator[Activity]:
+        yield from self._activities
+        for activity, event in self._enqueued:
+            event.wait()
+            yield replace(activity, seconds=(event.profile.end - event.profile.start) * 1e-9)
+
+
+def _around(original: Any, stand_in: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain function, because only that becomes a method when a class holds it."""
+    return lambda *args, **options: stand_in(original, *args, **options)
+
+
+@contextmanager
+def _record(wait: Job) -> Iterator[list[Activity]]:
+    recorder, found = _Recorder(sys.modules["pyopencl"]), list[Activity]()
+    with ExitStack() as stack:
+        for holder, name, stand_in in recorder.patches():
+            stack.enter_context(
+                patch.object(holder, name, _around(getattr(holder, name), stand_in))
+            )
+        yield found
+    wait()
+    found += recorder.activities()
+
+
+SOURCE = Source(_record)

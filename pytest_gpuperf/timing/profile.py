@@ -1,0 +1,81 @@
+"""Laps under each profiler that can see the timed call's work."""
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from importlib.util import find_spec
+from types import TracebackType
+from typing import Self
+
+from ..devices import cuda_driver
+from ..profiling import cupti, jax, opencl, python, torch
+from ..profiling.activity import COUNTED_CALLS, Activity, Source, profile_of
+from ..records import Profile
+from .contention import move_to_next_core
+from .stopwatch import Lap, Stopwatch
+
+_MOST_CALLS, _CALLS_S = 15, 0.3
+
+
+class _ProfiledLap(Lap):
+    def __init__(self, stopwatch: Stopwatch, source: Source) -> None:
+        super().__init__(None)
+        self._timed_by, self._source, self._stack = stopwatch, source, ExitStack()
+        self.activities: list[Activity] = []
+
+    def __enter__(self) -> Self:
+        self._timed_by.prepare()
+        self._wait()
+        self.activities = self._stack.enter_context(self._source.record(self._wait))
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        self._stack.close()
+        self.result = None
+
+    def _wait(self) -> None:
+        stopwatch = self._timed_by
+        if stopwatch.sync:
+            stopwatch.sync()
+        for device in (stopwatch.device, *stopwatch.others):
+            device.finish(self.result)
+
+
+def _sources(stopwatch: Stopwatch) -> list[Source]:
+    used = stopwatch.libraries
+    has_jax = not used.isdisjoint(("jax", "jaxlib"))
+    found = [opencl.SOURCE] if "pyopencl" in {*used, *stopwatch.device.libraries} else []
+    may_use_cuda = stopwatch.subject.info.is_gpu or stopwatch.sync
+    # Each reader of CUPTI sees every library's work, so a second would count it twice.
+    if "torch" in used and stopwatch.subject.info.is_gpu and torch.has_cuda():
+        return [*found, torch.ON_CUDA]
+    if may_use_cuda and not has_jax and cuda_driver.has_context() and find_spec("cupti"):
+        return [*found, cupti.SOURCE]
+    if "torch" in used:
+        found.append(torch.ON_CPU)
+    return [*found, jax.SOURCE] if has_jax else found
+
+
+def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
+    """Each profiler has calls of its own, so that none is timed by another."""
+    yield Lap(stopwatch, watched=True)
+    whole = Profile({}, {})
+    for source in [*_sources(stopwatch), python.SOURCE]:
+        profile = yield from _laps_under(source, stopwatch)
+        whole.parts |= profile.parts
+        for name, number in profile.totals.items():
+            whole.totals[name] = whole.totals.get(name, 0) + number
+    return whole
+
+
+def _laps_under(source: Source, stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
+    calls: list[list[Activity]] = []
+    deadline = stopwatch.now() + _CALLS_S
+    while len(calls) < COUNTED_CALLS or (len(calls) < _MOST_CALLS and stopwatch.now() < deadline):
+        lap = _ProfiledLap(stopwatch, source)
+        yield lap
+        calls.append(lap.activities)
+        if len(calls) % COUNTED_CALLS == 0:
+            move_to_next_core()
+    return profile_of(calls, source.totals)
