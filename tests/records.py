@@ -70,7 +70,7 @@ def settled(processes, /, base=None, trial=TRIAL, size=1, **terms):
     processes = chain([first], processes) if paired else processes
     suite = suite_of(case, base, **terms)
     suite.add(Case(replace(trial, measurements=case.trial.measurements * (size - 1))))
-    while not suite.is_settled(case):
+    while suite.needs_timing(case):
         old, new = next(processes) if paired else (None, next(processes))
         case.repeats.append(Repeat(trial_of(new), True, old and trial_of(old)))
     return suite.results(case, "")[0]

@@ -6,18 +6,17 @@ import pytest
 
 from pytest_gpuperf import GpuperfError, Model, assert_close
 from pytest_gpuperf.devices import registry
-from pytest_gpuperf.gate import causes
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.timer import Mode, Timer
-
-from . import records
 
 X = np.ones((4, 64), "float32")
 
 
 @pytest.fixture
 def timer():
-    return Timer(registry.open_device(registry.resolve("cpu")), Settings(), Mode(brief=True))
+    return Timer(
+        registry.open_device(registry.resolve("cpu")), Settings(), Mode(brief=True, profiles=True)
+    )
 
 
 def write_model(folder, weight):
@@ -57,12 +56,6 @@ def test_bad_models_and_inputs_are_named(timer, tmp_path):
     (tmp_path / "weights.bin").unlink()
     with pytest.raises(GpuperfError, match=r"weights\.bin, which is missing"):
         Model(path, timer)
-
-
-def test_a_regression_names_the_layers_that_slowed():
-    before = records.entry(1, profile=records.profile(conv1=0.001, conv2=0.001))
-    now = records.entry(2, profile=records.profile(conv1=0.00102, conv2=0.003))
-    assert causes.of(before, now) == ["layer conv2: 1.00 ms before, 3.00 ms now"]
 
 
 def test_buffers_stay_where_they_are_while_the_shapes_do(timer, tmp_path):

@@ -98,11 +98,9 @@ def merge(
         elif why := decide(from_result(result, old, baseline.hardware_of(old)), terms).outdates:
             entries[new.key] = _inheriting_noise(new, old)
             changes.replaced[new.key] = why
-        elif "mean" not in old.seconds[old.clock] and run.mode == "update":
-            entries[new.key] = _with_newer_figures(old, new)
-            changes.replaced[new.key] = (
-                "it gained a mean, a type and an error; its other figures stay"
-            )
+        elif run.mode == "update" and (gained := _with_newer_figures(old, new)) != old:
+            entries[new.key] = gained
+            changes.replaced[new.key] = "it gained figures that it lacked; its others stay"
         elif new.key not in changes.replaced:
             changes.kept += 1
     changes.pruned = sorted(key for key in prune if entries.pop(key, None))
@@ -117,9 +115,11 @@ def merge(
 
 
 def _with_newer_figures(old: Entry, new: Entry) -> Entry:
-    """Format 1 lacks what the checks for rare stalls and lost precision need."""
-    seconds = {clock: new.seconds.get(clock, {}) | times for clock, times in old.seconds.items()}
-    return replace(old, seconds=seconds, dtype=new.dtype, error=new.error)
+    """Format 1 lacks what rare stalls, lost precision and causes are found by."""
+    if "mean" not in old.seconds[old.clock]:
+        seconds = {clock: new.seconds.get(clock, {}) | old.seconds[clock] for clock in old.seconds}
+        old = replace(old, seconds=seconds, dtype=new.dtype, error=new.error)
+    return replace(old, profile=old.profile or new.profile)
 
 
 def _inheriting_noise(new: Entry, old: Entry) -> Entry:

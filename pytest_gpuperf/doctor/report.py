@@ -26,7 +26,7 @@ def examine(spec: str, say: Callable[[str], None]) -> bool:
     say(f"hardware    {machine.hardware(info)}; {platform(terse=True)}")
     say(f"software    {', '.join(f'{name} {found}' for name, found in sorted(software.items()))}")
     say(f"telemetry   {surroundings.telemetry(device)}")
-    say(f"profiling   {surroundings.profiling()}")
+    say(f"profiling   {surroundings.profiling(device)}")
     with lock_devices(machine.locks(info), say), device.activated():
         for disturbance in surroundings.disturbances(device, spec) or ["none that can be seen"]:
             say(f"disturbance {disturbance}")

@@ -26,10 +26,17 @@ def telemetry(device: Device) -> str:
     return "none; an NVIDIA card needs nvidia-ml-py" if device.info.is_gpu else "none on a CPU"
 
 
-def profiling() -> str:
-    if find_spec("onnxruntime"):
-        return "the layers of ONNX models"
-    return "none; the layers of ONNX models need onnxruntime"
+def profiling(device: Device) -> str:
+    if device.backend == "cuda":
+        if find_spec("cupti"):
+            return "kernels, copies and waits, through CUPTI; Python functions"
+        return "Python functions only; kernels need the extra `cupti`"
+    parts = {
+        "opencl": "kernels, copies and waits",
+        "torch": "kernels, copies and waits" if device.events else "operators",
+        "jax": "kernels and copies" if device.info.is_gpu else "operations",
+    }
+    return "; ".join(filter(None, (parts.get(device.backend), "Python functions")))
 
 
 def disturbances(device: Device, spec: str) -> list[str]:

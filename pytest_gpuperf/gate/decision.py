@@ -5,9 +5,9 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from ..records import Result, Statistic, Verdict
+from ..records import Entry, Profile, Result, Statistic, Verdict
 from ..units import percent
-from . import causes, checks, deltas, latency, order, policy
+from . import causes, checks, deltas, latency, order, policy, profiles, watch
 from .evidence import TOO_LOADED_TO_RECORD, Evidence, Terms
 from .findings import Finding, is_loaded
 
@@ -39,7 +39,9 @@ class Decision:
     # Whether another process could change it, and whether that must run the earlier tests first.
     wants_more: bool
     wants_earlier_tests: bool
+    wants_profile: bool
     delta: deltas.Delta | None
+    causes: list[str]
     # What counted.
     evidence: Evidence
 
@@ -51,7 +53,13 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
         evidence = evidence.only(evidence.in_order)
     timing = latency.check(evidence, terms)
     others = filter(None, (check(evidence, terms) for check in _CHECKS))
-    findings = sorted([timing, *others], key=lambda found: _WORST_FIRST.index(found.verdict))
+    comparable = timing.verdict not in ("reference", "incomparable") and not evidence.old_unusable
+    watched = watch.check(evidence, terms, comparable=comparable)
+    findings = [timing, *others, *watched]
+    findings.sort(key=lambda found: _WORST_FIRST.index(found.verdict))
+    is_regressed = findings[0].verdict == "regressed"
+    if evidence.profile_failure and not evidence.profiles:
+        notes.append(f"{evidence.profile_failure}. Make it pass under a profiler to see causes")
     if in_order == "slower" and timing.verdict != "pass":
         notes.append(_IN_ORDER)
     if timing.delta and timing.delta.clock != evidence.new.clock and not evidence.foreign:
@@ -68,6 +76,10 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
     wants_more = not evidence.failure and any(found.wants_more for found in findings)
     # A first suspicion is checked in order at once, or a process without them would clear it.
     is_first = sum(evidence.in_order) == 1 and not evidence.turn_ratios
+    has_use_for_one = terms.profiles_all or (recordable if terms.mode == "update" else is_regressed)
+    wants_profile = has_use_for_one and not evidence.profiles
+    wants_profile |= any(found.wants_profile for found in findings)
+    slower = timing.delta if timing.verdict == "regressed" else None
     return Decision(
         verdict=findings[0].verdict,
         reason=_reasons(findings),
@@ -81,7 +93,9 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
         wants_more=wants_more,
         wants_earlier_tests=wants_more
         and (bool(in_order) or (is_first and order.is_slow_in_order(evidence))),
+        wants_profile=wants_profile and evidence.can_profile(terms),
         delta=timing.delta,
+        causes=causes.of(evidence, slower) if is_regressed else [],
         evidence=evidence,
     )
 
@@ -138,7 +152,9 @@ def result_of(decision: Decision, subject: Result) -> Result:
         verdict=decision.verdict,
         reason=decision.reason,
         notes=list(dict.fromkeys(subject.notes + decision.notes)),
-        causes=causes.of(old, new) if old and delta and decision.verdict == "regressed" else [],
+        causes=decision.causes,
+        profile=_short_profile(new),
+        old_profile=_short_profile(old) if new.profile else None,
         binding=decision.binding,
         allowed=decision.allowed,
         fails=decision.fails,
@@ -156,5 +172,9 @@ def result_of(decision: Decision, subject: Result) -> Result:
         processes=new.processes,
         old_seconds=old.seconds if old else {},
         new_seconds=new.seconds,
-        entry=new if decision.recordable else None,
+        entry=replace(new, profile=_short_profile(new)) if decision.recordable else None,
     )
+
+
+def _short_profile(entry: Entry | None) -> Profile | None:
+    return profiles.shortened(entry.profile) if entry and entry.profile else None

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from msgspec import structs
 
-from ..records import Clock, Doubt, Entry, Hardware, Measurement, Result, Trial, Variant
+from ..records import Clock, Doubt, Entry, Hardware, Measurement, Profile, Result, Trial, Variant
 from ..settings import Settings
 from ..units import percent
 
@@ -32,6 +32,8 @@ class Terms:
     suite_size: int = 1
     # How many processes an update records.
     processes: int = 1
+    # Whether every timer is profiled, and not only those that regress.
+    profiles_all: bool = False
     # Why no further process can be had; empty while one can.
     exhausted: str = ""
 
@@ -77,8 +79,13 @@ class Evidence:
     doubts: Sequence[Doubt] = ()
     variant: Variant | None = None
     reference: Entry | None = None
+    # From processes of their own. `new` and `old` hold the first of each.
+    profiles: Sequence[Profile] = ()
+    old_profiles: Sequence[Profile] = ()
+    changed_software: Sequence[str] = ()
     # Each of these is a reason, or empty.
     failure: str = ""
+    profile_failure: str = ""
     no_old: str = "no baseline entry"
     old_unusable: str = ""
     foreign: str = ""
@@ -87,6 +94,10 @@ class Evidence:
     @property
     def processes(self) -> int:
         return 0 if self.all_disturbed else self.new.processes
+
+    def can_profile(self, terms: Terms) -> bool:
+        is_live = terms.mode in ("gate", "against", "update")
+        return is_live and not self.failure and not self.profile_failure
 
     def doubt(self, *kinds: str) -> str:
         return next((d.text for d in (*self.left_out, *self.doubts) if d.kind in kinds), "")
@@ -153,10 +164,11 @@ def from_result(result: Result, old: Entry | None, old_hardware: Hardware) -> Ev
         clock=result.clock,
         seconds=result.new_seconds or {result.clock: {"median": [result.median_s]}},
     )
+    watch = result.measurement.settings.watch if result.measurement and result.entry else ()
     evidence = Evidence(
         new=new,
         hardware=result.hardware,
-        settings=Settings(tolerance=result.tolerance, floor_s=result.floor_s),
+        settings=Settings(tolerance=result.tolerance, floor_s=result.floor_s, watch=watch),
         old=old if result.entry else None,
         old_hardware=old_hardware,
     )
@@ -202,5 +214,4 @@ def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
             for clock, figures in first.seconds.items()
         },
         watched=watched,
-        profile=first.profile,
     )

@@ -22,6 +22,7 @@ class Finding:
     # It rests on the test's own terms, so it can be neither allowed nor recorded.
     binding: bool = False
     wants_more: bool = False
+    wants_profile: bool = False
     delta: Delta | None = None
     note: str = ""
     # Why an update would replace the entry.

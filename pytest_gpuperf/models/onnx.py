@@ -5,21 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from ..devices import registry
 from ..devices.base import Device
 from ..errors import GpuperfError, is_for_users
 from ..inputs.fingerprint import fingerprint
-from ..records import Part, Profile
 from ..timing.timer import Timer
 from . import runtime
 
 __tracebackhide__ = is_for_users
 
 Arrays = Mapping[str, NDArray[Any]]
-_KEPT_LAYERS = 40
 
 
 def _provider_device(device: Device) -> Device:
@@ -82,12 +79,17 @@ class Model:
         # A copy of a few microseconds varies by more than any tolerance, and matters to no one.
         self._timer(lambda: self._fill(inputs), name=fill, clock="host", floor="50us")
         outputs = self._timer(lambda: self._predict(inputs), name=predict, clock="host")
-        if measurement := self._timer.measurements[inference]:
-            layers = runtime.profile_layers(self._open, inputs)
-            slowest = set(sorted(layers, key=layers.__getitem__)[-_KEPT_LAYERS:])
-            kept = {f"layer {name}": Part(1, s) for name, s in layers.items() if name in slowest}
-            self._timer.measurements[inference] = replace(measurement, profile=Profile(kept))
+        if self._timer.mode.profiles:
+            self._add_layers(inputs, [inference, predict])
         return outputs
+
+    def _add_layers(self, inputs: Arrays, timers: list[str]) -> None:
+        """Unless CUPTI has seen the kernels, whose times are the true ones."""
+        measurements = filter(None, map(self._timer.measurements.get, timers))
+        if blind := [m.profile for m in measurements if m.profile and not m.profile.totals]:
+            layers = runtime.profile_layers(self._open, inputs)
+            for profile in blind:
+                profile.parts, profile.totals = layers.parts, layers.totals
 
     def _bind(self, inputs: Arrays) -> None:
         expected = [declared.name for declared in self.session.get_inputs()]

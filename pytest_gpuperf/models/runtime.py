@@ -4,17 +4,17 @@ import json
 import os
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from ..devices.base import Device, import_vendor
 from ..errors import GpuperfError, is_for_users
 from ..files import refuse_lfs_pointer
 from ..inputs.fingerprint import file_digest
+from ..profiling.activity import Activity, profile_of
+from ..records import Profile
 
 __tracebackhide__ = is_for_users
 
@@ -100,8 +100,8 @@ def _tensors(message: Any) -> Iterator[Any]:
 
 def profile_layers(
     open_with: Callable[[Mapping[str, object]], Any], inputs: Mapping[str, Any]
-) -> dict[str, float]:
-    """Each layer's median time, from a session of its own: profiling slows a run."""
+) -> Profile:
+    """From a session of its own: one that profiles cannot stop doing so and go on."""
     with tempfile.TemporaryDirectory() as folder:
         session = open_with({"enable_profiling": True, "profile_file_prefix": f"{folder}/layers"})
         deadline = time.monotonic() + _PROFILE_S
@@ -110,9 +110,11 @@ def profile_layers(
             if runs >= _LEAST_RUNS and time.monotonic() > deadline:
                 break
         events = json.loads(Path(session.end_profiling()).read_bytes())
-    microseconds = defaultdict(list)
+    calls: list[list[Activity]] = [[]]
     for event in events:
         if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
             layer = f"{event['name'].removesuffix('_kernel_time')} ({event['args']['op_name']})"
-            microseconds[layer].append(event["dur"])
-    return {layer: median(taken[1:] or taken) * 1e-6 for layer, taken in microseconds.items()}
+            calls[-1].append(Activity(f"layer {layer}", event["dur"] * 1e-6, "launches"))
+        elif event["name"] == "model_run":
+            calls.append([])
+    return profile_of(calls[:-1], ["launches"])

@@ -21,8 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser
 ) -> Generator[None, None, None]:
-    given = early_config.known_args_namespace
-    if given.gpuperf or given.gpuperf_update or given.gpuperf_against:
+    if options.asks_to_measure(early_config.known_args_namespace):
         # Before a conftest starts JAX, which would take 75% of the card from fresh processes.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # A fresh process must start as this one did, before any conftest changed it.

@@ -1,5 +1,6 @@
 """Command-line options and ini keys."""
 
+import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -30,6 +31,7 @@ _TIMER_KEYS = {
     "min_time": "sample for at least this long (100ms)",
     "max_time": "stop sampling after this long (250ms)",
     "min_samples": "take at least this many samples (5)",
+    "watch": "also gate any of: memory first_call launches copies syncs",
 }
 # name -> (default, help)
 _RUN_KEYS = {
@@ -57,6 +59,7 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf-baseline", metavar="NAME", help="baselines/NAME.json, or a path to a .json file")
     add("--gpuperf-update", action="store_true", help="record or refresh the baseline")
     add("--gpuperf-prune", action="store_true", help="with an update, drop entries with no test")
+    add("--gpuperf-profile", action="store_true", help="show where each timer's time goes")
     add("--gpuperf-against", metavar="REF", help="compare with a git ref or a folder, by turns")
     add(
         "--gpuperf-allow",
@@ -124,8 +127,12 @@ def is_strict(config: pytest.Config) -> bool:
 
 
 def is_active(config: pytest.Config) -> bool:
-    option = config.option
-    return bool(option.gpuperf or option.gpuperf_update or option.gpuperf_against is not None)
+    return asks_to_measure(config.option)
+
+
+def asks_to_measure(option: argparse.Namespace) -> bool:
+    implied = option.gpuperf_update or option.gpuperf_profile or option.gpuperf_against is not None
+    return bool(option.gpuperf or implied)
 
 
 def mode(config: pytest.Config) -> Literal["gate", "update", "against"]:

@@ -17,7 +17,8 @@ from ..reruns import checkout
 from ..reruns.against import AgainstRef
 from ..reruns.case import Case
 from ..reruns.cleanup import Cleanup
-from ..reruns.rounds import Rounds, SingleProcess
+from ..reruns.rounds import Rounds
+from ..reruns.single import SingleProcess
 from ..reruns.suite import Suite
 from ..settings import parse_count
 from ..units import count, parse_seconds
@@ -45,7 +46,8 @@ class GateSession:
         mode = options.mode(config)
         strict = options.is_strict(config) and mode != "update"
         processes = options.parsed(config, "processes", parse_count) if mode == "update" else 1
-        terms = Terms(mode, strict, config.option.gpuperf_allow, processes=processes)
+        allow, profiles_all = config.option.gpuperf_allow, config.option.gpuperf_profile
+        terms = Terms(mode, strict, allow, processes=processes, profiles_all=profiles_all)
         self._suite, self._choice = Suite(terms), BaselineChoice(config)
         self._outcomes = Outcomes(config, self._add)
         self._scope = Scope(config, runner, self._outcomes.tally)
@@ -101,7 +103,8 @@ class GateSession:
         self._progress.pending(self._outcomes.nodeid(case))
         maxfail = self._config.getoption("maxfail")
         if maxfail and suite.terms.mode == "gate":  # -x must stop at a regression, not after all
-            suspects = [case for case in self._unsettled if not suite.awaits_reference(case)]
+            ready = (case for case in self._unsettled if not suite.awaits_reference(case))
+            suspects = list(filter(suite.is_suspect, ready))
             if suspects and len(suspects) + self._session.testsfailed >= maxfail:
                 self._settle(suspects, beside_run=True)
 

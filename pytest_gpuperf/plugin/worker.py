@@ -102,6 +102,7 @@ class WorkerPlugin:
             runner.packages = self._packages if command.is_first else None
             runner.mode = Mode(
                 brief=command.brief,
+                profiles=command.profile,
                 linger_s=command.linger_s,
                 rate_against_peak=command.rate_against_peak,
                 checks_clock=command.is_first,

@@ -1,6 +1,7 @@
 """Python functions. Time in a library is charged to the project's function that called it."""
 
 import cProfile
+import os
 import re
 import sysconfig
 import time
@@ -71,8 +72,7 @@ def _is_own(file: str) -> bool:
     if installed := re.search(r"(?:site|dist)-packages[/\\](\w+)", file):
         homes = (Path(folder, installed[1]) for folder in (".", "src", "python"))
         return installed[1] != _OURS.name and any(home.is_dir() for home in homes)
-    libraries = (_OURS, sysconfig.get_path("stdlib"))
-    return not file.startswith("<") and not any(map(Path(file).is_relative_to, libraries))
+    return not file.startswith(("<", str(_OURS) + os.sep, sysconfig.get_path("stdlib")))
 
 
 SOURCE = Source(_record, totals=())

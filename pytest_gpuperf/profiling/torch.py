@@ -79,6 +79,7 @@ def cuda_activities(events: Sequence[Event]) -> Iterator[Activity]:
         # One kernel serves many operators, and the operator is what the code names.
         launcher = launchers.get(facts.get("External id"))
         origin = f" in {launcher['name']}" if launcher else ""
+        is_in_call = call["ts"] <= event["ts"] < call["ts"] + call["dur"]
         if kind == "kernel":
             launch = launch_of(
                 facts["grid"],
@@ -93,9 +94,8 @@ def cuda_activities(events: Sequence[Event]) -> Iterator[Activity]:
             yield Activity("kernel memset", seconds, "launches")
         elif kind == "gpu_memcpy":
             yield Activity(copy_name(name.split()[1]), seconds, "copies", facts.get("bytes", 0))
-        elif kind in ("cuda_runtime", "cuda_driver") and blocks_the_host(name):
-            if call["ts"] <= event["ts"] < call["ts"] + call["dur"]:
-                yield Activity(f"sync {name}{origin}", seconds, "syncs")
+        elif kind in ("cuda_runtime", "cuda_driver") and blocks_the_host(name) and is_in_call:
+            yield Activity(f"sync {name}{origin}", seconds, "syncs")
 
 
 ON_CPU, ON_CUDA = Source(partial(_record, on_cuda=False)), Source(partial(_record, on_cuda=True))

@@ -125,6 +125,5 @@ def _details(result: Result) -> dict[str, Any]:
 
 
 def _layers(result: Result) -> list[tuple[str, float]]:
-    holder = result.entry or result.measurement
-    parts = holder.profile.parts if holder and holder.profile else {}
+    parts = result.profile.parts if result.profile else {}
     return [(name, part.seconds) for name, part in parts.items()]

@@ -1,10 +1,11 @@
 """What every report says, as plain cells and sentences."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import get_args
 
+from ..gate.causes import changed_software
 from ..records import Key, Measurement, Result, Run, Verdict
 from ..units import change, count, interval, percent, seconds, size, three_digits
 
@@ -107,14 +108,6 @@ def _legend(results: Sequence[Result]) -> str:
     return "; ".join([", ".join(_FIGURES[kind][1] for kind in usual), *marked])
 
 
-def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    return [
-        f"{name} {before[name]} -> {value}"
-        for name, value in sorted(now.items())
-        if before.get(name, value) != value
-    ]
-
-
 def _loaded(differing: int, loaded: int) -> str:
     verb = "differs" if differing == 1 else "differ"
     return f"{differing} of the {count(loaded, 'project file')} that were loaded {verb}"
@@ -130,7 +123,7 @@ def header(run: Run) -> dict[str, str]:
         "software": ", ".join(f"{name} {value}" for name, value in sorted(run.environment.items())),
         "against" if run.mode == "against" else "baseline": against * bool(run.results),
         "code": _loaded(*run.differing_files) if run.differing_files else "",
-        "changed": ", ".join(differences(run.baseline_environment, run.environment)),
+        "changed": ", ".join(changed_software(run.baseline_environment, run.environment)),
     }
     if run.results:
         backends = sorted({r.backend for r in run.results if r.clock == "device"})

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..errors import GpuperfError
 from ..locks import lock_devices
 from ..records import DEFAULT_TIMER, Key
-from . import checkout, lending
+from . import checkout, lending, profiles
 from .case import Case
 from .checkout import OldCode
 from .cleanup import Cleanup
@@ -17,8 +17,9 @@ from .messages import Launch, RunTest
 from .ownership import same_content
 from .pairs import Meeting, Pairs
 from .proof import Proof
-from .rounds import Progress, Round, SingleProcess
+from .rounds import Progress, Round
 from .sides import Side, WorkingTree
+from .single import SingleProcess
 from .worker import Worker, WorkerLost
 
 _IGNORED_FILES = (
@@ -59,6 +60,10 @@ class AgainstRef:
         self._progress.say(f"{'building' if self._build else 'preparing'} {self.old}")
         return self._pairs(checkout.prepare(self.old, self._working, self._build, self._cleanup))
 
+    @cached_property
+    def _new(self) -> Side:
+        return self._working.own_side()
+
     def _pairs(self, old: Side) -> Pairs:
         new = self._working.own_side()
         return Pairs(old, new, Proof(self._working, new, old, bool(self._build)), self._cleanup)
@@ -74,6 +79,21 @@ class AgainstRef:
         if unpaired := round.measured & self._unpaired:  # their budgets still hold
             alone = SingleProcess(self._launch, self._cleanup, may_linger=False)
             alone.run(round.only(unpaired, "the new code alone"))
+
+    def profile(self, round: Round) -> None:
+        """One side after the other, each in a process of its own."""
+        new = profiles.profile(self._new.launch, self._cleanup, round)
+        for case, done in new.items():
+            case.profiled.append(done)
+        paired = round.measured - self._unpaired
+        for pairs, cases in (
+            (self._as_it_was, paired - self._lacking),
+            (self._with_todays_tests, paired & self._lacking),
+        ):
+            if pairs and cases:
+                there = round.only(cases, f"in {self.old}")
+                for case, done in profiles.profile(pairs.old.launch, self._cleanup, there).items():
+                    case.old_profiled.append(done)
 
     def _run_with_todays_tests(self, round: Round) -> None:
         if self._with_todays_tests is None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..gate.evidence import Observation
-from ..records import Measurement, Trial
+from ..records import Measurement, Profile, Trial
 from .messages import Finished
 
 
@@ -16,12 +16,23 @@ class Repeat:
     old: Trial | None = None
 
 
+@dataclass(frozen=True)
+class Profiled:
+    """The test in a process that profiled it."""
+
+    by_timer: dict[str, Profile]
+    # Why a timer may be missing.
+    failure: str
+
+
 @dataclass(eq=False)
 class Case:
     trial: Trial
     duration_s: float = 0.0
     failure: str = ""
     repeats: list[Repeat] = field(default_factory=list)
+    profiled: list[Profiled] = field(default_factory=list)
+    old_profiled: list[Profiled] = field(default_factory=list)
     # Against a ref, by timer: why the old code has nothing to compare, or why that is no use.
     no_old: dict[str, str] = field(default_factory=dict)
     old_unusable: dict[str, str] = field(default_factory=dict)
@@ -30,6 +41,10 @@ class Case:
     @property
     def timers(self) -> list[str]:
         return [measurement.timer for measurement in self.trial.measurements]
+
+    @property
+    def watches_first_call(self) -> bool:
+        return any("first_call" in found.settings.watch for found in self.trial.measurements)
 
     @property
     def patience_s(self) -> float:

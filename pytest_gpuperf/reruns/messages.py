@@ -40,6 +40,7 @@ class RunTest(Struct, tag=True):
     take_turns: bool = False
     rate_against_peak: bool = False
     brief: bool = False
+    profile: bool = False
     linger_s: float = 0.0
     # The first time on this side: list its packages, and check that the clock sees its work.
     is_first: bool = False

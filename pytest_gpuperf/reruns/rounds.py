@@ -1,27 +1,25 @@
 """Rounds of fresh processes, until every test is settled or the time for confirming is up."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from ..gate import watch
 from ..gate.findings import MOST_PROCESSES
 from ..locks import lock_devices
 from ..units import count, seconds
 from .case import Case
-from .cleanup import Cleanup
-from .messages import Launch, RunTest
+from .messages import RunTest
 from .suite import Suite
-from .worker import Worker, WorkerLost
+from .worker import Worker
 
 # Some rounds may be lost to a disturbance, or to running without the tests before.
 _MOST_ROUNDS = MOST_PROCESSES + 4
 # With no gpuperf_confirm_time: this long, or so many times the run's own tests if that is more.
 _CONFIRM_S, _CONFIRM_RUNS = 600, 10
 _UNTIMED_REPLAY_S = 30
-# A process takes a second to start, so a few suspects may as well look for a quiet moment.
-_LINGER_PER_ROUND_S, _LINGER_PER_TIMER_S = 1.2, 0.4
 
 
 class Progress(Protocol):
@@ -52,6 +50,7 @@ class Round:
     deadline: float
     # Whether the run itself is still under way, and so holds its session's fixtures.
     beside_run: bool
+    times_first_call: bool = False
 
     def only(self, cases: frozenset[Case], remark: str = "") -> "Round":
         return replace(
@@ -89,26 +88,8 @@ class RoundRunner(Protocol):
     def run(self, round: Round) -> None:
         """Add a repeat, or a failure, to each measured case."""
 
-
-class SingleProcess:
-    """A round against a baseline: one fresh process."""
-
-    def __init__(self, launch: Launch, cleanup: Cleanup, *, may_linger: bool) -> None:
-        self._launch, self._cleanup, self._may_linger = launch, cleanup, may_linger
-
-    def run(self, round: Round) -> None:
-        timers = sum(len(case.timers) for case in round.measured)
-        linger_s = min(_LINGER_PER_ROUND_S / timers, _LINGER_PER_TIMER_S) if self._may_linger else 0
-        with Worker(self._launch, self._cleanup, round.addresses) as worker:
-            with suppress(WorkerLost):  # each test will say so
-                worker.collected()
-            expected_s = max(s.duration_s for s in round.steps) if round.beside_run else None
-            for step, case in round.walk():
-                if case is None:
-                    replay(worker, step, expected_s)
-                    continue
-                command = RunTest(step.address, slot=step.slot, linger_s=linger_s)
-                case.add(worker.run(command, case.patience_s, expected_s), round.in_order)
+    def profile(self, round: Round) -> None:
+        """Add a profile of each side to each measured case."""
 
 
 class Rounds:
@@ -122,6 +103,28 @@ class Rounds:
 
     def settle(self, cases: Sequence[Case], history: Sequence[Step], *, beside_run: bool) -> str:
         """Returns why any case is left unsettled. `history` is every test so far, in order."""
+        exhausted = self._time(cases, history, beside_run)
+        for _ in range(watch.PROCESSES):
+            if cases := [case for case in cases if self._suite.needs_profile(case, exhausted)]:
+                self._profile(cases, history, beside_run)
+        return exhausted
+
+    def _profile(self, cases: Sequence[Case], history: Sequence[Step], beside_run: bool) -> None:
+        def run(measured: frozenset[Case], label: str, *, alone: bool) -> None:
+            steps = _steps(history, measured, in_order=not alone)
+            self._runner.profile(
+                Round(
+                    steps, measured, not alone, label, self._progress, math.inf, beside_run, alone
+                )
+            )
+
+        if together := frozenset(case for case in cases if not case.watches_first_call):
+            run(together, f"profiling {count(len(together), 'test')}", alone=False)
+        # After other tests, a first call would find part of its work done.
+        for case in (case for case in cases if case.watches_first_call):
+            run(frozenset([case]), f"timing the first call of {case.trial.id}", alone=True)
+
+    def _time(self, cases: Sequence[Case], history: Sequence[Step], beside_run: bool) -> str:
         suite, terms = self._suite, self._suite.terms
         is_update = terms.mode == "update"
         required = {"update": terms.processes - 1, "against": 1}.get(terms.mode, 0)
@@ -130,7 +133,7 @@ class Rounds:
         if allowed_s is None:
             allowed_s = max(_CONFIRM_S, _CONFIRM_RUNS * sum(step.duration_s for step in history))
         for number in range(1, most + 1):
-            if not (cases := [case for case in cases if not suite.is_settled(case)]):
+            if not (cases := [case for case in cases if suite.needs_timing(case)]):
                 return ""
             is_required, began = number <= required, time.monotonic()
             if not is_required and self._spent_s >= allowed_s:
@@ -141,7 +144,7 @@ class Rounds:
             in_order |= any(d.wants_earlier_tests for c in cases for d in suite.decisions(c))
             activity = "recording" if is_update else "comparing" if is_required else "confirming"
             label = f"{activity} {count(len(measured), 'test')}, round {number} of at most {most}"
-            deadline = float("inf") if is_required else began + allowed_s - self._spent_s
+            deadline = math.inf if is_required else began + allowed_s - self._spent_s
             steps = _steps(history, measured, in_order)
             in_order = in_order or list(history[: len(steps)]) == steps  # none came before
             self._runner.run(

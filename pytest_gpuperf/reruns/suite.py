@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from ..gate.causes import changed_software
 from ..gate.decision import Decision, decide, result_of
 from ..gate.evidence import Evidence, Terms, gather
 from ..records import Baseline, Entry, Key, Result, Variant
@@ -34,7 +35,18 @@ class Suite:
         return [decide(self._evidence(case, timer), terms) for timer in case.timers]
 
     def is_settled(self, case: Case) -> bool:
-        return not self.awaits_pairing(case) and not any(d.wants_more for d in self.decisions(case))
+        decisions = self.decisions(case)
+        wants_any = any(found.wants_more or found.wants_profile for found in decisions)
+        return not self.awaits_pairing(case) and not wants_any
+
+    def needs_timing(self, case: Case) -> bool:
+        return self.awaits_pairing(case) or any(d.wants_more for d in self.decisions(case))
+
+    def needs_profile(self, case: Case, exhausted: str) -> bool:
+        return any(decision.wants_profile for decision in self.decisions(case, exhausted))
+
+    def is_suspect(self, case: Case) -> bool:
+        return any(d.wants_more or d.fails for d in self.decisions(case))
 
     def awaits_pairing(self, case: Case) -> bool:
         return self.terms.mode == "against" and not case.repeats and not case.failure
@@ -67,22 +79,36 @@ class Suite:
         return gather(case.trial, fresh or [own], old if is_paired else None)
 
     def _evidence(self, case: Case, timer: str) -> Evidence:
-        evidence = replace(self._measured(case, timer), failure=case.failure)
+        evidence = _with_profiles(self._measured(case, timer), case, timer)
+        evidence = replace(evidence, failure=case.failure)
         if (found := self._reference(evidence.variant)) and not found[0].failure:
             evidence = replace(evidence, reference=self._measured(*found).new)
         if self.terms.mode == "against":
-            no_old, unusable = case.no_old.get(timer, ""), case.old_unusable.get(timer, "")
-            return replace(evidence, no_old=no_old, old_unusable=unusable)
-        key = evidence.new.key
-        old = self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
-        if self._baseline and old:
-            return replace(evidence, old=old, old_hardware=self._baseline.hardware_of(old))
+            olds = (repeat.old.environment for repeat in case.repeats if repeat.old)
+            return replace(
+                evidence,
+                no_old=case.no_old.get(timer, ""),
+                old_unusable=case.old_unusable.get(timer, ""),
+                changed_software=changed_software(next(olds, {}), case.trial.environment),
+            )
+        if self._baseline and (old := self._entry(case, evidence.new.key)):
+            recorded_with = self._baseline.recording_of(old).environment
+            return replace(
+                evidence,
+                old=old,
+                old_hardware=self._baseline.hardware_of(old),
+                changed_software=changed_software(recorded_with, case.trial.environment),
+            )
         return evidence
+
+    def _entry(self, case: Case, key: Key) -> Entry | None:
+        return self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
 
     def _subject(self, case: Case, timer: str) -> Result:
         """What was timed, before any decision."""
         fresh = case.fresh_observations(timer) if self.terms.mode == "against" else []
         trial, first = case.trial, (fresh or [case.own_observation(timer)])[0].new
+        old = self._entry(case, Key(trial.id, timer, first.backend))
         return Result(
             id=trial.id,
             timer=timer,
@@ -94,6 +120,7 @@ class Suite:
             error=trial.error,
             params=trial.params,
             former_id=trial.former_id,
+            old_commit=self._baseline.recording_of(old).commit if self._baseline and old else None,
             notes=case.notes + first.notes + [doubt.text for doubt in first.doubts],
             path=trial.path,
             line=trial.line,
@@ -101,3 +128,20 @@ class Suite:
             hardware=first.hardware,
             measurement=structs.replace(first, turns_s={}),
         )
+
+
+def _with_profiles(evidence: Evidence, case: Case, timer: str) -> Evidence:
+    new, old = (
+        [done.by_timer[timer] for done in side if timer in done.by_timer]
+        for side in (case.profiled, case.old_profiled)
+    )
+    tried = case.profiled + (case.old_profiled if evidence.old else [])
+    failures = [done.failure or "it did not run" for done in tried if timer not in done.by_timer]
+    return replace(
+        evidence,
+        new=structs.replace(evidence.new, profile=new[0] if new else None),
+        old=evidence.old and structs.replace(evidence.old, profile=old[0] if old else None),
+        profiles=new,
+        old_profiles=old,
+        profile_failure=f"it could not be profiled: {failures[0]}" if failures else "",
+    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from ..gate import policy
+from ..gate.causes import changed_software
 from ..gate.decision import decide, result_of
 from ..gate.evidence import Terms, from_result
 from ..records import Result, Run
@@ -25,6 +26,8 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
         by_backend = known.get(result.key[:2]) or known.get(result.former_key[:2], {})
         old = by_backend.get(result.backend) or next(iter(by_backend.values()), None)
         evidence = from_result(result, old.entry if old else None, (old or result).hardware)
+        software = changed_software(base.run.environment, source.run.environment)
+        evidence = replace(evidence, changed_software=software)
         if old and (source.foreign != base.foreign or evidence.new.imported):
             evidence = replace(evidence, foreign="it was timed by another tool")
         elif old and old.backend != result.backend:

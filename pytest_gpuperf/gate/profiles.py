@@ -1,0 +1,142 @@
+"""Two profiles compared part by part, and one profile made short."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import median
+
+from msgspec.structs import replace
+
+from ..records import COUNTS, Part, Profile
+from ..units import count, seconds
+
+_KEPT_PARTS, _KEPT_FUNCTIONS, _NEGLIGIBLE_SHARE = 30, 8, 0.01
+# How much a whole process may differ in speed from another.
+_MOST_DRIFT = 1.5
+_NOTHING = Part(0, 0.0)
+
+
+def kind(name: str) -> str:
+    return name.partition(" ")[0]
+
+
+def is_work(name: str) -> bool:
+    """A function's time, like a wait's, may be that of work which is a part of its own."""
+    return kind(name) not in ("function", "sync")
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    old: Part
+    new: Part
+    # False if the old profile is a short one, which may have left this part out.
+    is_known: bool = True
+
+    @property
+    def added_s(self) -> float:
+        return self.new.seconds - self.old.seconds
+
+    @property
+    def is_added(self) -> bool:
+        return self.is_known and self.new.count > self.old.count
+
+    def __str__(self) -> str:
+        old, new = self.old, self.new
+        if not self.is_known:
+            return f"{seconds(new.seconds)}, and not among the entry's parts"
+        if new is _NOTHING:
+            return "gone"
+        if old is _NOTHING:
+            return ", ".join(["new", *([_times(self.name, new.count)] if new.count else [])])
+        facts = [f"{seconds(old.seconds)} -> {seconds(new.seconds)}"]
+        if old.count != new.count:
+            facts.append(f"{old.count} -> {_times(self.name, new.count)}")
+        before, after = _details(old), _details(new)
+        facts += [
+            f"{name} {before.get(name, 'none')} -> {after.get(name, 'none')}"
+            for name in before | after
+            if before and after and before.get(name) != after.get(name)
+        ]
+        return ", ".join(facts)
+
+
+def _times(name: str, number: int) -> str:
+    nouns = {"kernel": ("launch", "launches"), "copy": ("copy", "copies")}
+    return count(number, *nouns.get(kind(name), ("call", "calls")))
+
+
+def _details(part: Part) -> dict[str, str]:
+    """`registers 32, shared memory 4.10 kB` by name: a value starts at its first digit."""
+    found = {}
+    for fact in filter(None, part.detail.split(", ")):
+        name = fact[: next((at for at, c in enumerate(fact) if c.isdigit()), len(fact))]
+        found[name.strip()] = fact.removeprefix(name)
+    return found
+
+
+def changes(old: Profile, new: Profile) -> list[Change]:
+    """Of every part, the one that gained most first."""
+    found = []
+    for name in old.parts | new.parts:
+        part = new.parts.get(name, _NOTHING)
+        if name in old.parts or old.left_out_s is None or not _may_be_left_out(name):
+            found.append(Change(name, old.parts.get(name, _NOTHING), part))
+        elif part.seconds > 2 * old.left_out_s:
+            found.append(Change(name, Part(0, old.left_out_s), part, is_known=False))
+    return sorted(found, key=lambda change: (-change.added_s, change.name))
+
+
+def drift(found: Iterable[Change]) -> float:
+    """How much slower the typical part ran, which is the machine's doing more than the code's."""
+    ratios = [
+        change.new.seconds / change.old.seconds
+        for change in found
+        if change.old.count == change.new.count and change.old.seconds
+    ]
+    return min(max(median(ratios), 1), _MOST_DRIFT) if len(ratios) >= 3 else 1.0
+
+
+def changed_counts(old: Profile, new: Profile) -> list[str]:
+    """Such as `launches 1 -> 2`. Copies are told apart by direction, where that is known."""
+    said = []
+    copies = [c for c in changes(old, new) if kind(c.name) == "copy" and c.old.count != c.new.count]
+    for name in (name for name in COUNTS if name in old.totals and name in new.totals):
+        if name == "copies" and copies:
+            for copy in copies:
+                amount = f" ({size})" if (size := _details(copy.new).get("size")) else ""
+                where = copy.name.removeprefix("copy ")
+                said.append(f"copies {where} {copy.old.count} -> {copy.new.count}{amount}")
+        elif old.totals[name] != new.totals[name]:
+            said.append(f"{name} {old.totals[name]} -> {new.totals[name]}")
+    return said
+
+
+def longest(profile: Profile, latency_s: float) -> list[tuple[str, Part]]:
+    """Where the time goes: the library's parts, and functions too unless those explain it."""
+    ranked = sorted(profile.parts.items(), key=lambda item: -item[1].seconds)
+    work = [(name, part) for name, part in ranked if is_work(name)]
+    if sum(part.seconds for _, part in work) >= latency_s / 2:
+        return work
+    return [(name, part) for name, part in ranked if kind(name) != "sync"]
+
+
+def _may_be_left_out(name: str) -> bool:
+    return kind(name) not in ("copy", "sync")
+
+
+def shortened(profile: Profile) -> Profile:
+    """Small enough to commit. It keeps the longest parts, and every copy and wait."""
+    ranked = sorted(profile.parts, key=lambda name: -profile.parts[name].seconds)
+    functions = [name for name in ranked if kind(name) == "function"]
+    work = [name for name in ranked if is_work(name) and _may_be_left_out(name)]
+    least_s = _NEGLIGIBLE_SHARE * sum(profile.parts[name].seconds for name in functions)
+    left_out = {*work[_KEPT_PARTS:], *functions[_KEPT_FUNCTIONS:]}
+    negligible = {name for name in functions if profile.parts[name].seconds < least_s}
+    return replace(
+        profile,
+        parts={name: profile.parts[name] for name in sorted({*ranked} - left_out - negligible)},
+        left_out_s=max(
+            (profile.parts[name].seconds for name in left_out - negligible),
+            default=profile.left_out_s,
+        ),
+    )
