@@ -52,7 +52,7 @@ class Hardware(Struct, frozen=True, forbid_unknown_fields=True):
         return " with ".join(filter(None, (self.gpu, self.cpu))) or "unknown hardware"
 
 
-class Part(Record, array_like=True, omit_defaults=True):
+class Part(Record, array_like=True):
     """A kernel, operator, layer, copy, wait or function, and its share of one call."""
 
     count: int
@@ -192,6 +192,8 @@ class Measurement(Record, kw_only=True):
     p95_s: float | None = None
     p99_s: float | None = None
     p999_s: float | None = None
+    items_per_s: float | None = None
+    unit: str = "item"
     gflops: float | None = None
     gbps: float | None = None
     share_of_peak: float | None = None
@@ -329,6 +331,8 @@ class Run(Record, kw_only=True):
     options: list[str] = []
     strict: bool = False
     complete: bool = True
+    # Whether --gpuperf-profile asked where each timer's time goes.
+    profiled: bool = False
     commit: str | None = None
     time: datetime | None = None
     hardware: Hardware = Hardware()

@@ -50,6 +50,8 @@ def _render_entry(entry: Entry) -> str:
     """One line says what was timed; each clock's figures, and the rest, get their own."""
     fields = msgspec.to_builtins(entry)
     clocks = [_members({clock: times}) for clock, times in fields.pop("seconds").items()]
+    for part in (parts := fields.get("profile", {}).get("parts", {})):
+        parts[part] = parts[part] if parts[part][-1] else parts[part][:-1]  # no empty detail
     bulky = [name for name in ("noise", "watched", "profile") if name in fields]
     extras = [_members({name: fields.pop(name)}) for name in bulky]
     seconds = '"seconds": {' + ",\n                 ".join(clocks) + "}"

@@ -145,6 +145,12 @@ def is_dry(config: pytest.Config) -> bool:
     return any(getattr(config.option, name, False) for name in _DRY)
 
 
+def that_choose_the_work(config: pytest.Config) -> list[str]:
+    """Those that a suggested command must repeat."""
+    device = config.option.gpuperf_device
+    return [f"--gpuperf-device={device}"] if device else []
+
+
 def remarks(config: pytest.Config) -> list[str]:
     typed = any(str(arg).split("=")[0] == "--baseline" for arg in config.invocation_params.args)
     if typed and not config.stash.get(HAS_ALIAS, True) and not value(config, "baseline"):

@@ -77,7 +77,8 @@ class GateSession:
     @property
     def _context(self) -> failures.Context:
         name = str(self._against.old) if self._against else self._choice.name
-        return failures.Context(self._suite.terms.mode, name)
+        given = options.that_choose_the_work(self._config)
+        return failures.Context(self._suite.terms.mode, name, self._summary.commit, given)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session

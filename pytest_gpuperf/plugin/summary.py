@@ -44,7 +44,7 @@ class Summary:
     ) -> None:
         self._config, self._terms, self._choice, self._scope = config, terms, choice, scope
         self._cwd, option = config.invocation_params.dir, config.option
-        self._commit = git.commit_of("HEAD", config.rootpath)
+        self.commit = git.commit_of("HEAD", config.rootpath)
         self._run: Run | None = None
         self._files = {
             kind: self._cwd / name
@@ -96,9 +96,11 @@ class Summary:
             ]
         return Run(
             mode=terms.mode,
+            options=options.that_choose_the_work(self._config),
             strict=terms.strict,
+            profiled=terms.profiles_all,
             complete=ending.complete,
-            commit=self._commit,
+            commit=self.commit,
             time=datetime.now(UTC),
             hardware=self._choice.machine or Hardware(),
             environment=ending.environment,

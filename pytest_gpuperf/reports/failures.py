@@ -1,10 +1,11 @@
-"""What a failing test says: the figures, and the way forward."""
+"""What a failing test says: the figures, the causes, and the way forward."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
-from ..records import DEFAULT_TIMER, Result
+from ..records import DEFAULT_TIMER, Result, Run
 from .text import log_safe, printable
 
 
@@ -12,29 +13,41 @@ from .text import log_safe, printable
 class Context:
     mode: str
     baseline: str | None
+    commit: str | None = None
+    options: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run.mode, run.baseline, run.commit, run.options)
 
 
 def explain(result: Result, context: Context) -> str:
+    causes = [f"  {cause}" for cause in result.causes]
+    lines = [*findings(result, context), *causes, *notes(result), *advice(result, context)]
+    return "\n".join(log_safe(printable(line)) for line in lines)
+
+
+def findings(result: Result, context: Context) -> list[str]:
     timer = "" if result.timer == DEFAULT_TIMER else f" ({result.timer})"
     outcome = "not recorded" if context.mode == "update" else result.verdict
-    notes = [note for note in result.notes if note not in result.reason]
-    causes = [f"  {cause}" for cause in result.causes]
-    reason = result.reason.splitlines() or [""]
-    lines = [f"latency{timer} {outcome}: {reason[0]}", *reason[1:], *causes, *notes]
-    return "\n".join(log_safe(printable(line)) for line in lines + advice(result, context))
+    first, *others = result.reason.splitlines() or [""]
+    return [f"latency{timer} {outcome}: {first}", *others]
+
+
+def notes(result: Result) -> list[str]:
+    return [note for note in result.notes if note not in result.reason]
 
 
 def advice(result: Result, context: Context) -> list[str]:
     allow = shlex.quote(f"--gpuperf-allow={result.key}")
-    name = f" {shlex.quote(f'--gpuperf-baseline={context.baseline}')}" if context.baseline else ""
-    update = f"pytest --gpuperf-update{name}"
+    named = [f"--gpuperf-baseline={context.baseline}"] if context.baseline else []
+    update = shlex.join(["pytest", "--gpuperf-update", *named, *context.options])
     if result.verdict == "failed":
         return []
     if result.binding and result.verdict == "regressed":
         return ["The test sets this limit itself: change it there if that is intended."]
     if result.verdict == "inconclusive":
-        strict = "" if context.mode == "update" else "An unchecked latency fails a strict run. "
-        return [f"{strict}Remove the cause and run again."]
+        return [] if context.mode == "update" else ["An unchecked latency fails a strict run."]
     if result.verdict == "new":
         return [f"An unchecked latency fails a strict run. Record it: {update}"]
     if result.verdict == "reference":
@@ -44,7 +57,17 @@ def advice(result: Result, context: Context) -> list[str]:
         ]
     if context.mode == "against":
         return [f"If this is intended, accept it: {allow}"]
-    return [f"If this is intended, record it: {update}", f"or accept it for one run: {allow}"]
+    accept = [f"If this is intended, record it: {update}", f"or accept it for one run: {allow}"]
+    return _search(result, context) + accept
+
+
+def _search(result: Result, context: Context) -> list[str]:
+    """Only commits can be searched, so there must have been some since the entry's."""
+    if result.verdict != "regressed" or result.old_commit in (None, context.commit):
+        return []
+    test = f"{result.path}::{result.id.partition('::')[2]}"
+    command = ["gpuperf", "bisect", str(result.old_commit)[:12], "--", test, *context.options]
+    return [f"Find the commit: {shlex.join(command)}"]
 
 
 def junit_properties(results: Sequence[Result]) -> list[tuple[str, object]]:

@@ -35,7 +35,7 @@ def annotations(run: Run, rootdir: Path) -> list[str]:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return []
     workspace = os.environ.get("GITHUB_WORKSPACE", rootdir)
-    context = failures.Context(run.mode, run.baseline)
+    context = failures.Context.of(run)
     lines = [f"::error title=gpuperf::{_data(text[:_MESSAGE_CHARACTERS])}" for text in run.problems]
     failing = [result for result in table.worst_first(run.results) if result.fails]
     for result in failing[:_ANNOTATIONS]:

@@ -11,7 +11,7 @@ import msgspec
 from ..gate.variants import groups
 from ..records import Result, Run
 from ..units import change, interval, seconds
-from . import failures, side_by_side, table, winners
+from . import columns, failures, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
 
@@ -88,7 +88,7 @@ def _column(name: str, run: Run) -> dict[str, Any]:
 def _cell(result: Result, run: Run) -> dict[str, Any]:
     said = [result.reason] * bool(result.reason) + result.notes
     if result.fails:
-        said = failures.explain(result, failures.Context(run.mode, run.baseline)).splitlines()
+        said = failures.explain(result, failures.Context.of(run)).splitlines()
     return {
         "s": result.now_s,
         "time": seconds(result.now_s),
@@ -114,7 +114,7 @@ def _details(result: Result) -> dict[str, Any]:
     if measured is None:
         return {"facts": list(facts.items()), "layers": _layers(result)}
     facts["samples"] = str(measured.samples)
-    facts |= {name: text for name, cell in table.DETAILS.items() if (text := cell(measured))}
+    facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}
     return {
         "facts": list(facts.items()),
         "warmup": measured.warmup_s,

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from ..gate.variants import groups
 from ..records import Result, Run
-from . import failures, table, winners
+from . import columns, failures, table, winners
 from .text import markdown as escaped
 
 _MARKS = {"pass": "✅", "improved": "🚀"}
+_PARTS = 5
 
 
 def render(run: Run, max_bytes: int | None = None) -> str:
@@ -29,32 +30,41 @@ def _folded(summary: str, lines: list[str]) -> list[str]:
     return [f"<details><summary>{summary}</summary>", "", *lines, "</details>", ""]
 
 
+def _bullets(texts: Sequence[str]) -> list[str]:
+    return [*(f"- {escaped(text)}" for text in texts), ""] if texts else []
+
+
+def _failure(name: str, result: Result, run: Run) -> list[str]:
+    first, *rest = failures.explain(result, failures.Context.of(run)).splitlines()
+    below = (f"  - {_literal(line.strip())}" for line in rest)
+    return [f"- **{escaped(name)}**: {escaped(first)}", *below]
+
+
+def _literal(text: str) -> str:
+    """A cause starts with a sign, which must not start a list."""
+    return f"\\{escaped(text)}" if text.startswith(("+", "-")) else escaped(text)
+
+
 def _render(run: Run, most: int) -> str:
     names = table.labels(run.results)
     ordered = table.worst_first(run.results)
 
     def results(rows: Sequence[Result]) -> list[str]:
-        body = [
-            [f"{'❌' if r.fails else _MARKS.get(r.verdict, '⚠️')} {names[r.key]}", *table.cells(r)]
-            for r in rows
-        ]
-        return _table([["test", *table.HEADINGS], *body]) if rows else []
+        marked = [f"{'❌' if r.fails else _MARKS.get(r.verdict, '⚠️')} {names[r.key]}" for r in rows]
+        cells = [[title, *(c or "-" for c in cs)] for title, cs in columns.judged(rows).items()]
+        return _table(list(zip(["test", *marked], *cells, strict=True))) if rows else []
 
-    def bullets(texts: Sequence[str]) -> list[str]:
-        return [*(f"- {escaped(text)}" for text in texts), ""] if texts else []
-
-    context = failures.Context(run.mode, run.baseline)
-    explained = [
-        f"{names[r.key]}: {' '.join(failures.explain(r, context).splitlines())}"
-        for r in ordered[: min(most, 10)]
-        if r.fails
-    ]
     lines = [f"### {'❌' if run.fails else '✅'} gpuperf: {table.conclusion(run)}", ""]
-    lines += bullets([*run.problems, *(f"{test} failed" for test in run.failed_tests[:most])])
+    lines += _bullets([*run.problems, *(f"{test} failed" for test in run.failed_tests[:most])])
     lines += results([r for r in ordered[:most] if r.verdict != "pass"])
-    lines += bullets(explained)
+    for result in (r for r in ordered[: min(most, 10)] if r.fails or r.causes):
+        lines += [*_failure(names[result.key], result, run), ""]
     if passed := [r for r in ordered[:most] if r.verdict == "pass"]:
         lines += _folded(f"{len(passed)} within their limit", results(passed))
+    for result in ordered[:most] if run.profiled else ():
+        totals, parts = columns.where_the_time_goes(result, _PARTS)
+        lines += [f"**{escaped(names[result.key])}** {totals}", ""]
+        lines += _table([["part", "count", "time", "share"], *parts])
     if len(ordered) > most:
         lines += [f"{len(ordered) - most} more rows are left out, for size.", ""]
     for group in groups(run.results)[:most]:
@@ -65,6 +75,6 @@ def _render(run: Run, most: int) -> str:
             *_table(rows[:-1][: most + 1] + rows[-1:]),
         ]
     remarks = [f"{table.some(tests, 5)}: {text}" for text, tests in table.remarks(run)]
-    lines += bullets([*run.notes[:most], *remarks[: min(most, 50)]])
-    lines += bullets([f"{name}: {text}" for name, text in table.header(run).items()])
+    lines += _bullets([*run.notes[:most], *remarks[: min(most, 50)]])
+    lines += _bullets([f"{name}: {text}" for name, text in table.setting(run).items()])
     return "\n".join(lines)

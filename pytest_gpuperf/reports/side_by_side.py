@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..records import Key, Result, Run
 from ..units import change, interval, seconds
 from . import table
-from .terminal import aligned, wrapped
+from .layout import aligned, wrapped
 from .text import log_safe
 
 

@@ -1,16 +1,16 @@
 """What every report says, as plain cells and sentences."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import get_args
 
 from ..gate.causes import changed_software
-from ..records import Key, Measurement, Result, Run, Verdict
-from ..units import change, count, interval, percent, seconds, size, three_digits
+from ..records import Key, Result, Run, Verdict
+from ..units import count
+from .columns import outcome
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
-HEADINGS = ("baseline", "now", "delta", "interval", "limit", "error", "verdict")
 # statistic or clock -> (the mark of a row that differs from the others in it, its meaning)
 _FIGURES = {
     "min": ("<", "fastest call"),
@@ -20,11 +20,22 @@ _FIGURES = {
     "device": ("+", "on the device clock"),
     "host": ("*", "on the host clock"),
 }
+_NEXT_STEPS = {
+    "reference": "To gate it here, record this machine with --gpuperf-update",
+    "incomparable": "Record it anew with --gpuperf-update",
+    "regressed": "Take --gpuperf-allow away once this has been merged or recorded",
+    "new": "Merge it, and it will be compared from then on",
+}
+_NOISY = "too noisy to hold the tolerance, so its limit is wider."
+_NOISY_ENTRY = f"{_NOISY} Record it on a quieter machine, or gate with --gpuperf-against"
+_NOISY_PAIRS = f"{_NOISY} Use a quieter machine, or raise its tolerance"
 
 
-def severity(result: Result) -> tuple[bool, int, float, Key]:
+def severity(result: Result) -> tuple[bool, bool, int, float, Key]:
+    """Failures first, and last the rows that have nothing to be compared with."""
     used = (result.ratio - 1) / (result.limit or 1) if result.ratio else 0
-    return not result.fails, VERDICTS.index(result.verdict), -used, result.key
+    is_bare = result.verdict == "new" and not result.fails
+    return not result.fails, is_bare, VERDICTS.index(result.verdict), -used, result.key
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:
@@ -37,39 +48,17 @@ def one_per_key(results: Iterable[Result]) -> list[Result]:
     return [worst[key] for key in sorted(worst)]
 
 
-def cells(result: Result) -> list[str]:
-    return [
-        seconds(result.baseline_s) if result.baseline_s else "-",
-        seconds(result.now_s),
-        change(result.ratio) if result.ratio else "-",
-        interval(result.ratio or 1, *result.ratio_interval) if result.ratio_interval else "-",
-        percent(result.limit) if result.limit is not None else "-",
-        "-" if result.error is None else f"{result.error:.0e}" if result.error else "0",
-        _outcome(result),
-    ]
+def test_by_test(results: Iterable[Result]) -> list[Result]:
+    """Failing tests first. A function's cases stay together, and so do each test's timers."""
+    ranked = worst_first(results)
+    failing = {result.id for result in ranked if result.fails}
+    places: dict[object, int] = {}
 
+    def place(result: Result) -> list[int]:
+        function = result.id in failing, result.id.partition("[")[0]
+        return [places.setdefault(group, len(places)) for group in (function, result.id)]
 
-def _outcome(result: Result) -> str:
-    return result.verdict + " (allowed)" * result.allowed
-
-
-def _rate(measured: Measurement) -> str:
-    rates = [(measured.gflops, "GFLOP/s"), (measured.gbps, "GB/s")]
-    return ", ".join(f"{three_digits(rate)} {unit}" for rate, unit in rates if rate)
-
-
-DETAILS: dict[str, Callable[[Measurement], str]] = {
-    "rate": _rate,
-    "of peak": lambda m: percent(m.share_of_peak) if m.share_of_peak else "",
-    "median": lambda m: seconds(m.median_s),
-    "spread": lambda m: percent(m.spread) if m.spread >= 0.001 else "0%",
-    "first call": lambda m: seconds(m.first_call_s),
-    "p95": lambda m: seconds(m.p95_s) if m.p95_s else "",
-    "p99": lambda m: seconds(m.p99_s) if m.p99_s else "",
-    "p99.9": lambda m: seconds(m.p999_s) if m.p999_s else "",
-    "host time": lambda m: seconds(m.host_median_s) if m.clock == "device" else "",
-    "memory": lambda m: size(m.peak_memory_bytes) if m.peak_memory_bytes else "",
-}
+    return sorted(ranked, key=place)
 
 
 def short_names(keys: Iterable[Key]) -> dict[Key, str]:
@@ -113,15 +102,15 @@ def _loaded(differing: int, loaded: int) -> str:
     return f"{differing} of the {count(loaded, 'project file')} that were loaded {verb}"
 
 
-def header(run: Run) -> dict[str, str]:
+def setting(run: Run) -> dict[str, str]:
     folder = PurePosixPath(run.baseline_path or "").parent
     against = run.baseline or f"none for this hardware in {folder}/; --gpuperf-update records one"
     if run.baseline_hardware and run.baseline_hardware != run.hardware:
         against += f", recorded on {run.baseline_hardware}"
     lines = {
-        "hardware": str(run.hardware) * bool(run.results),
+        "hardware": str(run.hardware) if run.results else "",
         "software": ", ".join(f"{name} {value}" for name, value in sorted(run.environment.items())),
-        "against" if run.mode == "against" else "baseline": against * bool(run.results),
+        "against" if run.mode == "against" else "baseline": against if run.results else "",
         "code": _loaded(*run.differing_files) if run.differing_files else "",
         "changed": ", ".join(changed_software(run.baseline_environment, run.environment)),
     }
@@ -137,28 +126,40 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
     names = short_names([*(result.key for result in run.results), *run.missing])
     about: dict[str, list[str]] = defaultdict(list)
     for result in worst_first(run.results):
-        said = list(result.notes)
-        is_over = bool(
-            result.ratio and result.limit is not None and result.ratio > 1 + result.limit
-        )
-        is_only_slower = is_over and not result.binding and "\n" not in result.reason
-        explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
-            result.verdict == "new" and run.mode != "against"
-        )
-        recorded = run.mode == "update" and result.entry and result.verdict != "inconclusive"
-        if result.reason and not explained_by_row and not recorded:
-            cause = result.reason.partition("\n")[0]
-            said = [f"{result.verdict}: {cause}", *(note for note in said if note not in cause)]
-        if result.verdict == "improved" and run.mode == "gate":
-            said.append("faster than the baseline; keep the gain with --gpuperf-update")
-        if result.noisy:
-            said.append("too noisy to hold the tolerance")
-        for text in said:
+        for text in remarks_on(result, run):
             about[text].append(names[result.key])
     if run.missing:
-        gone = "removed or skipped" if run.mode == "against" else "in the baseline, but not run"
+        gone = "removed or skipped. If that is intended, pass --gpuperf-allow=PATTERN"
+        if run.mode != "against":
+            gone = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
         about[gone] = [names[key] for key in run.missing]
     return list(about.items())
+
+
+def remarks_on(result: Result, run: Run) -> list[str]:
+    said = list(result.notes)
+    is_over = bool(result.ratio and result.limit is not None and result.ratio > 1 + result.limit)
+    is_only_slower = is_over and not result.binding and "\n" not in result.reason
+    explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
+        result.verdict == "new" and run.mode != "against"
+    )
+    recorded = run.mode == "update" and result.entry and result.verdict != "inconclusive"
+    if result.reason and not explained_by_row and not recorded:
+        cause = result.reason.partition("\n")[0]
+        step = _NEXT_STEPS.get(result.verdict, "")
+        if result.fails and result.verdict != "inconclusive":
+            step = "See its failure for what to do"
+        remark = (
+            f"{result.verdict}: {cause.rstrip('.')}. {step}"
+            if step
+            else f"{result.verdict}: {cause}"
+        )
+        said = [remark, *(note for note in said if note not in cause)]
+    if result.verdict == "improved" and run.mode == "gate":
+        said.append("faster than the baseline. Keep the gain with --gpuperf-update")
+    if result.noisy:
+        said.append(_NOISY_PAIRS if run.mode == "against" else _NOISY_ENTRY)
+    return said
 
 
 def some(names: Sequence[str], most: int) -> str:
@@ -167,13 +168,14 @@ def some(names: Sequence[str], most: int) -> str:
 
 
 def conclusion(run: Run) -> str:
-    tally = Counter(map(_outcome, worst_first(run.results)))
+    tally = Counter(map(outcome, worst_first(run.results)))
     total = len(run.results) + len(run.missing)
     if run.mode == "update":
         sound = sum(result.entry is not None for result in run.results)
         return f"{sound} of {count(total, 'latency', 'latencies')} measured for the baseline"
-    parts = [f"{number} {outcome}" for outcome, number in tally.items()]
-    parts += [f"{len(run.missing)} not run"] * bool(run.missing)
+    parts = [f"{number} {verdict}" for verdict, number in tally.items()]
+    if run.missing:
+        parts.append(f"{len(run.missing)} not run")
     checked = sum(result.checked for result in run.results)
     breakdown = f": {', '.join(parts)}" if parts else ""
     return f"{checked} of {count(total, 'latency', 'latencies')} checked{breakdown}"

@@ -1,170 +1,158 @@
-"""The report in the terminal."""
+"""The report in the terminal: failures first, then deltas, and the rest folded."""
 
-import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-
-from tabulate import tabulate
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..gate.variants import groups
 from ..records import Result, Run
-from . import table, winners
-from .text import log_safe, printable
+from . import columns, table, winners
+from .layout import aligned, under_their_functions, width_of, wrapped
+from .text import log_safe
 
-_ROWS_PER_VERDICT, _REMARKS, _CASES = 20, 10, 12
-_BOLD, _RED, _GREEN, _YELLOW, _CYAN = "1", "31", "32", "33", "36"
-_COLOURS = {"pass": _GREEN, "improved": _CYAN, "reference": "2"}
+_ROWS, _FAILURES, _REMARKS, _CASES, _PARTS = 20, 50, 10, 12, 5
+_BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
+_COLOURS = {"pass": _GREEN, "improved": _CYAN, "reference": _DIM}
+# Every table has the first columns. It takes the others, in this order, while they fit.
+_ALWAYS = ("baseline", "now", "delta", "limit", "verdict")
+_IF_THEY_FIT = ("rate", "interval", "error", "of peak", "median", "spread", "first call")
+_ALL = "(-v lists all)"
 
-# A line, and the colour of its last cell or, for a heading or a sentence, of all of it.
-_Line = tuple[str, str, int]
+
+class _Line(NamedTuple):
+    text: str
+    colour: str = ""
+    coloured_from: int = 0
 
 
 def render(run: Run, width: int = 80, colour: bool = False, verbose: bool = False) -> list[str]:
     sections = [
-        _header(run, width),
         _results(run, width, verbose),
         _details(run, width) if verbose else [],
+        *(_profile(result, width, verbose) for result in run.results if run.profiled),
         *(
             _variants(winners.title(g), winners.rows(g), width, verbose)
             for g in groups(run.results)
         ),
         _remarks(run, width, verbose),
+        _setting(run, width, verbose),
         _ending(run, width),
     ]
     lines: list[str] = []
     for section in filter(None, map(list, sections)):
-        lines += [""] * bool(lines)
+        if lines:
+            lines.append("")
         for text, code, start in section:
             painted = f"{text[:start]}\x1b[{code}m{text[start:]}\x1b[0m"
             lines.append(log_safe(painted if colour and code else text))
     return lines
 
 
-def wrapped(text: str, width: int, indent: int = 2) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        width,
-        subsequent_indent=" " * indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
 def _wrapped(text: str, width: int, code: str = "", indent: int = 2) -> Iterator[_Line]:
-    return ((line, code, 0) for line in wrapped(text, width, indent))
+    return (_Line(line, code) for line in wrapped(text, width, indent))
 
 
-def aligned(
-    rows: Sequence[Sequence[str]], width: int, *, words_last: bool = True
-) -> list[list[str]]:
-    """The lines of each row. A name too long for its column gets a line of its own, uncut."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    columns = len(rows[0]) - 1
-    alignment = ["right"] * (columns - 1) + ["left" if words_last else "right"]
-    figures = tabulate(
-        [row[1:] for row in rows], tablefmt="plain", colalign=alignment, disable_numparse=True
-    ).splitlines()
-    room = max(width - max(map(len, figures)) - 2, 0)
-    names = [[row[0]] for row in rows]
-    if max(len(row[0]) for row in rows) > room:
-        names = list(_under_their_functions(row[0] for row in rows))
-    room = min(room, max(len(name) for *_, name in names))
-    filled = [lines if len(lines[-1]) <= room else [*lines, ""] for lines in names]
-    return [
-        [*above, f"{name:{room}}  {line}".rstrip()]
-        for (*above, name), line in zip(filled, figures, strict=True)
-    ]
-
-
-def _under_their_functions(names: Iterable[str]) -> Iterator[list[str]]:
-    """`test_a[1]` and `test_a[2]` become the heading `test_a`, then `[1]` and `[2]`."""
-    heading = None
-    for name in names:
-        function, bracket, rest = name.partition("[")
-        yield [*[function] * (function != heading), f"  [{rest}"] if bracket else [name]
-        heading = function if bracket else None
-
-
-def _header(run: Run, width: int) -> Iterator[_Line]:
-    for name, text in table.header(run).items():
-        yield from _wrapped(f"{name:9} {text}", width, _YELLOW * (name == "changed"), indent=10)
+def _worth_a_row(results: Sequence[Result]) -> list[Result]:
+    """With any of a test's timers come its others. Times alone are shown if there is no more."""
+    ranked = table.worst_first(results)
+    failing = [result for result in ranked if result.fails][:_FAILURES]
+    telling = [r for r in ranked if not r.fails and (r.ratio or r.verdict != "new")]
+    tests = {result.id for result in failing + telling[:_ROWS] or ranked[:_ROWS]}
+    if len(results) <= _ROWS:
+        return list(results)
+    return [result for result in results if result.id in tests]
 
 
 def _results(run: Run, width: int, verbose: bool) -> Iterator[_Line]:
-    seen: Counter[str] = Counter()
-    shown = []
-    for result in table.worst_first(run.results):
-        seen[result.verdict] += 1
-        if verbose or seen[result.verdict] <= _ROWS_PER_VERDICT:
-            shown.append(result)
+    shown = table.test_by_test(run.results if verbose else _worth_a_row(run.results))
     if not shown:
         return
-    names = table.labels(run.results)
-    rows = [["test", *table.HEADINGS], *([names[r.key], *table.cells(r)] for r in shown)]
-    filled = [column for column in zip(*rows, strict=True) if set(column[1:]) != {"-"}]
-    rows = [list(row) for row in zip(*filled, strict=True)]
-    if not verbose:
-        _add_details_that_fit(rows, shown, width)
+    labels = table.labels(run.results)
+    names = ["test", *(labels[result.key] for result in shown)]
+    cells = columns.judged(shown) | ({} if verbose else columns.details(shown))
+    cells["verdict"] = cells.pop("verdict")
+    filled = {title: _column(title, column) for title, column in cells.items() if any(column)}
+    kept = _that_fit(names, filled, width)
+    rows = list(zip(names, *kept, strict=True))
     headings, *body = aligned(rows, width)
-    yield from ((line, _BOLD, 0) for line in headings)
+    yield from (_Line(line, _BOLD) for line in headings)
     for result, row, lines in zip(shown, rows[1:], body, strict=True):
         code = _RED if result.fails else _COLOURS.get(result.verdict, _YELLOW)
-        yield from ((line, "", 0) for line in lines[:-1])
-        yield lines[-1], code, len(lines[-1]) - len(row[-1])
-    hidden = seen - Counter(result.verdict for result in shown)
+        yield from map(_Line, lines[:-1])
+        yield _Line(lines[-1], code, len(lines[-1]) - len(row[-1]))
+        for cause in result.causes:
+            yield from _wrapped(f"    {cause}", width, indent=6)
+    hidden = Counter(r.verdict for r in run.results) - Counter(r.verdict for r in shown)
     if hidden:
-        tally = ", ".join(f"{number} more {verdict}" for verdict, number in hidden.items())
-        yield from _wrapped(f"... and {tally} (-v lists all)", width)
+        tally = ", ".join(f"{number} {verdict}" for verdict, number in hidden.items())
+        yield from _wrapped(f"... and {hidden.total()} more: {tally} {_ALL}", width, _DIM)
 
 
-def _detail_columns(results: Sequence[Result]) -> Iterator[list[str]]:
-    for heading, cell in table.DETAILS.items():
-        column = [cell(r.measurement) if r.measurement else "" for r in results]
-        if any(column):
-            yield [heading, *(text or "-" for text in column)]
+def _column(title: str, cells: Sequence[str]) -> list[str]:
+    return [title, *(cell or "-" for cell in cells)]
 
 
-def _add_details_that_fit(rows: list[list[str]], results: Sequence[Result], width: int) -> None:
-    used = sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) - 2
-    for column in _detail_columns(results):
-        used += max(map(len, column)) + 2
-        if used > width:
-            return
-        for row, cell in zip(rows, column, strict=True):
-            row.insert(-1, cell)
+def _that_fit(names: list[str], filled: dict[str, list[str]], width: int) -> list[list[str]]:
+    """No column is added at the price of a row's one line."""
+    kept = {title for title in _ALWAYS if title in filled}
+    if width_of([names, *map(filled.__getitem__, kept)]) > width:
+        names = [lines[-1] for lines in under_their_functions(names)]
+    for title in (title for title in _IF_THEY_FIT if title in filled):
+        if width_of([names, *map(filled.__getitem__, [*kept, title])]) <= width:
+            kept.add(title)
+    return [column for title, column in filled.items() if title in kept]
 
 
 def _details(run: Run, width: int) -> Iterator[_Line]:
-    results = table.worst_first(run.results)
+    results = table.test_by_test(run.results)
     names = table.short_names(result.key for result in results)
     first = ["test", *(names[result.key] for result in results)]
+    judged = columns.judged(results)
+    cells = {title: judged[title] for title in ("interval", "error")} | columns.details(results)
     tables: list[list[list[str]]] = []
-    for column in _detail_columns(results):
-        if not tables or sum(max(map(len, c)) + 2 for c in [*tables[-1], column]) > width:
+    for column in (_column(title, column) for title, column in cells.items() if any(column)):
+        if not tables or width_of([first, *tables[-1], column]) > width:
             tables.append([])
         tables[-1].append(column)
-    for columns in tables:
-        rows = list(zip(first, *columns, strict=True))
+    for index, part in enumerate(tables):
+        if index:
+            yield _Line("")
+        rows = list(zip(first, *part, strict=True))
         for number, lines in enumerate(aligned(rows, width, words_last=False)):
-            yield from ((line, _BOLD * (number == 0), 0) for line in lines)
+            yield from (_Line(line, "" if number else _BOLD) for line in lines)
+
+
+def _profile(result: Result, width: int, verbose: bool) -> Iterator[_Line]:
+    totals, rows = columns.where_the_time_goes(result, 4 * _PARTS if verbose else _PARTS)
+    if rows:
+        name = str(result.key).partition("::")[2]
+        yield from _wrapped(f"{name}: {totals or 'where the time goes'}", width, _BOLD)
+        for lines in aligned(rows, width - 2, words_last=False):
+            yield from (_Line(f"  {line}") for line in lines)
 
 
 def _variants(title: str, rows: list[list[str]], width: int, verbose: bool) -> Iterator[_Line]:
     yield from _wrapped(title, width, _BOLD)
     hidden = 0 if verbose else max(len(rows) - 2 - _CASES, 0)
     *body, means = aligned(rows[: len(rows) - 1 - hidden] + rows[-1:], width)
-    yield from ((line, "", 0) for lines in body for line in lines)
+    yield from (_Line(line) for lines in body for line in lines)
     if hidden:
-        yield f"... and {hidden} more (-v lists all)", "", 0
-    yield from ((line, "", 0) for line in means)
+        yield _Line(f"... and {hidden} more {_ALL}", _DIM)
+    yield from map(_Line, means)
 
 
 def _remarks(run: Run, width: int, verbose: bool) -> Iterator[_Line]:
     remarks = table.remarks(run)
     for text, names in remarks if verbose else remarks[:_REMARKS]:
-        yield from _wrapped(f"{table.some(names, len(names) if verbose else 3)}: {text}", width)
+        yield from _wrapped(f"{table.some(names, len(names) if verbose else 2)}: {text}", width)
     if not verbose and len(remarks) > _REMARKS:
-        yield f"... and {len(remarks) - _REMARKS} more remarks (-v lists all)", "", 0
+        yield _Line(f"... and {len(remarks) - _REMARKS} more remarks {_ALL}", _DIM)
+
+
+def _setting(run: Run, width: int, verbose: bool) -> Iterator[_Line]:
+    for name, text in table.setting(run).items():
+        if verbose or name != "software":
+            yield from _wrapped(f"{name:9} {text}", width, _YELLOW if name == "changed" else "", 10)
 
 
 def _ending(run: Run, width: int) -> Iterator[_Line]:

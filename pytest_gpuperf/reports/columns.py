@@ -1,0 +1,109 @@
+"""The columns of a table of results, as plain cells."""
+
+from collections.abc import Callable, Sequence
+
+from ..gate import profiles
+from ..records import Measurement, Result
+from ..units import percent, seconds, size, three_digits
+
+# From this ratio on, percentages stop being readable.
+_FACTOR = 10
+
+
+def judged(results: Sequence[Result]) -> dict[str, list[str]]:
+    """The figures of the verdicts, by heading. A cell with nothing to say is empty."""
+    as_factors = needs_factors(results)
+    return {
+        "baseline": [seconds(r.baseline_s) if r.baseline_s else "" for r in results],
+        "now": [seconds(r.now_s) for r in results],
+        "delta": [delta(r, as_factors) for r in results],
+        "interval": [interval(r, as_factors) for r in results],
+        "limit": list(map(limit, results)),
+        "error": [f"{r.error:.0e}" if r.error else "0" if r.error == 0 else "" for r in results],
+        "verdict": list(map(outcome, results)),
+    }
+
+
+def needs_factors(results: Sequence[Result]) -> bool:
+    """One notation serves a whole column."""
+    return any(result.ratio and result.ratio >= _FACTOR for result in results)
+
+
+def _factor(ratio: float) -> str:
+    return f"{three_digits(ratio)}x"
+
+
+def delta(result: Result, as_factor: bool) -> str:
+    if result.ratio is None:
+        return ""
+    return _factor(result.ratio) if as_factor else f"{result.ratio - 1:+z.1%}"
+
+
+def interval(result: Result, as_factors: bool) -> str:
+    if result.ratio_interval is None:
+        return ""
+    ends = (
+        _factor(end) if as_factors else f"{100 * (end - 1):+z.1f}" for end in result.ratio_interval
+    )
+    return " to ".join(ends)
+
+
+def limit(result: Result) -> str:
+    if result.limit is None or result.baseline_s is None:
+        return ""
+    is_floor = result.floor_s >= 0.999 * result.limit * result.baseline_s > 0
+    return seconds(result.floor_s) if is_floor else percent(result.limit)
+
+
+def outcome(result: Result) -> str:
+    return f"{result.verdict} (allowed)" if result.allowed else result.verdict
+
+
+def rates(result: Result) -> dict[str, float]:
+    """By unit, at the median over all the processes."""
+    if (first := result.measurement) is None:
+        return {}
+    scale = first.median_s / result.median_s
+    found = {f"{first.unit}/s": first.items_per_s, "GFLOP/s": first.gflops, "GB/s": first.gbps}
+    return {unit: rate * scale for unit, rate in found.items() if rate}
+
+
+def _measured(cell: Callable[[Measurement], str]) -> Callable[[Result], str]:
+    return lambda result: cell(result.measurement) if result.measurement else ""
+
+
+DETAILS: dict[str, Callable[[Result], str]] = {
+    "rate": lambda r: ", ".join(f"{three_digits(rate)} {unit}" for unit, rate in rates(r).items()),
+    "of peak": _measured(lambda m: percent(m.share_of_peak) if m.share_of_peak else ""),
+    # Where a median decided, `now` is that median.
+    "median": lambda r: "" if r.statistic == "median" else seconds(r.median_s),
+    "spread": _measured(lambda m: percent(m.spread) if m.spread >= 0.001 else "0%"),
+    "first call": _measured(lambda m: seconds(m.first_call_s)),
+    "p95": _measured(lambda m: seconds(m.p95_s) if m.p95_s else ""),
+    "p99": _measured(lambda m: seconds(m.p99_s) if m.p99_s else ""),
+    "p99.9": _measured(lambda m: seconds(m.p999_s) if m.p999_s else ""),
+    "host time": _measured(lambda m: seconds(m.host_median_s) if m.clock == "device" else ""),
+    "memory": _measured(lambda m: size(m.peak_memory_bytes) if m.peak_memory_bytes else ""),
+}
+
+
+def details(results: Sequence[Result]) -> dict[str, list[str]]:
+    return {heading: list(map(cell, results)) for heading, cell in DETAILS.items()}
+
+
+def where_the_time_goes(result: Result, most: int) -> tuple[str, list[list[str]]]:
+    """A line of totals, and a row for each of the longest parts: its name, count, time, share."""
+    if result.profile is None:
+        return "", []
+    totals = ", ".join(
+        f"{name} {size(number) if name.startswith('bytes') else number}"
+        for name, number in result.profile.totals.items()
+    )
+    parts = profiles.longest(result.profile, result.median_s)
+    # Kernels can overlap, and a profiler slows what it watches.
+    whole_s = max(result.median_s, sum(part.seconds for _, part in parts))
+    return totals, [
+        [name, f"x{part.count}", seconds(part.seconds), f"{part.seconds / whole_s:.0%}"]
+        for name, part in parts[:most]
+        if part.seconds >= whole_s / 100
+    ]
