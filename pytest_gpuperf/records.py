@@ -168,11 +168,24 @@ class Telemetry(Record):
     throttling: str | None = None
 
 
+_REMEDIES = {
+    "throttling": "Let the card cool, and run it again",
+    "tenant": "Run it again when the GPU is free",
+    "busy": "Run it again when the machine is quieter",
+    "drift": "Look for state that builds up from call to call",
+    "tracer": "Time it in a run without that",
+}
+
+
 class Doubt(Record):
     """Why a measurement cannot be trusted."""
 
     kind: Literal["throttling", "tenant", "busy", "drift", "tracer", "impossible", "unseen"]
     text: str
+
+    def __str__(self) -> str:
+        """With what to do about it."""
+        return f"{self.text}. {_REMEDIES[self.kind]}" if self.kind in _REMEDIES else self.text
 
 
 class Measurement(Record, kw_only=True):

@@ -31,7 +31,7 @@ def holds(whole, part):
     if isinstance(part, dict):
         return all(holds(whole[name], value) for name, value in part.items())
     if isinstance(part, list):
-        return all(holds(*pair) for pair in zip(whole, part, strict=True))
+        return all(holds(*pair) for pair in zip(whole[: len(part)], part, strict=True))
     return whole == part
 
 

@@ -71,7 +71,7 @@ def test_a_clean_run_starts_no_process_and_suspects_share_theirs(project):
     project.tests(many.format(10))
     outcome = project.gate("--tb=no")
     assert set(outcome.verdicts.values()) == {"regressed"}
-    assert outcome.processes == 5
+    assert outcome.processes == 5 + 1  # the last one profiles
 
 
 def test_one_slow_process_is_no_regression(project):

@@ -30,7 +30,7 @@ def test_with_no_name_the_file_is_named_for_the_hardware_and_is_anonymous(projec
 
 
 def test_a_noisy_recording_takes_more_processes_and_a_quiet_one_replaces_it(project):
-    assert project.record(a="1.2 if PROCESS else 1").processes == 6
+    assert project.record(a="1.2 if PROCESS else 1").processes == 6 + 1  # one profiles
     assert "too noisy to hold the tolerance" in project.gate()
     assert "limit narrowed from 31% to 5%" in project.record(a=1.2)
 

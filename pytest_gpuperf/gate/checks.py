@@ -40,7 +40,7 @@ def recording(evidence: Evidence, terms: Terms) -> Finding | None:
         return Finding("inconclusive", tracer, binding=True)
     has_room = evidence.processes + len(evidence.left_out) < 2 * terms.processes
     if evidence.processes < terms.processes:
-        reason = evidence.left_out[-1].text if evidence.left_out else terms.exhausted
+        reason = str(evidence.left_out[-1]) if evidence.left_out else terms.exhausted
         return Finding("inconclusive", reason, True, has_room and can_retry(evidence, terms))
     new, settings = evidence.new, evidence.settings
     if new.processes < deltas.PROCESSES_THAT_SHOW_NOISE or "min" not in new.seconds[new.clock]:
@@ -65,7 +65,8 @@ def speedup(evidence: Evidence, terms: Terms) -> Finding | None:
         return None
     if reference is None:
         return Finding(
-            "inconclusive", f"it must beat {variant.reference!r}, which was not measured"
+            "inconclusive",
+            f"it must beat {variant.reference!r}, which was not measured. Select that too",
         )
     medians = new.seconds[new.clock]["median"]
     reason = (
@@ -94,7 +95,8 @@ def memory(evidence: Evidence, terms: Terms) -> Finding | None:
         return None
     if not peaks:
         reason = (
-            f"it has a memory budget, but {evidence.new.backend} cannot report peak memory here"
+            f"it has a memory budget, but {evidence.new.backend} cannot report peak memory here. "
+            "Take the budget away"
         )
         return Finding("inconclusive", reason, binding=True)
     if median_high(peaks) <= most:

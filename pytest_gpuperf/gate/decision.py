@@ -22,7 +22,13 @@ _CHECKS = (
 )
 _WORST_FIRST = get_args(Verdict)
 _IN_ORDER = "it is slower only after the tests before it, so look for state that they leave behind"
-_MOVED = "compared on the host clock: part of the work is, or was, off the device's"
+_MOVED = (
+    "compared on the host clock: part of the work is, or was, off the device's. "
+    "See where with --gpuperf-profile"
+)
+_OTHER_MODEL = (
+    "the model or its options changed, and are judged like code. Check that you meant that"
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
         notes.append(_MOVED)
 
     if evidence.turn_ratios and evidence.old and evidence.old.model != evidence.new.model:
-        notes.append("the model or its options changed, which is judged like changed code")
+        notes.append(_OTHER_MODEL)
 
     binding = any(found.binding for found in findings)
     recordable = not binding and _is_sound(evidence, terms, timing)

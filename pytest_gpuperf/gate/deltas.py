@@ -44,6 +44,7 @@ class Delta:
     limit: float
     # Whether noise, not the settings, decided the limit.
     noisy: bool = False
+    floor_s: float = 0.0
 
     @property
     def ratio(self) -> float:
@@ -66,9 +67,11 @@ class Delta:
         return self.high < 1 + 2 * self.limit or self.high <= 1
 
     def __str__(self) -> str:
+        is_floor = self.floor_s >= 0.999 * self.limit * self.old_s > 0
+        limit = seconds(self.floor_s) if is_floor else percent(self.limit)
         return (
             f"{seconds(self.old_s)} -> {seconds(self.new_s)}, {change(self.ratio)} "
-            f"({interval(self.ratio, self.low, self.high)}), limit +{percent(self.limit)} "
+            f"({interval(self.ratio, self.low, self.high)}), limit +{limit} "
             f"({self.statistic}, {self.clock} clock)"
         )
 
@@ -88,13 +91,15 @@ def deltas(evidence: Evidence, old: Entry) -> list[Delta]:
         name for name in _LIMITS if name in old.seconds[clock] and name in new.seconds[clock]
     ]
     estimate = _over_pairs if evidence.turn_ratios else _over_processes
-    found = estimate(evidence, old, clock, statistics)
+    floor_s = evidence.settings.floor_s
+    found = [replace(d, floor_s=floor_s) for d in estimate(evidence, old, clock, statistics)]
     if clock == "device" and has_host and "min" in old.seconds["host"]:
         # The device clock is blind to added host work, so the host's has a wide limit too.
         host = estimate(evidence, old, "host", ["min"])[0]
-        floor = max(settings.floor_s, 2 * new.empty_lap_s) / host.old_s
+        floor_s = max(settings.floor_s, 2 * new.empty_lap_s)
         widest = _HOST_LIMIT if same_cpu else _OTHER_CPU_LIMIT
-        found.append(replace(host, limit=max(widest, 3 * settings.tolerance, floor)))
+        bound = max(widest, 3 * settings.tolerance, floor_s / host.old_s)
+        found.append(replace(host, limit=bound, floor_s=floor_s))
     if evidence.load and not evidence.turn_ratios:
         found = [_under_load(delta, evidence, delta is found[0]) for delta in found]
     return found

@@ -18,8 +18,8 @@ _DISTURBANCES = ("throttling", "tenant", "busy")
 TOO_LOADED_TO_RECORD = 2 / 3
 
 
-def load_text(load: float) -> str:
-    return f"other jobs took {percent(load)} of the CPU"
+def busy(load: float, effect: str = "") -> Doubt:
+    return Doubt("busy", f"other jobs took {percent(load)} of the CPU{effect}")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Observation:
     def doubts(self, recording: bool) -> list[Doubt]:
         found = self.new.doubts + (self.old.doubts if self.old else [])
         if recording and self.new.load_on_clock >= TOO_LOADED_TO_RECORD:
-            return [*found, Doubt("busy", load_text(self.new.load))]
+            return [*found, busy(self.new.load)]
         return found
 
 
@@ -100,7 +100,7 @@ class Evidence:
         return is_live and not self.failure and not self.profile_failure
 
     def doubt(self, *kinds: str) -> str:
-        return next((d.text for d in (*self.left_out, *self.doubts) if d.kind in kinds), "")
+        return next((str(d) for d in (*self.left_out, *self.doubts) if d.kind in kinds), "")
 
     def only(self, kept: Sequence[bool]) -> Self:
         return replace(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..records import Verdict
 from ..units import count
 from .deltas import Delta
-from .evidence import Evidence, Terms, load_text
+from .evidence import Evidence, Terms, busy
 
 # The fewest processes that confirm a change, and the most that are spent on one timer.
 CONFIRMING, MOST_PROCESSES = 5, 16
@@ -61,9 +61,9 @@ def undecided(evidence: Evidence, terms: Terms, reason: str, *, binding: bool = 
     if disturbance := evidence.doubt("tracer", "throttling", "tenant", "busy"):
         obstacle = disturbance
     elif is_loaded(evidence):
-        obstacle = load_text(evidence.load)
+        obstacle = str(busy(evidence.load))
     elif terms.exhausted and not is_complete(evidence):
         obstacle = terms.exhausted
     else:
-        obstacle = f"its {evidence.processes} processes disagree"
+        obstacle = f"its {evidence.processes} processes disagree. Run it on a quieter machine"
     return Finding("inconclusive", f"{reason}, but {obstacle}", binding, can_go_on(evidence, terms))

@@ -27,9 +27,12 @@ from .findings import (
 
 # A busy spell of a shared machine can add this much, for several processes on end.
 _SPELL = 1.75
-_CLOSE = "over its limit, but under twice that and within its noise; a quieter machine could tell"
+_CLOSE = "over its limit, but under twice that and within its noise. Run it on a quieter machine"
 _CACHED = "ten times as fast or more: check that no cache is answering the repeated call"
-_CLEARED = "over its limit in the run itself, but not in fresh processes"
+_CLEARED = (
+    "over its limit in the run itself, but not in fresh processes. "
+    "If that recurs, run `gpuperf doctor`"
+)
 
 
 def check(evidence: Evidence, terms: Terms) -> Finding:
@@ -143,5 +146,5 @@ def _improvement(evidence: Evidence, terms: Terms, delta: Delta) -> Finding:
             note=_CACHED if delta.ratio <= 0.1 else "",
             outdates=f"{change(delta.ratio)} ({delta.statistic})",
         )
-    note = f"over {percent(delta.limit)} faster, but in too few processes to be sure"
+    note = f"over {percent(delta.limit)} faster, in too few processes. Check with --gpuperf-update"
     return Finding("pass", wants_more=can_go_on(evidence, terms), delta=delta, note=note)

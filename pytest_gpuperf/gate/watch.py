@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..records import COUNTS, Entry, Profile
 from ..units import change, count, seconds, size
 from . import profiles
-from .evidence import Evidence, Terms, load_text
+from .evidence import Evidence, Terms, busy
 from .findings import Finding, can_retry
 
 # A figure must be over its limit in this many processes, and within it in none.
@@ -74,7 +74,7 @@ def _check(name: str, old: Entry | None, evidence: Evidence, terms: Terms) -> Fi
         cause = _UNSEEN.get(name, f"no profiler here sees this call's {name}")
         if name != "memory" and evidence.profile_failure:
             cause = evidence.profile_failure
-        return Finding("inconclusive", f"{name} is watched, but {cause}")
+        return Finding("inconclusive", f"{name} is watched, but {cause}. {_remedy(name, evidence)}")
     if old is None:
         return Finding("pass")
     if not (before := _values(name, old, evidence.old_profiles)):
@@ -90,9 +90,14 @@ def _check(name: str, old: Entry | None, evidence: Evidence, terms: Terms) -> Fi
             outdates="its first call grew",
         )
     if min(before) > _Figure(name, now, before).most(tolerance):
-        note = f"{figure}; keep the gain with --gpuperf-update" if terms.mode == "gate" else ""
+        note = f"{figure}. Keep the gain with --gpuperf-update" if terms.mode == "gate" else ""
         return Finding("pass", note=note, outdates=str(figure))
     return Finding("pass")
+
+
+def _remedy(name: str, evidence: Evidence) -> str:
+    lacks_cupti = name in COUNTS and evidence.new.backend == "cuda"
+    return "Install the extra `cupti`" if lacks_cupti else "Take it out of watch="
 
 
 def _without_an_old_figure(name: str, evidence: Evidence, terms: Terms) -> Finding:
@@ -102,6 +107,7 @@ def _without_an_old_figure(name: str, evidence: Evidence, terms: Terms) -> Findi
     lack = "its entry has no such figure. Record it with --gpuperf-update"
     if terms.mode == "against":
         lack = evidence.profile_failure or "it could not be measured in the old code"
+        lack += ". Accept it once with --gpuperf-allow"
     return Finding("inconclusive", f"{name} is watched, but {lack}", outdates=outdates)
 
 
@@ -116,7 +122,7 @@ def _over_its_limit(figure: _Figure, old: Entry, evidence: Evidence, terms: Term
             return replace(suspect, reason=f"{reason}, but {failure}", wants_profile=not failure)
     is_within_load = min(figure.now) < _LOAD_FACTOR * figure.most(evidence.settings.tolerance)
     if figure.name == "first_call" and evidence.load and is_within_load:
-        return replace(suspect, reason=f"{reason}, but {load_text(evidence.load)}")
+        return replace(suspect, reason=f"{reason}, but {busy(evidence.load)}")
     where = count(len(figure.now), "process", "processes")
     return replace(suspect, verdict="regressed", reason=f"{reason}, over {where}")
 

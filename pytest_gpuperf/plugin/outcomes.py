@@ -49,8 +49,8 @@ class Outcomes:
     def withheld(self) -> int:
         return len(self._reports)
 
-    def nodeid(self, case: Case) -> str:
-        return self._reports[case][0].nodeid
+    def call_report(self, case: Case) -> pytest.TestReport:
+        return self._reports[case][0]
 
     def _claim(self, report: pytest.TestReport) -> bool:
         nodeid = report.nodeid
@@ -98,7 +98,7 @@ class Outcomes:
         call, teardown = reports = self._reports.pop(case)
         failed_tests = self.tally.failed_tests
         if times := self._reruns[call.nodeid]:
-            note = f"it was rerun {count(times, 'time')} after failing"
+            note = f"it was rerun {count(times, 'time')} after failing. Find out why it failed"
             results = [replace(result, notes=[*result.notes, note]) for result in results]
         failing = [result for result in results if result.fails]
         if failing and call.nodeid not in failed_tests and not call.skipped:

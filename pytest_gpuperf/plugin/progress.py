@@ -17,13 +17,18 @@ class Progress:
     def _terminal(self) -> Any:
         return self._config.pluginmanager.get_plugin("terminalreporter")
 
-    def pending(self, nodeid: str) -> None:
-        if not self._terminal:
-            return
-        if self._config.option.verbose > 0:
-            self._terminal.write_line(f"{printable(nodeid)} measured; its verdict follows")
-        else:
-            self._terminal.write("~", flush=True)
+    def pending(self, report: pytest.TestReport) -> None:
+        """The terminal alone hears of a stand-in, so that the test counts towards its progress."""
+        if self._terminal:
+            stand_in = pytest.TestReport(
+                report.nodeid, report.location, {}, "passed", None, "call", gpuperf_pending=True
+            )
+            self._terminal.pytest_runtest_logreport(stand_in)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: object) -> tuple[str, str, str] | None:
+        """With no category, it is in no tally."""
+        return ("", "~", "MEASURED") if hasattr(report, "gpuperf_pending") else None
 
     def say(self, text: str) -> None:
         """Once only: two runs that take turns with a lock would say so at every test."""

@@ -43,6 +43,7 @@ class GateSession:
         if (device := options.value(config, "device")) != "auto":
             registry.resolve(device)
         self._config, self._progress, self._cleanup = config, Progress(config), Cleanup()
+        config.pluginmanager.register(self._progress)
         mode = options.mode(config)
         strict = options.is_strict(config) and mode != "update"
         processes = options.parsed(config, "processes", parse_count) if mode == "update" else 1
@@ -101,7 +102,7 @@ class GateSession:
             self._release(case, late=False)
             return
         self._unsettled.append(case)
-        self._progress.pending(self._outcomes.nodeid(case))
+        self._progress.pending(self._outcomes.call_report(case))
         maxfail = self._config.getoption("maxfail")
         if maxfail and suite.terms.mode == "gate":  # -x must stop at a regression, not after all
             ready = (case for case in self._unsettled if not suite.awaits_reference(case))

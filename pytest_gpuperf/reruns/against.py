@@ -128,11 +128,15 @@ class AgainstRef:
             return
         self.old_environment |= before.environment if before else {}
         for timer in olds.keys() & set(case.timers) - meeting.paired:
-            case.old_unusable[timer] = "its timers run in another order now"
+            case.old_unusable[timer] = (
+                "its timers run in another order now. Restore it, or pass --gpuperf-allow"
+            )
         gone = [m for m in olds.values() if m.timer not in case.timers]
         self.removed_timers |= {Key(case.trial.id, m.timer, m.backend) for m in gone}
         if case in self._lacking and before:
-            case.notes = [f"{self.old} lacks this test, so today's ran on its code"]
+            case.notes = [
+                f"{self.old} lacks this test, so today's ran there. Check that it applies"
+            ]
 
     def _note_unpaired(
         self, case: Case, timers: list[str], cause: str, failed: bool = False

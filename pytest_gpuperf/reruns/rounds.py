@@ -137,7 +137,7 @@ class Rounds:
                 return ""
             is_required, began = number <= required, time.monotonic()
             if not is_required and self._spent_s >= allowed_s:
-                return f"gpuperf_confirm_time ({seconds(allowed_s)}) ran out"
+                return f"gpuperf_confirm_time ({seconds(allowed_s)}) ran out. Raise that ini key"
             measured = frozenset(cases).union(*map(suite.references, cases))
             # A recording must see each test as the gate's own pass will.
             in_order = is_update or is_required
@@ -151,7 +151,7 @@ class Rounds:
                 Round(steps, measured, in_order, label, self._progress, deadline, beside_run)
             )
             self._spent_s += 0 if is_required else time.monotonic() - began
-        return f"{count(most, 'round')} of fresh processes did not settle it"
+        return f"{count(most, 'round')} of fresh processes did not settle it. Use a quieter machine"
 
 
 def _steps(history: Sequence[Step], measured: frozenset[Case], in_order: bool) -> list[Step]:

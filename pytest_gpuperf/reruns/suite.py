@@ -121,7 +121,7 @@ class Suite:
             params=trial.params,
             former_id=trial.former_id,
             old_commit=self._baseline.recording_of(old).commit if self._baseline and old else None,
-            notes=case.notes + first.notes + [doubt.text for doubt in first.doubts],
+            notes=case.notes + first.notes + list(map(str, first.doubts)),
             path=trial.path,
             line=trial.line,
             variant=trial.variants.get(timer),

@@ -6,7 +6,7 @@ from statistics import median
 from typing import TypeVar
 
 from ..devices import machine
-from ..gate.evidence import load_text
+from ..gate.evidence import busy
 from ..gate.statistics import drift, quantile, summarize
 from ..records import Clock, Doubt, Measurement
 from ..units import change, seconds
@@ -16,6 +16,9 @@ from .sampler import Sampler
 T = TypeVar("T")
 _KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
 _NOTABLE_HOST_WORK_S = 200e-6
+_IDLE_DEVICE = "next to nothing ran on the device, so it is timed on the host clock"
+_BLOCKS = "it synchronises or blocks, so its device time includes host delays"
+_IF_INTENDED = 'If that is intended, set clock="host"'
 
 
 def measurement_of(
@@ -31,13 +34,13 @@ def measurement_of(
     gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
     doubts, share = list(_disturbances(sampler)), None
     if clock in taken.spoiled:
-        doubts.append(Doubt("busy", f"{load_text(taken.load)}, and spoiled nearly every sample"))
+        doubts.append(busy(taken.load, ", and spoiled nearly every sample"))
     if ratio := drift(samples):
         text = f"latency drifted {change(ratio)} during the measurement"
         if ratio > 1:
             doubts.append(Doubt("drift", text))
         else:
-            notes.append(f"{text}: it may need a longer warm-up")
+            notes.append(f"{text}. Raise max_warmup")
     if rate and (flops or bytes_moved) and peaks.can_vouch_for(subject):
         share = peaks.share_of_peak(subject, gflops, gbps)
         if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
@@ -94,14 +97,15 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
     submit_s = median(reading.submit_s for reading in unheld)
     if elsewhere_s > max(slack_s, device_s / 4):
         escaped = f"{seconds(elsewhere_s)} of work ran on another stream or queue"
-        return "host", [f"{escaped}, so it is timed on the host clock"]
+        return "host", [f"{escaped}, so it is timed on the host clock. {_IF_INTENDED}"]
     is_empty = device_s * sampler.batch <= 1.25 * (empty.device_s or 0) + tick_s / 2
     if (is_empty and not unheld[0].from_kernel_events) or host_s > max(slack_s, 100 * device_s):
-        return "host", ["next to nothing ran on the device, so it is timed on the host clock"]
+        return "host", [f"{_IDLE_DEVICE}. {_IF_INTENDED}"]
     if not sampler.hold_s:
-        return "device", ["it synchronises or blocks, so its device time includes host delays"]
+        return "device", [f"{_BLOCKS}. {_IF_INTENDED}"]
     if submit_s > max(_NOTABLE_HOST_WORK_S, device_s):
-        return "device", [f"{seconds(submit_s)} of host work per call is not in the device time"]
+        left_out = f"{seconds(submit_s)} of host work per call is not in the device time"
+        return "device", [f'{left_out}. To gate that too, set clock="host"']
     return "device", []
 
 
