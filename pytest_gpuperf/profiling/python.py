@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -18,23 +18,31 @@ from .activity import Activity, Source
 
 _OURS = Path(__file__).parents[1]
 _UNCALLED = "function (the timed code itself)"
-_LEAST_S = 1e-7
+_LEAST_S, _MOST_OVERHEAD_S = 1e-7, 2e-6
+
+
+def source(plain_s: float) -> Source:
+    """`plain_s` is how long the call takes with no profiler."""
+    return Source(partial(_record, plain_s), totals=())
 
 
 @contextmanager
-def _record(wait: Job) -> Iterator[list[Activity]]:
+def _record(plain_s: float, wait: Job) -> Iterator[list[Activity]]:
     profiler, found = cProfile.Profile(time.perf_counter, builtins=False), list[Activity]()
     began = time.perf_counter()
     with profiler:
         yield found
     total_s = time.perf_counter() - began
     wait()
-    found += _own_functions(profiler.getstats())
+    entries = profiler.getstats()
+    # The profiler slows each call alike, and would make many small calls look the worst.
+    per_call_s = (total_s - plain_s) / max(sum(entry.callcount for entry in entries), 1)
+    found += _own_functions(entries, min(max(per_call_s, 0), _MOST_OVERHEAD_S))
     # A lap's body is no call, and what it does directly belongs to no function.
-    found.append(Activity(_UNCALLED, max(total_s - sum(done.seconds for done in found), 0)))
+    found.append(Activity(_UNCALLED, max(total_s - sum(e.inlinetime for e in entries), 0)))
 
 
-def _own_functions(entries: Sequence[Any]) -> Iterator[Activity]:
+def _own_functions(entries: Sequence[Any], overhead_s: float) -> Iterator[Activity]:
     callers = defaultdict(list)
     for entry in entries:
         for call in entry.calls or ():
@@ -52,18 +60,20 @@ def _own_functions(entries: Sequence[Any]) -> Iterator[Activity]:
             charge(caller, seconds * call.totaltime / total_s, through | {code})
 
     for entry in entries:
+        # Half of a call's overhead falls to its caller.
+        involved = entry.callcount + sum(call.callcount for call in entry.calls or ())
+        own_s = max(entry.inlinetime - overhead_s * involved / 2, 0)
         if _is_own(entry.code.co_filename):
-            charged[entry.code] += entry.inlinetime
-            continue
-        for caller, call in callers[entry.code]:
-            charge(caller, call.inlinetime, frozenset([entry.code]))
+            charged[entry.code] += own_s
+        elif own_s:
+            for caller, call in callers[entry.code]:
+                charge(caller, own_s * call.inlinetime / entry.inlinetime, frozenset([entry.code]))
     calls = {entry.code: entry.callcount for entry in entries}
     for code, seconds in charged.items():
-        # A comprehension is part of its function, and Python 3.12 no longer calls it.
-        name = re.sub(r"\.<(\w+comp|genexpr)>|\.<locals>", "", code.co_qualname)
-        is_comprehension = code.co_name.endswith(("comp>", "genexpr>"))
-        label = f"function {name} ({Path(code.co_filename).name})"
-        yield Activity(label, seconds, count=0 if is_comprehension else calls[code])
+        # A lambda or a comprehension counts as the function that it is written in.
+        name = re.sub(r"\.<\w+>", "", code.co_qualname)
+        count = 0 if code.co_name.startswith("<") else calls[code]
+        yield Activity(f"function {name} ({Path(code.co_filename).name})", seconds, count=count)
 
 
 @cache
@@ -73,6 +83,3 @@ def _is_own(file: str) -> bool:
         homes = (Path(folder, installed[1]) for folder in (".", "src", "python"))
         return installed[1] != _OURS.name and any(home.is_dir() for home in homes)
     return not file.startswith(("<", str(_OURS) + os.sep, sysconfig.get_path("stdlib")))
-
-
-SOURCE = Source(_record, totals=())

@@ -103,7 +103,12 @@ def where_the_time_goes(result: Result, most: int) -> tuple[str, list[list[str]]
     # Kernels can overlap, and a profiler slows what it watches.
     whole_s = max(result.median_s, sum(part.seconds for _, part in parts))
     return totals, [
-        [name, f"x{part.count}", seconds(part.seconds), f"{part.seconds / whole_s:.0%}"]
+        [
+            name,
+            f"x{part.count}" if part.count else "",
+            seconds(part.seconds),
+            f"{part.seconds / whole_s:.0%}",
+        ]
         for name, part in parts[:most]
         if part.seconds >= whole_s / 100
     ]

@@ -1,12 +1,14 @@
 """Laps under each profiler that can see the timed call's work."""
 
-from collections.abc import Generator
-from contextlib import ExitStack
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from types import TracebackType
 from typing import Self
 
 from ..devices import cuda_driver
+from ..devices.base import Job
 from ..profiling import cupti, jax, opencl, python, torch
 from ..profiling.activity import COUNTED_CALLS, Activity, Source, profile_of
 from ..records import Profile
@@ -42,6 +44,14 @@ class _ProfiledLap(Lap):
             device.finish(self.result)
 
 
+@contextmanager
+def _unprofiled(wait: Job) -> Iterator[list[Activity]]:
+    found, began = list[Activity](), time.perf_counter()
+    yield found
+    found.append(Activity("call", time.perf_counter() - began))
+    wait()
+
+
 def _sources(stopwatch: Stopwatch) -> list[Source]:
     used = stopwatch.libraries
     has_jax = not used.isdisjoint(("jax", "jaxlib"))
@@ -61,7 +71,8 @@ def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
     """Each profiler has calls of its own, so that none is timed by another."""
     yield Lap(stopwatch, watched=True)
     whole = Profile({}, {})
-    for source in [*_sources(stopwatch), python.SOURCE]:
+    plain = yield from _laps_under(Source(_unprofiled), stopwatch)
+    for source in [*_sources(stopwatch), python.source(plain.parts["call"].seconds)]:
         profile = yield from _laps_under(source, stopwatch)
         whole.parts |= profile.parts
         for name, number in profile.totals.items():
