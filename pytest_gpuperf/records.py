@@ -68,8 +68,6 @@ class Profile(Record, omit_defaults=True):
     parts: dict[str, Part] = {}
     # Those of `COUNTS` that could be counted, and the bytes copied.
     totals: dict[str, int] = {}
-    # In a shortened profile: the time of the longest part that was left out.
-    left_out_s: float | None = None
     # Of the test run alone, with the compilers' caches empty.
     first_call_s: float | None = None
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..records import COUNTS, Part, Profile
 from ..units import count, seconds
 
-_KEPT_PARTS, _KEPT_FUNCTIONS, _NEGLIGIBLE_SHARE = 30, 8, 0.01
+_KEPT = {"work": 40, "function": 10}
 # How much a whole process may differ in speed from another.
 _MOST_DRIFT = 1.5
 _NOTHING = Part(0, 0.0)
@@ -76,13 +76,13 @@ def _details(part: Part) -> dict[str, str]:
 
 def changes(old: Profile, new: Profile) -> list[Change]:
     """Of every part, the one that gained most first."""
-    found = []
+    found, most_s = [], _most_if_left_out(old)
     for name in old.parts | new.parts:
-        part = new.parts.get(name, _NOTHING)
-        if name in old.parts or old.left_out_s is None or not _may_be_left_out(name):
+        part, family = new.parts.get(name, _NOTHING), _family(name)
+        if name in old.parts or family not in most_s:
             found.append(Change(name, old.parts.get(name, _NOTHING), part))
-        elif part.seconds > 2 * old.left_out_s:
-            found.append(Change(name, Part(0, old.left_out_s), part, is_known=False))
+        elif part.seconds > 2 * most_s[family]:
+            found.append(Change(name, Part(0, most_s[family]), part, is_known=False))
     return sorted(found, key=lambda change: (-change.added_s, change.name))
 
 
@@ -120,23 +120,27 @@ def longest(profile: Profile, latency_s: float) -> list[tuple[str, Part]]:
     return [(name, part) for name, part in ranked if kind(name) != "sync"]
 
 
-def _may_be_left_out(name: str) -> bool:
-    return kind(name) not in ("copy", "sync")
+def _family(name: str) -> str:
+    return kind(name) if kind(name) in ("function", "copy", "sync") else "work"
+
+
+def _ranked(profile: Profile, family: str) -> list[str]:
+    names = (name for name in profile.parts if _family(name) == family)
+    return sorted(names, key=lambda name: -profile.parts[name].seconds)
+
+
+def _most_if_left_out(profile: Profile) -> dict[str, float]:
+    """For each family that was cut short: the time of the least part that stayed."""
+    ranked = {family: _ranked(profile, family) for family in _KEPT}
+    return {
+        family: profile.parts[names[-1]].seconds
+        for family, names in ranked.items()
+        if len(names) == _KEPT[family]
+    }
 
 
 def shortened(profile: Profile) -> Profile:
     """Small enough to commit. It keeps the longest parts, and every copy and wait."""
-    ranked = sorted(profile.parts, key=lambda name: -profile.parts[name].seconds)
-    functions = [name for name in ranked if kind(name) == "function"]
-    work = [name for name in ranked if is_work(name) and _may_be_left_out(name)]
-    least_s = _NEGLIGIBLE_SHARE * sum(profile.parts[name].seconds for name in functions)
-    left_out = {*work[_KEPT_PARTS:], *functions[_KEPT_FUNCTIONS:]}
-    negligible = {name for name in functions if profile.parts[name].seconds < least_s}
-    return replace(
-        profile,
-        parts={name: profile.parts[name] for name in sorted({*ranked} - left_out - negligible)},
-        left_out_s=max(
-            (profile.parts[name].seconds for name in left_out - negligible),
-            default=profile.left_out_s,
-        ),
-    )
+    left_out = {name for family, most in _KEPT.items() for name in _ranked(profile, family)[most:]}
+    kept = sorted(profile.parts.keys() - left_out)
+    return replace(profile, parts={name: profile.parts[name] for name in kept})

@@ -18,7 +18,7 @@ from .activity import Activity, Source
 
 _OURS = Path(__file__).parents[1]
 _UNCALLED = "function (the timed code itself)"
-_LEAST_S, _MOST_OVERHEAD_S = 1e-7, 2e-6
+_LEAST_S, _MOST_OVERHEAD_S, _PROFILERS_OWN_S = 1e-7, 2e-6, 100e-6
 
 
 def source(plain_s: float) -> Source:
@@ -39,7 +39,9 @@ def _record(plain_s: float, wait: Job) -> Iterator[list[Activity]]:
     per_call_s = (total_s - plain_s) / max(sum(entry.callcount for entry in entries), 1)
     found += _own_functions(entries, min(max(per_call_s, 0), _MOST_OVERHEAD_S))
     # A lap's body is no call, and what it does directly belongs to no function.
-    found.append(Activity(_UNCALLED, max(total_s - sum(e.inlinetime for e in entries), 0)))
+    rest_s = total_s - sum(entry.inlinetime for entry in entries)
+    if rest_s > max(total_s / 20, _PROFILERS_OWN_S):
+        found.append(Activity(_UNCALLED, rest_s))
 
 
 def _own_functions(entries: Sequence[Any], overhead_s: float) -> Iterator[Activity]:
@@ -62,7 +64,7 @@ def _own_functions(entries: Sequence[Any], overhead_s: float) -> Iterator[Activi
     for entry in entries:
         # Half of a call's overhead falls to its caller.
         involved = entry.callcount + sum(call.callcount for call in entry.calls or ())
-        own_s = max(entry.inlinetime - overhead_s * involved / 2, 0)
+        own_s = max(entry.inlinetime - overhead_s * involved / 2, entry.inlinetime / 10)
         if _is_own(entry.code.co_filename):
             charged[entry.code] += own_s
         elif own_s:
