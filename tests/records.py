@@ -1,6 +1,7 @@
 """Records built from a few figures, for tests of the pure functions."""
 
 from itertools import chain, repeat
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -16,10 +17,11 @@ from pytest_gpuperf.records import (
     Run,
     Trial,
 )
-from pytest_gpuperf.reruns.case import Case, Repeat
+from pytest_gpuperf.reruns.case import Case, Profiled, Repeat
 from pytest_gpuperf.reruns.suite import Suite
 from pytest_gpuperf.settings import Settings
 
+DATA = Path(__file__).with_name("data")
 MACHINE = Hardware(cpu="Some CPU (2 cores)")
 TRIAL = Trial(id="test_it.py::test_a", path="test_it.py", line=7)
 
@@ -48,15 +50,16 @@ def measurement(seconds, median=None, mean=None, **changes):
 
 def suite_of(case, base=None, hardware=MACHINE, **terms):
     suite = Suite(Terms(**terms))
-    suite.use(base and baseline(base, hardware=hardware))
+    suite.use(baseline(base, hardware=hardware) if isinstance(base, Entry) else base)
     suite.add(case)
     return suite
 
 
-def settled(processes, /, base=None, trial=TRIAL, size=1, **terms):
+def settled(processes, /, base=None, trial=TRIAL, size=1, profiles=None, **terms):
     """The result, once the engine has had all that it asks for of an endless run of processes.
 
-    A process is its time or its measurement; against a ref, a pair of those.
+    A process is its time or its measurement; against a ref, a pair of those. Of `profiles`,
+    None is a process that failed.
     """
 
     def trial_of(taken):
@@ -73,6 +76,9 @@ def settled(processes, /, base=None, trial=TRIAL, size=1, **terms):
     while suite.needs_timing(case):
         old, new = next(processes) if paired else (None, next(processes))
         case.repeats.append(Repeat(trial_of(new), True, old and trial_of(old)))
+    while profiles and suite.needs_profile(case, ""):
+        found = next(profiles)
+        case.profiled.append(Profiled({"main": found} if found else {}, "it crashed"))
     return suite.results(case, "")[0]
 
 
