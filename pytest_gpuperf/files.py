@@ -84,7 +84,7 @@ def read_json(path: Path, kind: type[T], migrations: Sequence[Migration] | None 
     except (msgspec.DecodeError, RecursionError) as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode().count(b"\n", 0, int(byte[1])) + 1 if byte else None
-        name = kind.__name__.strip("_").lower()
+        name = re.sub(r"\B[A-Z]", r" \g<0>", kind.__name__.strip("_")).lower()
         raise GpuperfError(
             f"{path}{f':{line}' if line else ''} is not a valid {name} file: {error}. "
             "Correct it, or restore it from version control."

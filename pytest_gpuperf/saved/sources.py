@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from ..baselines import store
 from ..errors import GpuperfError
 from ..files import read_json
 from ..migrations import run_from_1
-from ..records import DEFAULT_TIMER, Entry, Hardware, Result, Run, Seconds
-from ..units import count
+from ..records import Entry, Hardware, Result, Run
+from . import other_tools
 
 
 @dataclass(frozen=True)
@@ -19,74 +20,39 @@ class Source:
     run: Run
     # Timed by another tool, whose figures can be judged only against its own.
     foreign: bool = False
+    is_baseline: bool = False
 
 
-class _JSON(Struct):
-    """Tells the three kinds apart, without decoding their bulk."""
+class _RunOrBaseline(Struct):
+    """Tells a baseline from a run, without decoding their bulk."""
 
+    format: int
     entries: Raw = Raw()
-    benchmarks: Raw = Raw()
-
-
-class _Stats(Struct):
-    min: Seconds
-    median: Seconds
-
-
-class _Timing(Struct):
-    fullname: str
-    stats: _Stats
-
-
-class _Cpu(Struct):
-    brand_raw: str = "unknown CPU"
-    count: int = 1
-
-
-class _Machine(Struct):
-    cpu: _Cpu
-    python_version: str
-
-
-class _Benchmark(Struct):
-    machine_info: _Machine
-    benchmarks: list[_Timing]
 
 
 def read_run(path: Path) -> Run:
-    kind = read_json(path, _JSON)
-    if kind.entries or kind.benchmarks:
+    source = read(path, path.stem)
+    if source.foreign or source.is_baseline:
         raise GpuperfError(f"{path} is not a run. Write one with pytest --gpuperf-json=FILE.")
-    return read_json(path, Run, [run_from_1])
+    return source.run
 
 
 def read(path: Path, name: str) -> Source:
-    kind = read_json(path, _JSON)
-    if kind.benchmarks:
-        return Source(name, _from_pytest_benchmark(read_json(path, _Benchmark)), foreign=True)
-    if kind.entries:
+    try:
+        is_baseline = bool(read_json(path, _RunOrBaseline).entries)
+    except GpuperfError:
+        if (saved := other_tools.read(path)) is None:
+            raise
+        run = _run_of(saved.entries, saved.hardware, saved.recording.environment)
+        return Source(
+            name, replace(run, commit=saved.recording.commit, time=saved.time), foreign=True
+        )
+    if is_baseline:
         baseline = store.read(path)
         environment = baseline.environment({}, baseline.entries)
-        return Source(name, _run_of(baseline.entries, baseline.hardware, environment))
+        run = _run_of(baseline.entries, baseline.hardware, environment)
+        return Source(name, run, is_baseline=True)
     return Source(name, read_json(path, Run, [run_from_1]))
-
-
-def _from_pytest_benchmark(saved: _Benchmark) -> Run:
-    machine = saved.machine_info
-    entries = [
-        Entry(
-            id=timing.fullname,
-            timer=DEFAULT_TIMER,
-            backend="host",
-            method="host",
-            cache="warm",
-            clock="host",
-            seconds={"host": {"min": [timing.stats.min], "median": [timing.stats.median]}},
-        )
-        for timing in saved.benchmarks
-    ]
-    cpu = f"{' '.join(machine.cpu.brand_raw.split())} ({count(machine.cpu.count, 'core')})"
-    return _run_of(entries, Hardware(cpu=cpu), {"python": machine.python_version})
 
 
 def _run_of(entries: list[Entry], hardware: Hardware, environment: dict[str, str]) -> Run:
