@@ -15,10 +15,11 @@ from ..records import Trial
 from ..reports.text import printable
 from ..reruns import commands, messages
 from ..reruns.link import Link
-from ..reruns.messages import Collected, Command, Finished, Reply, RunTest
+from ..reruns.messages import Collected, Command, Finished, Project, Reply, RunTest
 from ..reruns.origins import OriginWriter
 from ..timing.timer import Mode
-from . import keys
+from ..units import parse_seconds
+from . import keys, options
 from .ids import Ids
 from .runner import Runner
 
@@ -96,7 +97,13 @@ class WorkerPlugin:
         config, runner = session.config, self._runner
         items = {runner.ids.of(item).address: item for item in self._selected(session)}
         timed = {at: runner.ids.of(item).id for at, item in items.items() if keys.is_timed(item)}
-        command = self._reply(Collected(list(items), timed, self._broken))
+        project = Project(
+            str(config.rootpath),
+            str(config.inipath or ""),
+            options.value(config, "build"),
+            options.parsed(config, "timeout", parse_seconds),
+        )
+        command = self._reply(Collected(list(items), timed, self._broken, project))
         while isinstance(command, RunTest):
             runner.slot = command.slot
             runner.packages = self._packages if command.is_first else None

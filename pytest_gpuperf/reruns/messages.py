@@ -54,12 +54,22 @@ class EndTurns(Struct, tag=True):
     """No more turns for this timer."""
 
 
+class Project(Struct):
+    """What `gpuperf bisect`, which is no pytest, cannot read for itself."""
+
+    rootdir: str = ""
+    ini_file: str = ""
+    build: str = ""
+    timeout_s: float = 0.0
+
+
 class Collected(Struct, tag=True):
     addresses: list[str]
     # The id of each timed test, by its address.
     timed: dict[str, str]
     # Why each file or folder was not collected: its error, or its reason for skipping.
     broken: dict[str, str]
+    project: Project = msgspec.field(default_factory=Project)
 
 
 class Ready(Struct, tag=True):

@@ -1,0 +1,1 @@
+"""`gpuperf bisect`: the first slow commit, found by paired comparison."""
