@@ -1,0 +1,1 @@
+"""`gpuperf history`: trends and steps, from saved runs."""
