@@ -27,6 +27,22 @@ def explain(result: Result, context: Context) -> str:
     return "\n".join(log_safe(printable(line)) for line in lines)
 
 
+def kind(result: Result) -> str:
+    """What is wrong, in a word or two."""
+    if result.verdict == "regressed":
+        is_over = bool(result.ratio and result.limit and result.ratio > 1 + result.limit)
+        return (
+            "slower"
+            if is_over
+            else "less precise"
+            if "precise" in result.reason
+            else "over a limit"
+        )
+    if result.verdict == "incomparable":
+        return "other inputs" if "inputs" in result.reason else "measured differently"
+    return "wrong" if result.verdict == "failed" else "unchecked"
+
+
 def findings(result: Result, context: Context) -> list[str]:
     timer = "" if result.timer == DEFAULT_TIMER else f" ({result.timer})"
     outcome = "not recorded" if context.mode == "update" else result.verdict

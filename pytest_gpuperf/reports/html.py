@@ -1,4 +1,4 @@
-"""One self-contained page. Every verdict is reached here; the page's script only draws."""
+"""One self-contained page. Its figures and sentences are made here; its script only draws."""
 
 import base64
 import hashlib
@@ -6,124 +6,150 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-import msgspec
-
 from ..gate.variants import groups
-from ..records import Result, Run
-from ..units import change, interval, seconds
-from . import columns, failures, side_by_side, table, winners
+from ..records import Key, Result, Run
+from ..trend import Trend
+from ..units import seconds
+from . import columns, evidence, failures, history, scaling, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
+
+Json = dict[str, Any]
+_SCRIPTS = ("drawing.js", "charts.js", "results.js", "page.js")
 
 
 def render_run(run: Run) -> str:
     return render([View(run.baseline or "baseline", {"now": run})])
 
 
-def render(views: Sequence[View]) -> str:
+def render(views: Sequence[View], trends: Sequence[Trend] = ()) -> str:
     """A view for each column that may be picked as the baseline."""
     import jinja2  # slow to import, and most runs write no page
 
-    details: dict[str, Any] = {}
-    data = {"views": [_view(view, details) for view in views], "details": details}
+    measured: Json = {}
+    data = {"views": [_view(view, measured) for view in views], "measured": measured}
     parts = {p.name: p.read_text(encoding="utf-8") for p in (files(__package__) / "page").iterdir()}
-    script = parts["charts.js"] + parts["page.js"]
+    script = "\n".join(parts[name] for name in _SCRIPTS)
     template = jinja2.Environment(autoescape=True).from_string(parts["page.html"])
     return template.render(
-        data=data,
+        data=data | history.page_data(trends),
         style=parts["page.css"],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _view(view: View, details: dict[str, Any]) -> dict[str, Any]:
+def _view(view: View, measured: Json) -> Json:
     rows, runs = view.rows(), view.runs
-    names = table.short_names(rows)
-    headings, *facts = view.machines()
+    alone = {result.key: result for result in view.only_in_baseline()}
+    names = table.short_names([*rows, *alone])
+    own = {result.key[:2]: result for result in view.own_results}
+    as_factors = columns.needs_factors([result for run in runs.values() for result in run.results])
 
-    def cell(column: str, result: Result) -> dict[str, Any]:
+    def cell(column: str, result: Result) -> Json:
         key = repr((column, *result.key))  # the views share what was measured
-        if key not in details:
-            details[key] = _details(result)
-        return _cell(result, runs[column]) | {"details": key}
+        if key not in measured:
+            measured[key] = evidence.of_first_process(result)
+        return _cell(result, runs[column], as_factors) | {"measured": key}
 
-    def baseline(row: list[Result | None]) -> dict[str, Any] | None:
-        shown = side_by_side.anchor(row)
-        if shown is None or shown.baseline_s is None:
-            return None
-        return {"s": shown.baseline_s, "time": seconds(shown.baseline_s), "of": shown.statistic}
+    def row(key: Key, results: Sequence[Result | None]) -> Json:
+        return {
+            "name": printable(names[key]),
+            "id": printable(str(key)),
+            "baseline": _baseline(side_by_side.anchor(results), own.get(key[:2])),
+            "cells": [r and cell(name, r) for name, r in zip(runs, results, strict=True)],
+            "fastest": _fastest(results) if view.own_results else None,
+        }
 
+    headings, *facts = view.machines()
     return {
         "baseline": view.baseline,
+        "baselineNotes": view.own_notes,
         "columns": [_column(name, run) for name, run in runs.items()],
-        "machines": [headings, *facts],
-        "differing": [row[0] for row in facts if side_by_side.differs(row)],
+        "machines": [headings, *map(side_by_side.with_additions, facts)],
+        "differing": [fact[0] for fact in facts if side_by_side.differs(fact)],
         "rows": [
-            {
-                "name": printable(names[key]),
-                "id": printable(str(key)),
-                "baseline": baseline(row),
-                "cells": [result and cell(c, result) for c, result in zip(runs, row, strict=True)],
-            }
-            for key, row in rows.items()
+            row(*item) for item in (rows | {key: [None] * len(runs) for key in alone}).items()
         ],
+        "scaling": scaling.charts(view),
     }
 
 
-def _column(name: str, run: Run) -> dict[str, Any]:
-    missing = [f"not run: {table.some(list(map(str, run.missing)), 10)}"] * bool(run.missing)
+def _baseline(shown: Result | None, own: Result | None) -> Json | None:
+    if shown and shown.baseline_s:
+        time_s, statistic = shown.baseline_s, shown.statistic
+    elif own:
+        time_s, statistic = own.median_s, "median"
+    else:
+        return None
+    about = (
+        {"backend": own.backend, "said": own.measurement.notes if own.measurement else []}
+        if own
+        else {}
+    )
+    return {"s": time_s, "time": seconds(time_s), "of": statistic} | about
+
+
+def _fastest(results: Sequence[Result | None]) -> int | None:
+    """The index of its column, or -1 for the baseline. Ratios hold across statistics."""
+    present = {
+        at: result for at, result in enumerate(results) if result and result.verdict != "failed"
+    }
+    times = {at: result.median_s for at, result in present.items()}
+    if present and all(result.ratio for result in present.values()):
+        times = {-1: 1.0} | {at: result.ratio or 1 for at, result in present.items()}
+    return min(times, key=times.__getitem__) if len(times) > 1 else None
+
+
+def _column(name: str, run: Run) -> Json:
+    failing = [result for result in table.worst_first(run.results) if result.fails]
+    names = table.short_names(result.key for result in run.results)
+    timed = {f"{result.path}::{result.id.partition('::')[2]}" for result in failing}
+    notes = list(run.notes)
+    if run.missing:
+        notes.append(f"not run: {table.some(list(map(str, run.missing)), 10)}")
     return {
         "name": name,
         "fails": run.fails,
         "conclusion": table.conclusion(run),
-        "problems": [*run.problems, *(f"{test} failed" for test in run.failed_tests)],
-        "notes": run.notes + missing,
+        "failures": [_failure(printable(names[result.key]), result, run) for result in failing],
+        "problems": [*run.problems, *(f"{t} failed" for t in run.failed_tests if t not in timed)],
+        "notes": notes,
         "groups": [
             {"title": winners.title(g), "rows": winners.rows(g)} for g in groups(run.results)
         ],
     }
 
 
-def _cell(result: Result, run: Run) -> dict[str, Any]:
-    said = [result.reason] * bool(result.reason) + result.notes
-    if result.fails:
-        said = failures.explain(result, failures.Context.of(run)).splitlines()
+def _failure(name: str, result: Result, run: Run) -> Json:
+    return {
+        "name": name,
+        "kind": failures.kind(result),
+        "findings": result.reason.splitlines(),
+        "causes": result.causes,
+        "advice": failures.advice(result, failures.Context.of(run))
+        or ["Fix the test or its code."],
+    }
+
+
+def _cell(result: Result, run: Run, as_factors: bool) -> Json:
+    said = [*result.reason.splitlines(), *failures.notes(result)]
     return {
         "s": result.now_s,
         "time": seconds(result.now_s),
         "of": result.statistic,
+        "backend": result.backend,
         "ratio": result.ratio,
-        "delta": change(result.ratio) if result.ratio else "",
-        "interval": interval(result.ratio or 1, *result.ratio_interval)
-        if result.ratio_interval
-        else "",
+        "delta": columns.delta(result, as_factors),
+        "interval": columns.interval(result, as_factors),
         "limit": result.limit,
+        "limitText": columns.limit(result),
         "verdict": result.verdict,
+        "severity": table.VERDICTS.index(result.verdict) - len(table.VERDICTS) * result.fails,
         "allowed": result.allowed,
         "fails": result.fails,
-        "said": said + ["too noisy to hold the tolerance"] * result.noisy,
+        "said": said if result.fails else table.remarks_on(result, run),
+        "causes": result.causes,
+        "processes": evidence.of_processes(result),
+        "parts": evidence.of_profiles(result),
     }
-
-
-def _details(result: Result) -> dict[str, Any]:
-    measured = result.measurement
-    facts = {"back end": result.backend, "clock": result.clock, "processes": str(result.processes)}
-    if result.error is not None:
-        facts["error"] = f"{result.error:.1e}"
-    if measured is None:
-        return {"facts": list(facts.items()), "layers": _layers(result)}
-    facts["samples"] = str(measured.samples)
-    facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}
-    return {
-        "facts": list(facts.items()),
-        "warmup": measured.warmup_s,
-        "samples": measured.samples_s,
-        "telemetry": msgspec.to_builtins(measured.telemetry),
-        "layers": _layers(result),
-    }
-
-
-def _layers(result: Result) -> list[tuple[str, float]]:
-    parts = result.profile.parts if result.profile else {}
-    return [(name, part.seconds) for name, part in parts.items()]

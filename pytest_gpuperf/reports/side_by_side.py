@@ -1,6 +1,7 @@
 """Several runs, each judged against the same baseline, as one table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..records import Key, Result, Run
@@ -9,11 +10,25 @@ from . import table
 from .layout import aligned, wrapped
 from .text import log_safe
 
+_ABSENT = "absent"
+
 
 @dataclass(frozen=True)
 class View:
     baseline: str
     runs: dict[str, Run]
+    # The baseline's own, if it is a file that was read whole.
+    own_results: Sequence[Result] = ()
+    own_notes: Sequence[str] = ()
+
+    def only_in_baseline(self) -> list[Result]:
+        ran = {
+            key[:2]
+            for run in self.runs.values()
+            for r in run.results
+            for key in (r.key, r.former_key)
+        }
+        return [result for result in self.own_results if result.key[:2] not in ran]
 
     def rows(self) -> dict[Key, list[Result | None]]:
         """Worst first. Back ends share a row, unless one run timed a test on several."""
@@ -36,7 +51,10 @@ class View:
         return [
             ["", self.baseline, *self.runs],
             ["hardware", *(str(found or "-") for found in hardware)],
-            *([name, *(found.get(name, "-") for found in software)] for name in names),
+            *(
+                [name, *(found.get(name, _ABSENT if found else "-") for found in software)]
+                for name in names
+            ),
         ]
 
 
@@ -44,7 +62,17 @@ def differs(row: list[str]) -> bool:
     return len(set(row[1:]) - {"-"}) > 1
 
 
-def anchor(row: list[Result | None]) -> Result | None:
+def with_additions(row: list[str]) -> list[str]:
+    """A row of `machines`, with each package that the baseline lacks, or alone has, marked."""
+    name, before, *values = row
+    if before == _ABSENT:
+        values = [value if value in (_ABSENT, "-") else f"{value} (added)" for value in values]
+    elif before != "-":
+        values = ["removed" if value == _ABSENT else value for value in values]
+    return [name, before, *values]
+
+
+def anchor(row: Sequence[Result | None]) -> Result | None:
     """The result whose baseline figure the row shows."""
     return next((result for result in row if result and result.baseline_s), None)
 
@@ -72,6 +100,12 @@ def render(view: View, width: int) -> list[str]:
         shown = anchor(row)
         base = f"{shown.statistic} {seconds(shown.baseline_s or 0)}" if shown else "-"
         body.append([names[key], base, *(text for r in row for text in _cells(r, shown))])
+    alone = view.only_in_baseline()
+    names = table.short_names(result.key for result in alone)
+    for result in alone:
+        body.append(
+            [names[result.key], f"median {seconds(result.median_s)}", *["-", ""] * len(view.runs)]
+        )
     lines += ["", *(line for row in aligned(body, width) for line in row)]
     for name, run in view.runs.items():
         said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]

@@ -90,6 +90,10 @@ def labels(results: Sequence[Result]) -> dict[Key, str]:
     return names
 
 
+def figure_of(result: Result) -> str:
+    return f"{_FIGURES[result.statistic][1]}, {_FIGURES[result.clock][1]}"
+
+
 def _legend(results: Sequence[Result]) -> str:
     usual = _usual(results)
     present = {kind for result in results for kind in (result.statistic, result.clock)}

@@ -1,77 +1,83 @@
-"use strict";
-
-// Strings become text nodes, never markup.
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat().filter(Boolean));
-  return node;
-}
-const el = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const shape = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-function duration(seconds) {
-  const units = [["s", 1], ["ms", 1e-3], ["us", 1e-6], ["ns", 1e-9]];
-  const [unit, size] = units.find(([, size]) => seconds >= size) ?? units[3];
-  return `${Number((seconds / size).toPrecision(3))} ${unit}`;
-}
-
 // On a log scale, so that twice as fast is as far from the middle as twice as slow.
-function deltaBar({ ratio, limit }) {
-  const half = 70;
+function deltaBar({ ratio, limit, limitText }) {
+  const half = 60;
   const at = (factor) => half + half * Math.tanh(2 * Math.log(factor));
   const reach = at(1 + (limit ?? 0)) - half;
-  const title = limit == null ? "not judged" : `limit +${Number((100 * limit).toPrecision(2))}%`;
   return shape("svg", { width: 2 * half, height: 16, role: "img" },
-    shape("title", {}, title),
+    shape("title", {}, limit == null ? "not judged" : `limit +${limitText}`),
     shape("rect", { class: "band", x: half - reach, width: 2 * reach, height: 16 }),
     shape("rect", { class: "mark", x: Math.min(half, at(ratio)), y: 4, height: 8,
       width: Math.abs(at(ratio) - half) }),
-    shape("line", { class: "axis", x1: half, x2: half, y2: 16 }));
+    line(half, 0, half, 16, "axis"));
 }
 
-const LEFT = 58, HEIGHT = 110;
-
-function figure(caption, width, ...shapes) {
-  return el("figure", {}, el("figcaption", {}, caption),
-    shape("svg", { width, height: HEIGHT + 26, role: "img", "aria-label": caption },
-      shape("g", { transform: "translate(0 8)" }, ...shapes)));
+// Both sides' processes, the two figures that were judged, the interval and the limit.
+function processChart({ processes, s, limitText }) {
+  const { figure: what, old, new: now, oldS, interval, limitS } = processes;
+  const width = widthUpTo(620), bottom = oldS ? 104 : 62;
+  const judged = [oldS, s, limitS, ...(interval ?? [])].filter(Boolean);
+  const usual = [...old, ...now].filter((value) => value <= 2 * Math.max(...judged));
+  const x = scale([...judged, ...usual], LEFT, width - 24, { ticks: width / 110 });
+  const side = (name, values, judgedS, y, tone) => [
+    label(LEFT - 8, y + 4, "end", name),
+    values.map((value, index) => dot(x(value), y - 4 + 4 * (index % 3), 4,
+      x.holds(value) ? tone : `${tone} beyond`, duration(value))),
+    line(x(judgedS), y - 11, x(judgedS), y + 11, "judged"),
+    label(x(judgedS), y - 14, "middle", duration(judgedS), "ink"),
+  ];
+  const caption = `${what}: a dot for each process, and a bar at the figure that was judged` +
+    (interval ? ". The band is its interval." : ".");
+  return figure(caption, width, bottom + 20,
+    x.ticks.map((tick) => [line(x(tick), TOP, x(tick), bottom, "grid"),
+      label(x(tick), bottom + 14, "middle", duration(tick), "tick")]),
+    interval && shape("rect", { class: "interval", x: x(interval[0]), y: bottom - 29, height: 18,
+      width: Math.max(x(interval[1]) - x(interval[0]), 2) }),
+    limitS && [line(x(limitS), TOP - 2, x(limitS), bottom, "limit"),
+      label(x(limitS), TOP - 6, "middle", `limit +${limitText}`, "limit")],
+    oldS && side("old", old, oldS, 44, "old"), side("new", now, s, bottom - 20, "new"));
 }
-const label = (x, y, anchor, text) => shape("text", { x, y, "text-anchor": anchor }, text);
 
-function timeline(caption, values, format, width, warmups = 0) {
-  const low = Math.min(...values), high = Math.max(...values);
+function profileChart(parts) {
+  const longest = Math.max(...parts.flatMap(([, old, now]) => [old, now])) || 1;
+  const bar = (seconds, y, tone) =>
+    shape("rect", { class: tone, y, width: 160 * seconds / longest, height: 6 });
+  const hasOld = parts[0][1] != null;
+  return el("figure", {},
+    el("figcaption", {}, hasOld ? "profile: old (grey) and new (blue)" : "profile: where the time goes"),
+    el("table", { class: "parts" }, parts.map(([name, old, now, text]) => el("tr", {},
+      el("td", {}, name),
+      el("td", { class: "wide" }, shape("svg", { width: 160, height: 14 },
+        hasOld && bar(old, 0, "old"), bar(now, hasOld ? 7 : 4, "new"))),
+      el("td", {}, hasOld ? `${now > old ? "+" : ""}${duration(now - old)}` : duration(now)),
+      el("td", { class: "dim" }, text)))));
+}
+
+// `inView` are the values that the scale must hold.
+function timeline(caption, values, format, width, { warmups = 0, inView = values, rule } = {}) {
+  const height = 110, y = scale(inView, height, 6, { ticks: 3 });
   const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / values.length;
-  const y = (value) => HEIGHT * (high > low ? (high - value) / (high - low) : 0.5);
-  return figure(caption, width,
-    shape("rect", { class: "band", x: LEFT, width: x(warmups - 0.5) - LEFT, height: HEIGHT }),
-    shape("path", { class: "axis", fill: "none", d: `M${LEFT} 0V${HEIGHT}H${width}` }),
-    label(LEFT - 5, y(high) + 4, "end", format(high)),
-    high > low && label(LEFT - 5, HEIGHT + 4, "end", format(low)),
-    warmups && label(LEFT, HEIGHT + 15, "start", "warm-up"),
-    values.map((value, index) => shape("circle",
-      { class: index < warmups ? "warmup" : "sample", cx: x(index), cy: y(value), r: 2 })));
+  return figure(caption, width, height + 20,
+    warmups && [shape("rect", { class: "band", x: LEFT, width: x(warmups - 0.5) - LEFT, height }),
+      label(LEFT, height + 14, "start", "warm-up")],
+    valueAxis(y, format, width),
+    rule && [line(LEFT, y(rule), width, y(rule), "judged"), label(width, y(rule) - 4, "end", "judged", "ink")],
+    values.map((value, index) => dot(x(index), y(value), 2,
+      (index < warmups ? "warmup" : "new") + (y.holds(value) ? "" : " beyond"), format(value))));
 }
 
-function histogram(values) {
-  const width = 240, counts = new Array(24).fill(0), step = width / counts.length;
-  const low = Math.min(...values), high = Math.max(...values);
-  for (const value of values) counts[Math.round((counts.length - 1) * (value - low) / (high - low || 1))]++;
-  const unit = HEIGHT / Math.max(...counts);
-  return figure("distribution", width,
-    counts.map((count, bin) => shape("rect",
-      { class: "sample", x: bin * step, width: step - 1, y: HEIGHT - count * unit, height: count * unit })),
-    shape("path", { class: "axis", d: `M0 ${HEIGHT}H${width}` }),
-    label(0, HEIGHT + 15, "start", duration(low)), label(width, HEIGHT + 15, "end", duration(high)));
+function sampleChart({ warmup, samples }, judgedS) {
+  const inView = [quantile(samples, 0), quantile(samples, 0.9), judgedS].filter(Boolean);
+  return timeline("calls in the first process; hollow ones are off the scale", [...warmup, ...samples],
+    duration, widthUpTo(460), { warmups: warmup.length, inView, rule: judgedS });
 }
 
 const TELEMETRY = [
-  ["sm_clock_mhz", "clock", (v) => `${v} MHz`],
-  ["memory_clock_mhz", "memory clock", (v) => `${v} MHz`],
-  ["power_w", "power", (v) => `${Math.round(v)} W`],
-  ["temperature_c", "temperature", (v) => `${v} °C`],
-  ["load_percent", "load", (v) => `${v}%`],
-  ["memory_bytes", "memory", (v) => `${(v / 1e9).toFixed(2)} GB`],
+  ["sm_clock_mhz", "clock", (v) => `${Math.round(v)} MHz`],
+  ["memory_clock_mhz", "memory clock", (v) => `${Math.round(v)} MHz`],
+  ["power_w", "power", (v) => `${number(v)} W`],
+  ["temperature_c", "temperature", (v) => `${number(v)} °C`],
+  ["load_percent", "load", (v) => `${number(v)}%`],
+  ["memory_bytes", "memory", (v) => `${number(v / 1e9)} GB`],
 ];
 
 function telemetryCharts(states) {
@@ -81,11 +87,46 @@ function telemetryCharts(states) {
   });
 }
 
-function layerChart(layers) {
-  const longest = Math.max(...layers.map(([, seconds]) => seconds)) || 1;
-  const bar = (seconds) => shape("svg", { width: 200, height: 10 },
-    shape("rect", { class: "sample", width: 200 * seconds / longest, height: 10 }));
-  return el("figure", {}, el("figcaption", {}, "layers, from a profiling pass"),
-    el("table", { class: "layers" }, layers.map(([name, seconds]) => el("tr", {},
-      el("td", {}, name), el("td", {}, duration(seconds)), el("td", {}, bar(seconds))))));
+const spansFar = (values) => Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values);
+
+function scalingChart({ name, parameter, lines }, measure) {
+  const width = widthUpTo(420), height = 190;
+  const drawn = lines.map((one) => one.points.filter(([, figures]) => figures[measure])
+    .map(([at, figures]) => [at, figures[measure]]));
+  const xs = [...new Set(drawn.flat().map(([at]) => at))].sort((a, b) => a - b);
+  const ys = drawn.flat().map(([, value]) => value);
+  const x = scale(xs, LEFT, width - 12, { logarithmic: spansFar(xs) });
+  const y = scale(ys, height, 6, { logarithmic: spansFar(ys) });
+  const format = measure === "latency" ? duration : number;
+  const ticks = xs.every((at, index) => !index || x(at) - x(xs[index - 1]) > 44) ? xs : x.ticks;
+  const chart = figure(`${name}: ${measure === "latency" ? "median latency" : measure}`, width, height + 34,
+    valueAxis(y, format, width),
+    ticks.map((tick) => label(x(tick), height + 14, "middle", tick.toLocaleString("en"))),
+    label((LEFT + width) / 2, height + 30, "middle", parameter, "ink"),
+    drawn.map((points, index) => shape("g", { class: `series${index % 6}` },
+      shape("polyline", { class: index < 6 ? "" : "dashed", points: points.map(([at, value]) => [x(at), y(value)]) }),
+      points.map(([at, value]) => dot(x(at), y(value), 3, "mark", `${lines[index].name} ${at}: ${format(value)}`)))));
+  if (lines.length > 1) chart.append(el("p", { class: "legend" }, lines.map((one, index) =>
+    drawn[index].length && el("span", { class: `series${index % 6}` }, `${index < 6 ? "●" : "◌"} ${one.name}`))));
+  return chart;
+}
+
+function trendChart({ name, hardware, points, seconds, steps, marks, said }, commits) {
+  const width = widthUpTo(600), height = 130, last = seconds.length - 1;
+  // A lone spike must not flatten the rest.
+  const steady = seconds.map((_, at) => quantile(seconds.slice(Math.max(at - 1, 0), at + 2), 0.5));
+  const y = scale([...steady, Math.min(...seconds), 1.1 * Math.min(...steady)], height, TOP, { ticks: 3 });
+  const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / seconds.length;
+  const chart = figure([el("b", {}, name), ` on ${hardware}`], width, height + 20,
+    valueAxis(y, duration, width),
+    marks.map(([at, text]) => [line(x(at - 0.5), TOP, x(at - 0.5), height, "change", shape("title", {}, text)),
+      label(x(at - 0.5) + 3, height - 3, "start", text.split(" ")[0], "change")]),
+    steps.map(([at, text]) => [line(x(at - 0.5), TOP - 2, x(at - 0.5), height, "limit"),
+      label(x(at - 0.5), TOP - 6, "middle", text, "limit")]),
+    seconds.map((value, index) => dot(x(index), y(value), seconds.length > 100 ? 1.6 : 2.6,
+      y.holds(value) ? "new" : "new beyond", `${commits[points[index]].join(" ")}: ${duration(value)}`)),
+    label(LEFT, height + 14, "start", commits[points[0]][0]),
+    last && label(width, height + 14, "end", commits[points[last]][0]));
+  chart.append(...said.map((text) => el("p", { style: `max-width: ${width}px` }, text)));
+  return chart;
 }

@@ -1,0 +1,68 @@
+"""What the page draws when a result is opened."""
+
+from typing import Any
+
+import msgspec
+
+from ..gate import profiles
+from ..records import Profile, Result
+from . import columns, table
+
+_PARTS = 10
+
+
+def of_processes(result: Result) -> dict[str, Any]:
+    """The very figure that decided, in each process of both sides."""
+    old, new = (
+        [float(f"{s:.5g}") for s in side.get(result.clock, {}).get(result.statistic, [])]
+        for side in (result.old_seconds, result.new_seconds)
+    )
+    old_s, ends = result.baseline_s, result.ratio_interval
+    return {
+        "figure": table.figure_of(result),
+        "old": old,
+        "new": new or [result.now_s],
+        "oldS": old_s,
+        "interval": [old_s * end for end in ends] if old_s and ends else None,
+        "limitS": old_s * (1 + result.limit) if old_s and result.limit is not None else None,
+    }
+
+
+def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
+    """Each part's name, its time before and now, and what changed."""
+    old, new = result.old_profile, result.profile
+    if new is None:
+        return []
+    if old is None:
+        longest = profiles.longest(new, result.median_s)[:_PARTS]
+        return [(name, None, part.seconds, part.detail) for name, part in longest]
+    shown = {name for side, s in _sides(result, old, new) for name, _ in profiles.longest(side, s)}
+    changes = [
+        change
+        for change in profiles.changes(old, new)
+        if change.name in shown or any(change.name in cause for cause in result.causes)
+    ]
+    changes.sort(key=lambda change: -abs(change.added_s))
+    return [(c.name, c.old.seconds, c.new.seconds, str(c)) for c in changes[:_PARTS]]
+
+
+def _sides(result: Result, old: Profile, new: Profile) -> list[tuple[Profile, float]]:
+    return [(old, result.baseline_s or result.now_s), (new, result.now_s)]
+
+
+def of_first_process(result: Result) -> dict[str, Any]:
+    facts = {"back end": result.backend, "clock": result.clock, "processes": str(result.processes)}
+    if result.error is not None:
+        facts["error"] = f"{result.error:.1e}"
+    if (first := result.measurement) is None:
+        return {"facts": list(facts.items())}
+    facts["samples"] = str(first.samples)
+    facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}
+    facts.pop("median", None)  # the chart of the processes has the figure that decided
+    return {
+        "facts": list(facts.items()),
+        "clock": first.clock,
+        "warmup": first.warmup_s,
+        "samples": first.samples_s,
+        "telemetry": msgspec.to_builtins(first.telemetry),
+    }
