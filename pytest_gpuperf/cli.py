@@ -1,6 +1,7 @@
 """The `gpuperf` command. Its exit status is 1 if a check fails, and 2 on bad input."""
 
 import argparse
+import io
 import os
 import shutil
 import sys
@@ -8,13 +9,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .baselines import choose
+from .bisection.command import bisect
 from .devices import machine, registry
 from .doctor.report import examine
 from .errors import DeviceUnavailable, GpuperfError
 from .files import write_text
 from .gate.evidence import Terms
+from .history.runs import read_all
+from .history.trends import trends
 from .inputs import manifest
-from .reports import github, html, outputs, side_by_side, terminal
+from .reports import github, history, html, outputs, side_by_side, spreadsheet, terminal
 from .reports.text import log_safe, printable
 from .saved import compare, sources
 from .saved.accept import accept, baseline_of
@@ -22,8 +26,15 @@ from .saved.merge import merge
 from .units import count, parse_fraction
 
 
+def _print(lines: Iterable[str]) -> None:
+    try:
+        print("\n".join(lines), flush=True)
+    except BrokenPipeError:  # as under `| head`: the command still has its work and its status
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _say(lines: Iterable[str]) -> None:
-    print("\n".join(log_safe(printable(line)) for line in lines), flush=True)
+    _print(log_safe(printable(line)) for line in lines)
 
 
 def _devices(_: argparse.Namespace) -> bool:
@@ -80,21 +91,39 @@ def _compare(args: argparse.Namespace) -> bool:
 
     def view(base: sources.Source) -> side_by_side.View:
         runs = {s.name: compare.judge(s, base, terms, tolerance) for s in every if s is not base}
-        return side_by_side.View(base.name, runs)
+        return side_by_side.View(base.name, runs, base.run.results, base.run.problems)
 
     chosen = view(every[0])
-    print("\n".join(side_by_side.render(chosen, shutil.get_terminal_size().columns)))
+    outputs.check_targets({kind: file for kind in ("html", "csv") if (file := getattr(args, kind))})
+    if args.html:
+        write_text(args.html, html.render([chosen, *map(view, every[1:])]))
+    if args.csv:
+        write_text(args.csv, spreadsheet.render(chosen))
+    _print(side_by_side.render(chosen, shutil.get_terminal_size().columns))
+    return not ((args.fail or args.strict) and any(run.fails for run in chosen.runs.values()))
+
+
+def _history(args: argparse.Namespace) -> bool:
+    saved, passed_over = read_all(args.paths)
+    found = trends(saved)
     if args.html:
         outputs.check_targets({"html": args.html})
-        write_text(args.html, html.render([chosen, *map(view, every[1:])]))
-    return not ((args.fail or args.strict) and any(run.fails for run in chosen.runs.values()))
+        write_text(args.html, html.render([], found))
+    for cause in passed_over:
+        _say([f"passed over: {cause}"])
+    _print(history.render(found, len(saved), shutil.get_terminal_size().columns, args.verbose))
+    return True
+
+
+def _bisect(args: argparse.Namespace) -> bool:
+    return bisect(args.good, args.bad, args.pytest_args, lambda line: _say([line]))
 
 
 def _merge(args: argparse.Namespace) -> bool:
     run = merge({str(path): sources.read_run(path) for path in args.runs}, args.allow)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     report = terminal.render(run, shutil.get_terminal_size().columns, colour, args.verbose)
-    print("\n".join(report + github.annotations(run, Path.cwd())))
+    _print(report + github.annotations(run, Path.cwd()))
     outputs.write(run, {kind: file for kind in outputs.RENDERERS if (file := getattr(args, kind))})
     github.append_summary(run)
     return not run.fails
@@ -149,6 +178,21 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--strict", action="store_true", help="as --fail, for a strict run")
     patterns(sub, "--allow", "accept a slowdown, removal or change of inputs")
     sub.add_argument("--html", metavar="FILE", type=Path, help="write a self-contained page")
+    sub.add_argument("--csv", metavar="FILE", type=Path, help="write a row per result and source")
+
+    sub = command(_history, "history", "show each test's trend, its steps and its creep")
+    sub.add_argument(
+        "paths", nargs="+", metavar="PATH", type=Path, help="a run, or a folder of them"
+    )
+    sub.add_argument("--html", metavar="FILE", type=Path, help="write a self-contained page")
+    sub.add_argument("-v", "--verbose", action="store_true", help="list every trend")
+
+    sub = command(_bisect, "bisect", "find the first slow commit")
+    sub.usage = "gpuperf bisect GOOD [BAD] [-- PYTEST_ARGS]"
+    sub.add_argument("good", metavar="GOOD", help="a commit that was fast")
+    sub.add_argument(
+        "bad", metavar="BAD", nargs="?", default="HEAD", help="one that is slow (HEAD)"
+    )
 
     sub = command(_merge, "merge", "join the runs of CI shards into one report and one verdict")
     sub.add_argument("runs", nargs="+", metavar="RUN", type=Path)
@@ -166,9 +210,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse would take the first of pytest's arguments for BAD.
+    end = words.index("--") if words[:1] == ["bisect"] and "--" in words else len(words)
+    args = _parser().parse_args(words[:end], argparse.Namespace(pytest_args=words[end + 1 :]))
     try:
         return 0 if args.command(args) else 1
+    except KeyboardInterrupt:
+        return 130
     except GpuperfError as error:
         lines = f"gpuperf: error: {error}".splitlines()
         print("\n".join(log_safe(printable(line)) for line in lines), file=sys.stderr)
