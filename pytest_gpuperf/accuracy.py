@@ -1,12 +1,14 @@
 """`assert_close`: a comparison that a wrong result cannot slip through."""
 
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from .errors import GpuperfError
+from .arrays import children, holds_only_numbers, is_narrow, to_numpy
+from .errors import GpuperfError, called_as
 
 # (rtol, atol) by the dtype of the actual result. Integers and booleans must be equal.
 _TOLERANCES = {
@@ -23,44 +25,90 @@ _CHUNK = 1 << 16  # compared a piece at a time, so float64 copies stay small
 observed: list[tuple[str, float]] = []
 
 
-def dtype_of(name: DTypeLike) -> np.dtype[Any]:
-    if str(name) == "bfloat16":
-        import_module("ml_dtypes")  # teaches NumPy the name; it can take a second, so only now
-    return np.dtype(name)
-
-
-def to_numpy(array: Any) -> NDArray[Any]:
-    """Bring an array of NumPy, CuPy, PyOpenCL, PyTorch or JAX to the host."""
-    libraries = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
-    if "torch" in libraries:
-        tensor = array.detach().cpu()
-        if str(tensor.dtype) == "torch.bfloat16":  # NumPy cannot take it directly
-            return np.asarray(tensor.float()).astype(dtype_of("bfloat16"))
-        return np.asarray(tensor.numpy(force=True))
-    return np.asarray(array.get() if libraries & {"cupy", "pyopencl"} else array)
-
-
+@called_as("assert_close(actual, expected, rtol=, atol=)")
 def assert_close(
     actual: Any, expected: Any, rtol: float | None = None, atol: float | None = None
 ) -> None:
     """Require equal shapes and `|actual - expected| <= atol + rtol * |expected|` throughout.
 
-    NaN never passes, on either side. Tolerances default by the dtype of `actual`.
+    Dicts, tuples and lists are compared leaf by leaf. NaN never passes, on either side.
+    Tolerances default by the dtype of `actual`.
     """
     __tracebackhide__ = True
-    got, want = to_numpy(actual), to_numpy(expected)
+    for name, limit in (("rtol", rtol), ("atol", atol)):
+        is_number = np.ndim(limit) == 0 and hasattr(limit, "__float__")
+        if limit is not None and not (is_number and 0 <= limit < np.inf):
+            raise GpuperfError(f"{name} must be a number from 0 up, such as 0.01, got {limit!r}")
+    leaves = list(_leaves(actual, expected, ""))
+    if not leaves:
+        raise AssertionError(f"actual holds no array of numbers: {actual!r:.80}")
+    for place, got, want in leaves:
+        if fault := _fault(got, want, rtol, atol):
+            raise AssertionError(f"in {place}: {fault}" if place else fault)
+
+
+def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, Any]]:
+    """Each pair of arrays, with the subscripts that lead to it."""
+    __tracebackhide__ = True
+    got, want, where = children(actual), children(expected), f"in {place}: " if place else ""
+    if isinstance(actual, Mapping) != isinstance(expected, Mapping):
+        kinds = (type(side).__name__ for side in (actual, expected))
+        raise AssertionError(where + "actual is a {}, and expected a {}".format(*kinds))
+    if got is None or want is None or (holds_only_numbers(actual) and holds_only_numbers(expected)):
+        if not place or not isinstance(actual, str | None):
+            yield place, actual, expected
+        elif type(actual) is not type(expected) or actual != expected:
+            raise AssertionError(f"{where}actual {actual!r:.80}, expected {expected!r:.80}")
+        return
+    if got.keys() != want.keys():
+        what = "keys" if isinstance(actual, Mapping) else "lengths"
+        ours, theirs = (list(side) if what == "keys" else len(side) for side in (got, want))
+        raise AssertionError(f"{where}{what} differ: actual {ours}, expected {theirs}")
+    for key in got:
+        yield from _leaves(got[key], want[key], f"{place}[{key!r}]")
+
+
+def _default_tolerances(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.name.startswith("float") and is_narrow(dtype.name):  # one step of such a type
+        limits = import_module("ml_dtypes").finfo(dtype)
+        return float(limits.eps), float(limits.smallest_subnormal)
+    return _TOLERANCES.get(dtype.name, (0.0, 0.0))
+
+
+def _fault(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> str:
+    try:
+        got, want = (_without_fields(to_numpy(side)) for side in (actual, expected))
+    except ValueError:
+        return "one side is an array, and the other a list of unequal parts"
+    are_text = got.ndim and got.dtype.kind == want.dtype.kind == "U"
     for name, array, given in (("actual", got, actual), ("expected", want, expected)):
-        if array.dtype.kind in "OSU":
-            raise AssertionError(f"{name} is not an array of numbers: {given!r:.80}")
+        if array.dtype.kind in "OSU" and not are_text:
+            return f"{name} is not an array of numbers: {given!r:.80}"
     if got.shape != want.shape:
-        raise AssertionError(f"shapes differ: actual {got.shape}, expected {want.shape}")
-    default_rtol, default_atol = _TOLERANCES.get(got.dtype.name, (0.0, 0.0))
+        return f"shapes differ: actual {got.shape}, expected {want.shape}"
+    if are_text:
+        unequal = (
+            f"actual {a!r}, expected {b!r}"
+            for a, b in zip(got.flat, want.flat, strict=True)
+            if a != b
+        )
+        return next(unequal, "")
+    return _difference(got, want, rtol, atol)
+
+
+def _without_fields(array: NDArray[Any]) -> NDArray[Any]:
+    """OpenCL's vector types are records in NumPy."""
+    if array.dtype.names:
+        return np.stack([array[name] for name in array.dtype.names], axis=-1)
+    return array
+
+
+def _difference(
+    got: NDArray[Any], want: NDArray[Any], rtol: float | None, atol: float | None
+) -> str:
+    default_rtol, default_atol = _default_tolerances(got.dtype)
     rtol = default_rtol if rtol is None else rtol
     atol = default_atol if atol is None else atol
-    for name, limit in (("rtol", rtol), ("atol", atol)):
-        if isinstance(limit, str) or not 0 <= limit < np.inf:
-            raise GpuperfError(f"{name} must be a number from 0 up, such as 0.01, got {limit!r}")
-
     flat_got, flat_want = got.reshape(-1), want.reshape(-1)
     wrong, worst, worst_excess, error = 0, 0, 0.0, 0.0
     for start in range(0, got.size, _CHUNK):
@@ -73,14 +121,15 @@ def assert_close(
             worst, worst_excess = start + int(excess.argmax()), float(excess.max())
     if np.isfinite(error):
         observed.append((got.dtype.name, error))
-    if wrong:
-        index = tuple(int(i) for i in np.unravel_index(worst, got.shape))
-        nans = int(np.count_nonzero((got != got) | (want != want)))
-        raise AssertionError(
-            f"{wrong} of {got.size} elements differ ({wrong / got.size:.2%})"
-            f"{f', {nans} of them NaN' if nans else ''}, with rtol={rtol:g} and atol={atol:g}\n"
-            f"worst at {index}: actual {got[index]}, expected {want[index]}"
-        )
+    if not wrong:
+        return ""
+    index = tuple(int(i) for i in np.unravel_index(worst, got.shape))
+    nans = int(np.count_nonzero((got != got) | (want != want)))
+    return (
+        f"{wrong} of {got.size} elements differ ({wrong / got.size:.2%})"
+        f"{f', {nans} of them NaN' if nans else ''}, with rtol={rtol:g} and atol={atol:g}\n"
+        f"worst at {index}: actual {got[index]}, expected {want[index]}"
+    )
 
 
 def _gap_and_scale(got: NDArray[Any], want: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -1,6 +1,12 @@
 """Errors meant for users: each message names the cause and the fix."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class GpuperfError(Exception):
@@ -14,3 +20,23 @@ class DeviceUnavailable(GpuperfError):
 def is_for_users(raised: Any) -> bool:
     """As a module's `__tracebackhide__`: such an error's message says all, and a bug's does not."""
     return raised is not None and raised.errisinstance(GpuperfError)
+
+
+def called_as(usage: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Arguments that do not fit get a sentence with `usage`, in place of Python's TypeError."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        signature = inspect.signature(function)
+
+        @wraps(function)
+        def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+            __tracebackhide__ = True
+            try:
+                signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise GpuperfError(f"{error}. Write {usage}") from None
+            return function(*args, **kwargs)
+
+        return checked
+
+    return decorate

@@ -22,6 +22,7 @@ LAYERS = [
     "gate",
     "inputs",
     "accuracy",
+    "arrays",
     "precision",
     "locks",
     "files",

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
-from ..accuracy import to_numpy
+from ..arrays import to_numpy
 from ..errors import DeviceUnavailable
 
 Job = Callable[[], object]

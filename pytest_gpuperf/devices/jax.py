@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .base import Device, DeviceInfo, Job, import_vendor
@@ -50,7 +51,7 @@ class JaxDevice(Device):
         return manager
 
     def put(self, array: NDArray[Any]) -> Any:
-        return _jax().device_put(array.copy(), self.native)
+        return _jax().device_put(np.array(array), self.native)
 
     @cached_property
     def _fence(self) -> Job:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import is_narrow
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 from .cpu import CpuDevice, cpu_name
 
@@ -81,8 +82,9 @@ class TorchDevice(Device):
 
     def put(self, array: NDArray[Any]) -> Any:
         torch, host = _torch(), np.array(array, order="C")
-        if host.dtype.name == "bfloat16":
-            return torch.from_numpy(host.view("int16")).view(torch.bfloat16).to(self.native)
+        if is_narrow(host.dtype.name):
+            bits = torch.from_numpy(host.view(f"int{8 * host.itemsize}"))
+            return bits.view(getattr(torch, host.dtype.name)).to(self.native)
         return torch.from_numpy(host).to(self.native)
 
     def synchronize(self) -> None:

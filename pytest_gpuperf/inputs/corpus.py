@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..accuracy import dtype_of
-from ..errors import GpuperfError, is_for_users
+from ..arrays import children, dtype_of, is_narrow, to_numpy
+from ..errors import GpuperfError, called_as, is_for_users
 from . import manifest as manifests
 from .fingerprint import array_digest, file_digest, files_under, fingerprint
 
@@ -32,6 +32,7 @@ class Corpus:
     def fingerprint(self) -> str | None:
         return fingerprint(set(self._drawn))
 
+    @called_as("gpu_corpus.random(shape, dtype, seed, low=, high=)")
     def random(
         self,
         shape: int | Sequence[int],
@@ -45,40 +46,76 @@ class Corpus:
 
         Each unseeded draw of a test differs from the others, and is the same in every run.
         """
-        dims = tuple(int(n) for n in np.atleast_1d(shape))
-        kind = dtype_of(dtype)
-        is_integer = kind.kind in "iu"
-        if not is_integer and kind.kind != "f" and kind.name != "bfloat16":
+        try:
+            dims = tuple(int(n) for n in np.atleast_1d(shape))
+            kind = dtype_of(dtype)
+            is_integer = kind.kind in "iu"
+            low = float((0 if is_integer else -1) if low is None else low)
+            high = float((100 if is_integer else 1) if high is None else high)
+            seed = None if seed is None else int(seed)
+        except (TypeError, ValueError) as error:
+            raise GpuperfError(f"{error}. Write, for example, random((8, 64), 'float16')") from None
+        if min([*dims, seed or 0]) < 0:
+            raise GpuperfError(f"neither the shape {dims} nor the seed may be negative")
+        if (
+            not is_integer
+            and kind.kind != "f"
+            and not (is_narrow(kind.name) and "float" in kind.name)
+        ):
             raise GpuperfError(f"cannot draw {kind} values: ask for a float or an integer type")
-        low = float((0 if is_integer else -1) if low is None else low)
-        high = float((100 if is_integer else 1) if high is None else high)
         if not low < high:
             raise GpuperfError(f"low ({low:g}) must be below high ({high:g})")
         if is_integer and not np.iinfo(kind.name).min <= low < high <= np.iinfo(kind.name).max + 1:
             raise GpuperfError(f"[{low:g}, {high:g}) does not fit {kind}")
         self._unseeded += seed is None
-        stream = (self._unseeded, 1) if seed is None else (int(seed), 0)
+        stream = (self._unseeded, 1) if seed is None else (seed, 0)
         self._drawn.append(f"random {kind.name} {dims} {stream} {low!r} {high!r}")
         return _uniform(math.prod(dims), kind, stream, low, high).reshape(dims)
 
+    @called_as("gpu_corpus.files(manifest)")
     def files(self, manifest: str | os.PathLike[str]) -> list[Path]:
         """The files of a SHA-256 manifest, verified. A relative path starts at the test's file."""
+        if not isinstance(manifest, str | os.PathLike):
+            raise GpuperfError(
+                f"gpu_corpus.files takes the path of a manifest, got {manifest!r:.60}"
+            )
         paths = manifests.verify(self._folder / manifest)
         self._drawn += [f"file {name} {file_digest(path)}" for name, path in paths.items()]
         return list(paths.values())
 
+    @called_as("gpu_corpus.track(name, value)")
     def track(self, name: str, value: T) -> T:
-        """Fingerprint an array of any back end, bytes, a file or a folder, and return it."""
+        """Fingerprint an array of any back end, bytes, a file, a folder, or a nest of those."""
+        self._drawn.append(f"tracked {name} {self._digest(name, value)}")
+        return value
+
+    def _digest(self, name: str, value: object, *, is_leaf: bool = False) -> str | None:
+        """Inside a container, text is text, and only a `Path` is a file."""
+        if is_leaf and isinstance(value, str | None):
+            return repr(value)
         if isinstance(value, str | os.PathLike):
             path = self._folder / value
             if not path.exists():
                 raise GpuperfError(f"cannot track {name!r}: there is no file {path}")
             files = files_under(path) if path.is_dir() else {"": path}
-            digest = fingerprint(f"{part} {file_digest(file)}" for part, file in files.items())
-        else:
-            digest = array_digest(value)
-        self._drawn.append(f"tracked {name} {digest}")
-        return value
+            return fingerprint(f"{part} {file_digest(file)}" for part, file in files.items())
+        if (parts := children(value)) is not None and not _is_one_array(value):
+            return fingerprint(
+                f"{key!r} {self._digest(f'{name}[{key!r}]', part, is_leaf=True)}"
+                for key, part in parts.items()
+            )
+        try:
+            return array_digest(value)
+        except GpuperfError as error:
+            raise GpuperfError(f"{name}: {error}") from None
+
+
+def _is_one_array(value: object) -> bool:
+    """Such a list has the fingerprint of that array, as it always had."""
+    try:
+        return isinstance(value, list | tuple) and not to_numpy(value).dtype.hasobject
+    except (TypeError, ValueError):
+        return False
 
 
 def _uniform(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import to_numpy
+from ..arrays import to_numpy
 from ..errors import GpuperfError, is_for_users
 
 __tracebackhide__ = is_for_users
@@ -23,7 +23,7 @@ def fingerprint(parts: Iterable[str]) -> str | None:
 def array_digest(array: Any) -> str:
     host = to_numpy(array)
     if host.dtype.hasobject:
-        raise GpuperfError(f"cannot fingerprint {array!r:.60}: pass an array, bytes or a path")
+        raise GpuperfError(f"cannot fingerprint {array!r:.60}: pass arrays, bytes or paths")
     digest = hashlib.sha256(f"{host.dtype.name}{host.shape}".encode())
     digest.update(np.ascontiguousarray(host).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

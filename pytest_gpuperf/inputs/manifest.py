@@ -1,5 +1,6 @@
 """SHA-256 manifests, in the forms that `sha256sum` and BSD's `sha256` write."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from unicodedata import normalize
@@ -72,17 +73,18 @@ def corpus_folder(manifest: Path) -> Path:
 def verify(manifest: Path) -> dict[str, Path]:
     """Check every listed file, and give their paths by name."""
     folder = corpus_folder(manifest)
-    # `sha256sum corpus/* > corpus.txt` puts the folder before each name.
-    may_prefix = folder != manifest.parent and not (folder / folder.name).exists()
+    # `sha256sum corpus/*` puts the folder before each name, wherever its output is then kept.
+    own_name = Path(os.path.abspath(folder)).name
+    prefix = "" if (folder / own_name).exists() else f"{own_name}/"
     paths, faults = {}, []
     for name, digest in parse(read_text(manifest, MAX_MANIFEST_BYTES), manifest).items():
-        root = manifest.parent if may_prefix and name.startswith(f"{folder.name}/") else folder
+        name = name.removeprefix(prefix)
         # macOS writes accents decomposed, most other systems composed; editors leave spaces.
         bare = name.rstrip(" \t")
         spellings = [name, normalize("NFC", bare), normalize("NFD", bare)]
-        path = next((root / s for s in spellings if (root / s).is_file()), None)
+        path = next((folder / s for s in spellings if (folder / s).is_file()), None)
         if path is None:
-            faults.append(f"{name}: missing from {root}")
+            faults.append(f"{name}: missing from {folder}")
         elif file_digest(path) != digest:
             refuse_lfs_pointer(path)
             faults.append(f"{name}: changed (SHA-256 is {file_digest(path)[:12]}...)")

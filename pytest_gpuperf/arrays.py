@@ -1,0 +1,67 @@
+"""Arrays of any back end as NumPy's, and the leaves of the containers that hold them."""
+
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+# Types that NumPy knows only through ml_dtypes.
+_NARROW = ("bfloat16", "float8_", "float6_", "float4_", "int4", "uint4", "int2", "uint2")
+
+
+def is_narrow(name: str) -> bool:
+    return name.startswith(_NARROW)
+
+
+def dtype_of(name: DTypeLike) -> np.dtype[Any]:
+    if is_narrow(str(name)):
+        import_module("ml_dtypes")  # teaches NumPy the name; it can take a second, so only now
+    return np.dtype(name)
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """Bring an array of NumPy, CuPy, PyOpenCL, PyTorch or JAX, or a list of them, to the host."""
+    libraries = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
+    if "torch" in libraries and hasattr(array, "detach"):
+        return _from_torch(array.detach().cpu())
+    if isinstance(array, list | tuple) and not holds_only_numbers(array):
+        return np.asarray(list(map(to_numpy, array)))
+    if "jax" in libraries and str(getattr(array, "dtype", "")).startswith("key<"):
+        array = sys.modules["jax"].random.key_data(array)
+    host = np.asarray(array.get() if libraries & {"cupy", "pyopencl"} else array)
+    # ONNX Runtime gives text as objects.
+    is_text = host.dtype == object and host.size and all(isinstance(x, str) for x in host.flat)
+    return host.astype(str) if is_text else host
+
+
+def _from_torch(tensor: Any) -> NDArray[Any]:
+    torch = sys.modules["torch"]
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    name = str(tensor.dtype).removeprefix("torch.")
+    if name == "complex32":
+        tensor = tensor.to(torch.complex64)
+    elif name.endswith("_x2"):  # two numbers to a byte, which must then be equal
+        tensor = tensor.view(torch.uint8)
+    elif is_narrow(name):
+        bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
+        return np.asarray(bits.numpy(force=True).view(dtype_of(name)))
+    return np.asarray(tensor.numpy(force=True))
+
+
+def holds_only_numbers(value: object) -> bool:
+    """As a vector or a matrix that is written out in lists does."""
+    if not isinstance(value, list | tuple):
+        return isinstance(value, Number | np.generic)
+    lengths = {len(part) if isinstance(part, list | tuple) else None for part in value}
+    return len(lengths) <= 1 and all(map(holds_only_numbers, value))
+
+
+def children(value: object) -> dict[Any, Any] | None:
+    """Of a dict, a tuple or a list, by key or index. None for a leaf."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else None
