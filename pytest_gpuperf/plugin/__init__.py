@@ -8,9 +8,9 @@ import pytest
 
 from ..errors import GpuperfError
 from . import options
-from .fixtures import gpu_corpus, gpu_device, gpu_model, gpu_timer
+from .fixtures import gpu_corpus, gpu_device, gpu_model, gpu_session_device, gpu_timer
 
-__all__ = ["gpu_corpus", "gpu_device", "gpu_model", "gpu_timer"]
+__all__ = ["gpu_corpus", "gpu_device", "gpu_model", "gpu_session_device", "gpu_timer"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -33,6 +33,17 @@ def gpu_device(request: pytest.FixtureRequest) -> Iterator[Device]:
         yield device
 
 
+@pytest.fixture(scope="session")
+def gpu_session_device(request: pytest.FixtureRequest) -> Device:
+    """The run's device, for module and session fixtures. Their tests are timed on it."""
+    from ..devices import registry
+    from . import options
+
+    runner = request.config.pluginmanager.get_plugin("gpuperf-runner")
+    spec = options.value(request.config, "device")
+    return registry.open_device(registry.resolve(spec, runner.slot if runner else 0))
+
+
 @pytest.fixture
 def gpu_corpus(request: pytest.FixtureRequest) -> Corpus:
     """Repeatable, fingerprinted inputs: `.random()`, `.files()` and `.track()`."""

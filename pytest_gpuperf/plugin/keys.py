@@ -36,7 +36,8 @@ def short_parameters(item: pytest.Item) -> dict[str, Any]:
 
 def takes_device(item: pytest.Item) -> bool:
     """As a fixture, or only through the marker's `devices`."""
-    return "gpu_device" in (*getattr(item, "fixturenames", ()), *parameters(item))
+    names = {*getattr(item, "fixturenames", ()), *parameters(item)}
+    return not names.isdisjoint(("gpu_device", "gpu_session_device"))
 
 
 def is_timed(item: pytest.Item) -> bool:

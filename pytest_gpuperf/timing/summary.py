@@ -12,6 +12,7 @@ from ..records import Clock, Doubt, Measurement
 from ..units import change, seconds
 from . import calibration, peaks
 from .sampler import Sampler
+from .work import Work
 
 T = TypeVar("T")
 _KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
@@ -22,7 +23,7 @@ _IF_INTENDED = 'If that is intended, set clock="host"'
 
 
 def measurement_of(
-    sampler: Sampler, timer: str, flops: float | None, bytes_moved: float | None, rate: bool
+    sampler: Sampler, timer: str, work: Work, rate: bool
 ) -> Measurement:
     """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
     stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
@@ -31,6 +32,7 @@ def measurement_of(
     samples = taken.seconds(clock)
     ordered = sorted(samples)
     median_s = quantile(ordered, 0.5)
+    flops, bytes_moved = work.flops, work.bytes_moved
     gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
     doubts, share = list(_disturbances(sampler)), None
     if clock in taken.spoiled:
@@ -60,6 +62,8 @@ def measurement_of(
         p95_s=quantile(ordered, 0.95) if len(ordered) >= 20 else None,
         p99_s=quantile(ordered, 0.99) if len(ordered) >= 100 else None,
         p999_s=quantile(ordered, 0.999) if len(ordered) >= 1000 else None,
+        items_per_s=work.items / median_s if work.items else None,
+        unit=work.unit,
         gflops=gflops,
         gbps=gbps,
         share_of_peak=share,

@@ -1,23 +1,25 @@
 """The `gpu_timer` fixture."""
 
-import math
+import inspect
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import repeat
 from numbers import Real
-from typing import TypeVar
+from types import FunctionType
+from typing import Any, TypeVar
 
 from ..devices import machine
 from ..devices.base import Device, Job
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError, called_as, is_for_users
 from ..records import DEFAULT_TIMER, Measurement
 from ..settings import Settings
 from .contention import Contention
 from .sampler import Sampler, Turns
 from .stopwatch import Lap, Stopwatch
 from .summary import measurement_of
+from .work import Work
 
 __tracebackhide__ = is_for_users
 
@@ -49,12 +51,13 @@ class Timer:
         self, device: Device, settings: Settings, mode: Mode, sync: Job | None = None
     ) -> None:
         self.device, self.mode = device, mode
-        self._settings, self._sync = settings, sync
+        self.settings, self._sync = settings, sync
         # By timer name; None when nothing is being measured.
         self.measurements: dict[str, Measurement | None] = {}
         self.environment: dict[str, str] = {}
         self.libraries: set[str] = set()
 
+    @called_as("gpu_timer(lambda: work(x)), with any settings as keywords")
     def __call__(
         self,
         fn: Callable[[], T],
@@ -63,13 +66,17 @@ class Timer:
         setup: Callable[[], object] | None = None,
         flops: float | None = None,
         bytes_moved: float | None = None,
+        items: float | None = None,
+        unit: str = "item",
         **settings: object,
     ) -> T:
         """Warm up, sample `fn()`, and return its last result. `setup()` precedes each, untimed."""
         __tracebackhide__ = True
-        if not callable(fn):
-            raise GpuperfError("gpu_timer takes a function: write gpu_timer(lambda: work(x))")
-        with closing(self._laps(name, flops, bytes_moved, settings, setup is None)) as laps:
+        _require_function(fn, "gpu_timer(lambda: work(x))")
+        if setup is not None:
+            _require_function(setup, "setup=lambda: reset(x)")
+        work = Work.of(flops, bytes_moved, items, unit)
+        with closing(self._laps(name, work, settings, setup is None)) as laps:
             for lap in laps:
                 last: list[T] = []  # the previous result is freed here, outside the timed region
                 if setup:
@@ -82,22 +89,24 @@ class Timer:
                     last = [lap.result]
         return last[0]
 
+    @called_as("gpu_timer.laps(name), with any settings as keywords")
     def laps(
         self,
         name: str = DEFAULT_TIMER,
         *,
         flops: float | None = None,
         bytes_moved: float | None = None,
+        items: float | None = None,
+        unit: str = "item",
         **settings: object,
     ) -> Iterator[Lap]:
         """Yield as many laps as the measurement needs. Only `with lap:` is timed."""
-        return self._laps(name, flops, bytes_moved, settings, may_batch=False)
+        return self._laps(name, Work.of(flops, bytes_moved, items, unit), settings, may_batch=False)
 
     def _laps(
         self,
         name: str,
-        flops: float | None,
-        bytes_moved: float | None,
+        work: Work,
         overrides: dict[str, object],
         may_batch: bool,
     ) -> Generator[Lap, None, None]:
@@ -107,8 +116,7 @@ class Timer:
             raise GpuperfError(
                 f"sync takes a function that waits, such as queue.join, got {sync!r}"
             )
-        settings = self._settings.overridden(overrides, "gpu_timer")
-        flops, bytes_moved = _amount("flops", flops), _amount("bytes_moved", bytes_moved)
+        settings = self.settings.overridden(overrides, "gpu_timer")
         if not isinstance(name, str) or not name or not name.isprintable():
             raise GpuperfError(f"a timer's name must be some printable text, got {name!r}")
         name = str(name)  # a subclass, such as NumPy's, could not be sent between processes
@@ -141,7 +149,7 @@ class Timer:
         with closing(stopwatch.contention):
             yield from sampler.laps(name, self.mode.turns)
         rate = self.mode.rate_against_peak
-        measurement = measurement_of(sampler, name, flops, bytes_moved, rate)
+        measurement = measurement_of(sampler, name, work, rate)
         if self.mode.profiles:
             from . import profile  # few processes need it
 
@@ -157,15 +165,17 @@ class Timer:
 
     def on(self, device: Device) -> "Timer":
         """A timer for another device, whose measurements count as this one's."""
-        other = Timer(device, self._settings, self.mode, self._sync)
+        other = Timer(device, self.settings, self.mode, self._sync)
         other.measurements, other.environment = self.measurements, self.environment
         other.libraries = self.libraries
         return other
 
 
-def _amount(name: str, value: object) -> float | None:
-    if value is None:
-        return None
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise GpuperfError(f"{name} must be a number that is not negative, got {value!r}")
-    return float(value)
+def _require_function(given: Any, usage: str) -> None:
+    if not callable(given):
+        raise GpuperfError(f"gpu_timer takes a function, got {given!r:.60}: write {usage}")
+    if isinstance(given, FunctionType):
+        try:
+            inspect.signature(given, follow_wrapped=False).bind()
+        except TypeError as error:
+            raise GpuperfError(f"{given.__name__} is {error}: write {usage}") from None
