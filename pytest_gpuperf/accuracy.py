@@ -36,7 +36,7 @@ def assert_close(
     """
     __tracebackhide__ = True
     for name, limit in (("rtol", rtol), ("atol", atol)):
-        is_number = np.ndim(limit) == 0 and hasattr(limit, "__float__")
+        is_number = hasattr(limit, "__float__") and not getattr(limit, "shape", ())
         if limit is not None and not (is_number and 0 <= limit < np.inf):
             raise GpuperfError(f"{name} must be a number from 0 up, such as 0.01, got {limit!r}")
     leaves = list(_leaves(actual, expected, ""))

@@ -6,7 +6,7 @@ Measurement -> Evidence -> Decision -> Result -> Run -> reports, update
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from statistics import median
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -241,7 +241,7 @@ class Measurement(Record, kw_only=True):
 
 
 class Variant(Record):
-    """A timer's place among the ways of doing one job."""
+    """A timer's place among the ways of doing one job. With no `reference`, they are ranked."""
 
     group: str
     case: str
@@ -267,6 +267,7 @@ class Trial(Record, kw_only=True):
     # The types that `assert_close` was given.
     dtype: str | None = None
     params: dict[str, Scalar] = {}
+    extra_info: dict[str, Any] = {}
     variants: dict[str, Variant] = {}
     environment: dict[str, str] = {}
     machine: Hardware = Hardware()
@@ -295,6 +296,7 @@ class Result(Record, kw_only=True):
     limit: float | None = None
     error: float | None = None
     params: dict[str, Scalar] = {}
+    extra_info: dict[str, Any] = {}
     former_id: str = ""
     reason: str = ""
     causes: list[str] = []

@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import Generator
+from contextlib import suppress
 
 import pytest
 
 from ..errors import GpuperfError
-from . import options
+from . import benchmark, options
 from .fixtures import gpu_corpus, gpu_device, gpu_model, gpu_session_device, gpu_timer
 
 __all__ = ["gpu_corpus", "gpu_device", "gpu_model", "gpu_session_device", "gpu_timer"]
@@ -26,7 +27,10 @@ def pytest_load_initial_conftests(
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # A fresh process must start as this one did, before any conftest changed it.
     early_config.stash[options.PRISTINE] = list(sys.path), dict(os.environ)
+    with suppress(GpuperfError):  # pytest_configure says what is wrong
+        benchmark.offer(early_config, early_config.known_args_namespace)
     yield
+    benchmark.accept_their_options(early_config, parser)
     early_config.stash[options.HAS_ALIAS] = options.offer_baseline_alias(parser)
 
 
@@ -56,6 +60,7 @@ def _is_strict_gate(config: pytest.Config) -> bool:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
     try:
+        benchmark.offer(config, config.option)
         if config.pluginmanager.has_plugin("gpuperf-worker"):
             return
         if not options.is_active(config):

@@ -1,6 +1,5 @@
 """Command-line options and ini keys."""
 
-import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +42,7 @@ _RUN_KEYS = {
     "confirm_time": ("", "the most time spent confirming (600s, or ten times the tests' own)"),
     "timeout": ("300s", "how long a fresh process may stay silent (300s)"),
     "build": ("", "a shell command that builds the old code for --gpuperf-against"),
+    "benchmark": ("false", "measure and gate the tests of pytest-benchmark and pytest-codspeed"),
     "junit": ("true", "whether figures go into JUnit XML as properties (true)"),
 }
 # Options of pytest with which it runs no test.
@@ -59,6 +59,7 @@ def declare(parser: pytest.Parser) -> None:
     add("--gpuperf-baseline", metavar="NAME", help="baselines/NAME.json, or a path to a .json file")
     add("--gpuperf-update", action="store_true", help="record or refresh the baseline")
     add("--gpuperf-prune", action="store_true", help="with an update, drop entries with no test")
+    add("--gpuperf-benchmark", action="store_const", const="true", help=_RUN_KEYS["benchmark"][1])
     add("--gpuperf-profile", action="store_true", help="show where each timer's time goes")
     add("--gpuperf-against", metavar="REF", help="compare with a git ref or a folder, by turns")
     add(
@@ -85,11 +86,15 @@ def declare(parser: pytest.Parser) -> None:
         parser.addini(f"gpuperf_{name}", text, default=default)
 
 
+def declared(parser: pytest.Parser) -> set[str]:
+    """pytest has no public way to ask, and pytest 8 raises on a clash only later, as it parses."""
+    groups = [*parser._groups, parser._anonymous]
+    return {name for group in groups for option in group.options for name in option.names()}
+
+
 def offer_baseline_alias(parser: pytest.Parser) -> bool:
     """Add `--baseline` unless the project has its own: a clash would stop every pytest run."""
-    # pytest has no public way to ask, and pytest 8 raises only later, when it parses.
-    groups = [*parser._groups, parser._anonymous]
-    if any("--baseline" in option.names() for group in groups for option in group.options):
+    if "--baseline" in declared(parser):
         return False
     parser.getgroup("gpuperf").addoption(
         "--baseline", dest="gpuperf_baseline", metavar="NAME", help="short for --gpuperf-baseline"
@@ -130,9 +135,13 @@ def is_active(config: pytest.Config) -> bool:
     return asks_to_measure(config.option)
 
 
-def asks_to_measure(option: argparse.Namespace) -> bool:
-    implied = option.gpuperf_update or option.gpuperf_profile or option.gpuperf_against is not None
-    return bool(option.gpuperf or implied)
+def asks_to_measure(given: Any) -> bool:
+    implied = given.gpuperf_update or given.gpuperf_profile or given.gpuperf_benchmark
+    return bool(given.gpuperf or implied or given.gpuperf_against is not None)
+
+
+def takes_benchmarks(config: pytest.Config, given: Any) -> bool:
+    return bool(given.gpuperf_benchmark) or flag(config, "benchmark")
 
 
 def mode(config: pytest.Config) -> Literal["gate", "update", "against"]:
@@ -148,7 +157,8 @@ def is_dry(config: pytest.Config) -> bool:
 def that_choose_the_work(config: pytest.Config) -> list[str]:
     """Those that a suggested command must repeat."""
     device = config.option.gpuperf_device
-    return [f"--gpuperf-device={device}"] if device else []
+    given = [f"--gpuperf-device={device}"] if device else []
+    return [*given, "--gpuperf-benchmark"] if config.option.gpuperf_benchmark else given
 
 
 def remarks(config: pytest.Config) -> list[str]:

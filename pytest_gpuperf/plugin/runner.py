@@ -11,7 +11,7 @@ import pytest
 from ..inputs.packages import Packages
 from ..locks import lock_devices
 from ..timing.timer import Mode
-from . import keys, options
+from . import benchmark, keys, options
 from .ids import Ids, tree_of
 from .progress import Progress
 from .state import STATE, FixtureState
@@ -28,6 +28,8 @@ class Collection:
     deselected: list[str] = field(default_factory=list)
     timed: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
+    # How many selected tests are for pytest-benchmark or pytest-codspeed, and go unmeasured.
+    benchmarks: int = 0
     # Test functions whose list of parameters is empty on this machine.
     empty: list[str] = field(default_factory=list)
 
@@ -78,6 +80,8 @@ class Runner:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         timed = filter(keys.is_timed, session.items)
         self.collection.timed = [self.ids.of(item).id for item in timed]
+        untimed = (item for item in session.items if not keys.is_timed(item))
+        self.collection.benchmarks = sum(map(benchmark.is_one, untimed))
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["gpuperf"] = msgspec.json.encode(self.collection).decode()
 

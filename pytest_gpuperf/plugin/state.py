@@ -1,9 +1,10 @@
 """What the fixtures of one test share, and the `Trial` that they add up to."""
 
+import json
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -14,7 +15,7 @@ from ..errors import DeviceUnavailable, GpuperfError, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
 from ..inputs.packages import Packages
-from ..records import Hardware, Measurement, Trial
+from ..records import DEFAULT_TIMER, Hardware, Measurement, Trial, Variant
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing.timer import Mode, Timer
@@ -24,6 +25,7 @@ from .markers import Marker
 
 if TYPE_CHECKING:
     from ..models.onnx import Model
+    from ..timing.benchmark import Benchmark
 
 __tracebackhide__ = is_for_users
 
@@ -37,6 +39,7 @@ class FixtureState:
         self._models: list[Model] = []
         self._absent_backend: str | None = None
         self.locks: list[str] = []
+        self.benchmark: Benchmark | None = None
         accuracy.observed.clear()
 
     @cached_property
@@ -119,13 +122,22 @@ class FixtureState:
             error=max((error for _, error in accuracy.observed), default=None),
             dtype=precision.describe(dtype for dtype, _ in accuracy.observed),
             params=keys.short_parameters(self._item),
-            variants=self._marker.variants(m.timer for m in measurements) if passed else {},
+            extra_info=_as_json(self.benchmark.extra_info) if self.benchmark else {},
+            variants=self._variants([m.timer for m in measurements]) if passed else {},
             environment=self._environment(timer, packages) if timer and packages else {},
             machine=self._machine(measurements),
             absent_backend=self._absent_backend,
             slot=self._slot,
             locks=self.locks,
         )
+
+    def _variants(self, timers: list[str]) -> dict[str, Variant]:
+        group = self.benchmark.group if self.benchmark else None
+        if (marked := self._marker.variants(timers)) or group is None:
+            return marked
+        name = self._item.nodeid.partition("::")[2]
+        ranked = Variant(printable(str(group)), case="", name=printable(name), reference="")
+        return {timer: ranked for timer in timers if timer == DEFAULT_TIMER}
 
     def _environment(self, timer: Timer, packages: Packages) -> dict[str, str]:
         libraries = set(timer.libraries)
@@ -141,6 +153,12 @@ class FixtureState:
         if self._mode.run_pid:  # the run knows it already, and looking for devices takes a second
             return Hardware()
         return machine.default_hardware(options.value(self._item.config, "device"))
+
+
+def _as_json(info: Mapping[Any, object]) -> dict[str, Any]:
+    """What JSON cannot hold becomes its text."""
+    found: dict[str, Any] = json.loads(json.dumps(dict(info), default=str, skipkeys=True))
+    return found
 
 
 def state_of(item: pytest.Item) -> FixtureState:

@@ -17,6 +17,7 @@ from ..gate.evidence import Terms
 from ..records import Hardware, Key, Result, Run
 from ..reports import github, outputs, table, terminal
 from ..reruns import git
+from ..units import count
 from . import keys, options
 from .baseline import BaselineChoice
 from .outcomes import Tally
@@ -116,7 +117,11 @@ class Summary:
             unmeasured=sorted({trial.id for trial in tally.idle}),
             failed_tests=list(tally.failed_tests),
             problems=problems,
-            notes=options.remarks(self._config) + self._device_warnings(results),
+            notes=[
+                *options.remarks(self._config),
+                *self._device_warnings(results),
+                *self._unmeasured_benchmarks(results),
+            ],
         )
 
     def _device_warnings(self, results: list[Result]) -> list[str]:
@@ -124,6 +129,14 @@ class Summary:
         is_auto = options.value(self._config, "device") == "auto"
         warning = machine.passed_over() if on_cpu and is_auto else ""
         return [f"warning: {warning}"] if warning else []
+
+    def _unmeasured_benchmarks(self, results: list[Result]) -> list[str]:
+        if results or not (found := self._scope.collection.benchmarks):
+            return []
+        remedy = "To gate them, pass --gpuperf-benchmark"
+        if options.takes_benchmarks(self._config, self._config.option):
+            remedy = "The project's own `benchmark` fixture hides gpuperf's: have it wrap that one"
+        return [f"{count(found, 'benchmark')} of another plugin went unmeasured. {remedy}"]
 
     def _update(self, run: Run) -> Run:
         orphans, problems, path = [], list(run.problems), self._choice.path

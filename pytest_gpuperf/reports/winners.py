@@ -1,6 +1,7 @@
 """The table of each group of variants."""
 
 from ..gate.variants import Group
+from ..units import seconds
 
 
 def _factor(ratio: float | None) -> str:
@@ -8,6 +9,8 @@ def _factor(ratio: float | None) -> str:
 
 
 def title(group: Group) -> str:
+    if not group.reference:
+        return f"{group.name}: from fastest to slowest"
     leader, wins = group.wins().most_common(1)[0]
     score = f"{leader} wins {wins} of {len(group.seconds)}"
     return f"{group.name}: speed-up over {group.reference}; {score}"
@@ -15,6 +18,8 @@ def title(group: Group) -> str:
 
 def rows(group: Group) -> list[list[str]]:
     """Headings, a row to each case, and the geometric means."""
+    if not group.reference:
+        return _ranking(group.seconds[""])
     # With several rivals, a last column takes the best of them case by case.
     columns: list[str | None] = [*group.variants, *[None] * (len(group.variants) > 1)]
     return [
@@ -29,3 +34,9 @@ def rows(group: Group) -> list[list[str]]:
         ),
         ["geometric mean", *(_factor(group.mean_speedup(name)) for name in columns), ""],
     ]
+
+
+def _ranking(medians: dict[str, float]) -> list[list[str]]:
+    ranked = sorted(medians.items(), key=lambda item: item[1])
+    rows = ([name, seconds(s), _factor(s / ranked[0][1])] for name, s in ranked)
+    return [["test", "median", "time"], *rows]

@@ -119,6 +119,7 @@ class Suite:
             first_call_s=first.first_call_s,
             error=trial.error,
             params=trial.params,
+            extra_info=trial.extra_info,
             former_id=trial.former_id,
             old_commit=self._baseline.recording_of(old).commit if self._baseline and old else None,
             notes=case.notes + first.notes + list(map(str, first.doubts)),

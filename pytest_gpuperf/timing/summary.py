@@ -22,9 +22,7 @@ _BLOCKS = "it synchronises or blocks, so its device time includes host delays"
 _IF_INTENDED = 'If that is intended, set clock="host"'
 
 
-def measurement_of(
-    sampler: Sampler, timer: str, work: Work, rate: bool
-) -> Measurement:
+def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Measurement:
     """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
     stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
     clock, notes = _clock(sampler)

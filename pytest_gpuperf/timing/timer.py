@@ -6,7 +6,6 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import repeat
-from numbers import Real
 from types import FunctionType
 from typing import Any, TypeVar
 

@@ -1,0 +1,138 @@
+"""--gpuperf-benchmark: the fixtures and markers of pytest-benchmark and pytest-codspeed."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pytest
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..timing.benchmark import Benchmark
+    from ..timing.timer import Timer
+
+_FIXTURES = _MARKERS = ("benchmark", "codspeed_benchmark")
+_NAME = "gpuperf-benchmark"
+# A project's `addopts` may hold these after their plugin has gone. Only `only` has an effect.
+_FLAGS = ("only", "skip", "disable", "enable", "disable-gc", "autosave", "verbose", "quiet")
+_VALUED = (
+    *("min-time", "max-time", "min-rounds", "warmup", "warmup-iterations", "timer", "sort"),
+    *("group-by", "columns", "name", "storage", "save", "json", "compare", "compare-fail"),
+    "histogram",
+)
+
+
+def offer(config: pytest.Config, given: object) -> None:
+    """After the other plugins and before any conftest, whose own fixture may wrap ours."""
+    plugins = config.pluginmanager
+    if not options.takes_benchmarks(config, given) or plugins.has_plugin(_NAME):
+        return
+    others = (sys.modules.get(f"pytest_{name}.plugin") for name in ("benchmark", "codspeed"))
+    if options.asks_to_measure(given) or not any(plugins.is_registered(m) for m in others if m):
+        plugins.register(_Benchmarks(), _NAME)
+
+
+def accept_their_options(config: pytest.Config, parser: pytest.Parser) -> None:
+    if not config.pluginmanager.has_plugin(_NAME):
+        return
+    taken, add = options.declared(parser), parser.getgroup("gpuperf").addoption
+    for flag in {f"--benchmark-{name}" for name in _FLAGS} - taken:
+        add(flag, action="store_true", help="accepted for pytest-benchmark")
+    for flag in {f"--benchmark-{name}" for name in _VALUED} - taken:
+        add(flag, nargs="?", help="accepted for pytest-benchmark")
+
+
+def is_one(item: pytest.Item) -> bool:
+    has_fixture = not set(_FIXTURES).isdisjoint(getattr(item, "fixturenames", ()))
+    return has_fixture or _is_timed_whole(item)
+
+
+def _is_timed_whole(item: pytest.Item) -> bool:
+    """pytest-codspeed times a marked test that takes no fixture to time with."""
+    function = getattr(item, "function", None)
+    if function is None or inspect.iscoroutinefunction(function):
+        return False
+    timers = {*_FIXTURES, "gpu_timer", "gpu_model"}
+    is_marked = any(map(item.get_closest_marker, _MARKERS))
+    return is_marked and timers.isdisjoint(getattr(item, "fixturenames", ()))
+
+
+class _Benchmarks:
+    def __init__(self) -> None:
+        self._whole: set[object] = set()
+
+    @pytest.fixture
+    def benchmark(self, request: pytest.FixtureRequest, gpu_timer: Timer) -> Benchmark:
+        """pytest-benchmark's fixture, measured and gated by gpuperf."""
+        return _benchmark_of(request.node)
+
+    @pytest.fixture
+    def codspeed_benchmark(self, request: pytest.FixtureRequest, gpu_timer: Timer) -> Benchmark:
+        """pytest-codspeed's fixture, measured and gated by gpuperf."""
+        return _benchmark_of(request.node)
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        for name in _MARKERS:
+            config.addinivalue_line("markers", f"{name}(group=): a benchmark, gated by gpuperf")
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """pytest-benchmark refuses any fixture of that name but its own."""
+        plugins, theirs = session.config.pluginmanager, sys.modules.get("pytest_benchmark.plugin")
+        if theirs and plugins.is_registered(theirs):
+            plugins.unregister(theirs)
+
+    def pytest_plugin_registered(self, manager: pytest.PytestPluginManager) -> None:
+        """A conftest's hooks for pytest-benchmark are no error where that is not installed."""
+        for name, hook in vars(manager.hook).items():
+            for implementation in hook.get_hookimpls() if "pytest_benchmark_" in name else ():
+                implementation.optionalhook = True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if _is_timed_whole(metafunc.definition):
+            self._whole.add(metafunc.function)
+            metafunc.fixturenames.append("gpu_timer")
+
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        from .keys import is_timed
+
+        for item in items if getattr(config.option, "benchmark_only", False) else ():
+            if not is_timed(item):
+                item.add_marker(
+                    pytest.mark.skip(reason="no benchmark, and --benchmark-only is set")
+                )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if pyfuncitem.function not in self._whole:
+            return None
+        arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
+        _benchmark_of(pyfuncitem)(partial(pyfuncitem.obj, **arguments))
+        return True
+
+
+def _benchmark_of(item: pytest.Item) -> Benchmark:
+    from ..timing.benchmark import Benchmark
+    from .state import state_of
+
+    state, callspec = state_of(item), getattr(item, "callspec", None)
+    marks = [mark for name in _MARKERS if (mark := item.get_closest_marker(name))]
+    marked = marks[0].kwargs if marks else {}
+    state.benchmark = Benchmark(
+        state.timer,
+        name=item.name,
+        fullname=item.nodeid,
+        param=callspec and callspec.id,
+        params=callspec and callspec.params,
+        group=marked.get("group"),
+        disable_gc=bool(
+            marked.get("disable_gc") or item.config.getoption("benchmark_disable_gc", False)
+        ),
+    )
+    return state.benchmark
