@@ -53,7 +53,7 @@ def _of_slowdown(old: Profile, new: Profile, delta: Delta, evidence: Evidence) -
     functions = [change for change in changes if kind(change.name) == "function"]
     if delta.clock == "device" and evidence.new.held:  # that clock saw no host time
         functions = []
-    causes = _standing_out(work, slowdown_s)
+    causes = _standing_out(work, delta)
     unexplained_s = slowdown_s - max(sum(change.added_s for change in work), 0)
     if unexplained_s > slowdown_s / 2:
         # A wait lasts as long as the work that it waits for, and costs only what is left over.
@@ -63,7 +63,7 @@ def _of_slowdown(old: Profile, new: Profile, delta: Delta, evidence: Evidence) -
             if kind(change.name) == "sync" and change.is_added
         ]
         waits = [wait for wait in waits if wait.added_s >= unexplained_s / 3]
-        causes += waits or _standing_out(functions, slowdown_s)
+        causes += waits or _standing_out(functions, delta)
     if not causes:
         return [_without_a_cause([work, functions], slowdown_s)]
     causes = sorted(causes, key=lambda cause: -cause.added_s)[:_MOST_CAUSES]
@@ -78,13 +78,14 @@ def _have_one_source(old: Profile, new: Profile) -> bool:
     return not before.isdisjoint(after)
 
 
-def _standing_out(changes: Sequence[Change], slowdown_s: float) -> list[_Cause]:
-    drift = profiles.drift(changes)
+def _standing_out(changes: Sequence[Change], delta: Delta) -> list[_Cause]:
+    drift, slowdown_s = profiles.drift(changes), delta.new_s - delta.old_s
+    noise = min(_NOISE, 1 + (delta.ratio - 1) / 3)  # a part that is all of the call grows as it did
     grown_s = sum(change.added_s for change in changes if change.added_s > 0)
     return [
         _Cause(change, change.added_s)
         for change in changes
-        if change.new.seconds > _NOISE * drift * change.old.seconds
+        if change.new.seconds > noise * drift * change.old.seconds
         # A profiler's own overhead can make every part grow by more than the whole did.
         and change.new.seconds - drift * change.old.seconds
         >= _REAL_SHARE * max(slowdown_s, grown_s / 2)
