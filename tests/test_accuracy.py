@@ -53,3 +53,27 @@ def test_given_tolerances_and_equal_infinities_hold():
     assert_close([1.05, np.inf, 0.01], [1.0, np.inf, 0.0], rtol=0.05, atol=0.011)
     with pytest.raises(AssertionError):
         assert_close([1.05], [1.0], rtol=0.01)
+
+
+def test_nests_are_compared_leaf_by_leaf_and_a_failure_names_the_leaf():
+    def output(key):
+        return {"logits": np.ones(3), "cache": [(np.ones(2), key)], "loss": None, "text": "a"}
+
+    assert_close(output(np.ones(5)), output(np.ones(5)))
+    with pytest.raises(AssertionError, match=r"in \['cache'\]\[0\]\[1\]: 5 of 5 elements"):
+        assert_close(output(np.ones(5)), output(np.zeros(5)))
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "said"),
+    [
+        ({"a": 1}, {"a": 1, "b": 2}, "keys differ"),
+        ((np.ones(2),), (np.ones(2), np.ones(3)), "lengths differ"),
+        ({"a": None}, {"a": np.ones(2)}, "actual None"),
+        ({"a": 1}, [1], "actual is a dict"),
+        ({"a": None}, {"a": None}, "holds no array"),
+    ],
+)
+def test_nests_of_another_build_fail(actual, expected, said):
+    with pytest.raises(AssertionError, match=said):
+        assert_close(actual, expected)

@@ -127,3 +127,22 @@ def test_any_text_is_refused_or_stays_in_the_folder(lines):
         assert "corpus.txt" in str(error)
     else:
         assert not any(name.startswith("/") or ".." in name.split("/") for name in names)
+
+
+def test_a_nest_is_fingerprinted_by_its_keys_and_leaves(tmp_path):
+    def fingerprint(value):
+        corpus = Corpus(tmp_path)
+        corpus.track("x", value)
+        return corpus.fingerprint
+
+    a, b = np.ones(2), np.ones(3)
+    assert fingerprint({"a": a, "b": [b, "text"]}) == fingerprint({"b": [b, "text"], "a": a})
+    assert len({*map(fingerprint, [{"a": a}, {"b": a}, {"a": b}, (a, b), (b, a)])}) == 5
+    assert fingerprint([a, a]) == fingerprint(np.stack([a, a]))  # as released
+
+
+def test_a_manifest_inside_its_folder_may_name_that_folder(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "a").write_bytes(b"")
+    (tmp_path / "data" / "SUMS").write_text(f"{hashlib.sha256().hexdigest()}  data/a\n")
+    assert Corpus(tmp_path).files("data/SUMS") == [tmp_path / "data" / "a"]

@@ -26,7 +26,9 @@ def measure(device, job, **settings):
     return timer.measurements["main"]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int32", "uint8"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float16", "bfloat16", "int32", "uint8"]
+)
 def test_arrays_make_the_round_trip(device, dtype, tmp_path):
     values = Corpus(tmp_path).random((5, 7), dtype).T
     on_device = device.put(values)
@@ -36,6 +38,13 @@ def test_arrays_make_the_round_trip(device, dtype, tmp_path):
     here.track("x", values)
     there.track("x", on_device)
     assert here.fingerprint == there.fingerprint
+
+
+def test_float8_makes_the_round_trip(device, tmp_path):
+    if device.backend == "cuda":
+        pytest.skip("CuPy has no float8")
+    values = Corpus(tmp_path).random(9, "float8_e4m3fn")
+    assert_close(device.put(values), values, rtol=0, atol=0)
 
 
 def test_put_and_get_copy(device):

@@ -1,11 +1,13 @@
 """gpu_model, on ONNX Runtime's CPU provider."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
-from pytest_gpuperf import GpuperfError, Model, assert_close
+from pytest_gpuperf import Corpus, GpuperfError, Model, assert_close
 from pytest_gpuperf.devices import registry
+from pytest_gpuperf.models import runtime
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.timer import Mode, Timer
 
@@ -62,6 +64,70 @@ def test_buffers_stay_where_they_are_while_the_shapes_do(timer, tmp_path):
     """A captured CUDA graph relies on it."""
     model = Model(write_model(tmp_path, 1), timer)
     first = model.predict({"x": X})["y"]
-    buffer = model._bound["x"]
+    buffer = model._binding.buffers["x"]
     assert_close(model.predict({"x": 2 * X})["y"], 2 * first)
-    assert model._bound["x"] is buffer
+    assert model._binding.buffers["x"] is buffer
+
+
+def parsed(folder, text):
+    header = '<ir_version: 10, opset_import: ["" : 21]>'
+    onnx.save(onnx.parser.parse_model(f"{header} m {text}"), folder / "m.onnx")
+    return folder / "m.onnx"
+
+
+BF16 = np.array([1.5, -2], ml_dtypes.bfloat16)
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "expected"),
+    [
+        ("(string[N] x) => (float[N] y) { y = Cast<to=1>(x) }", ["1.5"], [1.5]),
+        ("(int64[N] x) => (string[N] y) { y = Cast<to=8>(x) }", [7], np.array(["7"])),
+        ("(bfloat16[N] x) => (bfloat16[N] y) { y = Identity(x) }", BF16, BF16),
+        ("(seq(float[N]) x) => (int64 y) { y = SequenceLength(x) }", [X[0], X[1]], 2),
+        ("(float[N] x) => (seq(float[N]) y) { y = SequenceConstruct(x, x) }", X[0], [X[0], X[0]]),
+        ("(bool x) => (bool y) { y = Not(x) }", True, False),
+    ],
+)
+def test_any_type_goes_in_and_out(timer, tmp_path, text, given, expected):
+    assert_close(Model(parsed(tmp_path, text), timer).time({"x": given}), {"y": expected})
+    assert timer.measurements["inference"].profile.totals["launches"] >= 1
+
+
+def test_outputs_may_change_their_shape(timer, tmp_path):
+    text = """(float[N] x) => (float[M] y) {
+        r = RandomUniformLike(x)  keep = Less(r, x)  y = Compress(x, keep) }"""
+    model, x = Model(parsed(tmp_path, text), timer), np.full(10_000, 0.5, "float32")
+    sizes = {model.time({"x": x})["y"].size, *(model.predict({"x": x})["y"].size for _ in range(9))}
+    assert len(sizes) > 1
+
+
+def test_session_options_as_an_object_and_the_ort_format(timer, tmp_path):
+    path, options = write_model(tmp_path, 1), runtime.onnxruntime().SessionOptions()
+    options.intra_op_num_threads, options.optimized_model_filepath = 1, str(tmp_path / "m.ort")
+    as_dict = Model(path, timer, {"intra_op_num_threads": 1})
+    assert Model(path, timer, options).fingerprint == as_dict.fingerprint
+    assert_close(Model(tmp_path / "m.ort", timer).time({"x": X})["y"], 64 * X)
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda path, timer: Model(path, timer, 4), "a dict or a SessionOptions"),
+        (lambda path, timer: Model(path, timer, {"intra_op_num_threads": "two"}), "such as 0"),
+        (lambda path, timer: Model(path, timer).time(X), "takes a dict"),
+        (lambda path, timer: Model(path, timer).time(x=X), "Write model.time"),
+        (lambda path, timer: Model(path, timer).time({"x": X.astype(float)}), "must be float32"),
+        (lambda path, timer: Model(path, timer).time({"x": X[0]}), "cannot run on these inputs"),
+        (lambda path, timer: timer(np.sort, X), "Write gpu_timer"),
+        (lambda path, timer: timer(lambda x: x), "missing a required argument"),
+        (lambda path, timer: timer(list, setup=3), "setup=lambda"),
+        (lambda path, timer: timer(list, unit="token"), "needs items="),
+        (lambda path, timer: Corpus(path).random(4, "float33"), "for example"),
+        (lambda path, timer: Corpus(path).track(X), "Write gpu_corpus.track"),
+        (lambda path, timer: assert_close(X, X, tolerance=1), "Write assert_close"),
+    ],
+)
+def test_a_wrong_argument_gets_a_sentence(timer, tmp_path, call, said):
+    with pytest.raises(GpuperfError, match=said):
+        call(write_model(tmp_path, 1), timer)

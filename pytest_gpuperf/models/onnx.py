@@ -1,22 +1,21 @@
 """The `gpu_model` fixture: an ONNX model with its inputs and outputs bound to the device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ..devices import registry
 from ..devices.base import Device
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError, called_as, is_for_users
 from ..inputs.fingerprint import fingerprint
 from ..timing.timer import Timer
-from . import runtime
+from . import feeds, runtime
+from .feeds import Binding
 
 __tracebackhide__ = is_for_users
 
-Arrays = Mapping[str, NDArray[Any]]
+Values = Mapping[str, Any]
 
 
 def _provider_device(device: Device) -> Device:
@@ -35,92 +34,101 @@ class Model:
         self,
         path: Path,
         timer: Timer,
-        session_options: Mapping[str, object] | None = None,
+        session_options: Any = None,
         provider_options: Mapping[str, object] | None = None,
     ) -> None:
         self.device = _provider_device(timer.device)
         self._path, self._timer = path, timer.on(self.device)
-        self._options, self._provider_options = session_options or {}, provider_options or {}
+        if not isinstance(provider_options, Mapping | None):
+            raise GpuperfError(f"provider_options takes a dict, got {provider_options!r:.60}")
+        self._options, named = runtime.session_options(session_options)
+        self._provider_options = provider_options or {}
         # Values that are enums print differently between releases; their names do not.
         options = [
             f"{name}={getattr(value, 'name', value)}"
-            for name, value in {**self._options, **self._provider_options}.items()
+            for name, value in {**named, **self._provider_options}.items()
         ]
         self.fingerprint = fingerprint([*runtime.model_digests(path), *options])
-        self.session = self._open({})
-        self._output_names = [output.name for output in self.session.get_outputs()]
-        self._bound: dict[str, Any] = {}
-        self._layout: object = None
-        self._run_options = runtime.onnxruntime().RunOptions()
-        if self.device.backend == "cuda":  # the timer synchronises, after it has marked the end
-            self._run_options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        self.session = self._open()
+        self._binding: Binding | None = None
 
-    def _open(self, extra: Mapping[str, object]) -> Any:
-        options = {**self._options, **extra}
-        return runtime.open_session(self._path, self.device, options, self._provider_options)
+    def _open(self) -> Any:
+        return runtime.open_session(self._path, self.device, self._options, self._provider_options)
 
-    def predict(self, inputs: Arrays) -> dict[str, NDArray[Any]]:
+    @called_as("model.predict({'name': array})")
+    def predict(self, inputs: Values) -> dict[str, Any]:
         """Copy the inputs to the device, run the model, and return its outputs by name."""
-        self._bind(inputs)
-        return self._predict(inputs)
+        inputs = feeds.checked(self.session, self._path.name, inputs)
+        with self._explained():
+            binding = self._bound(inputs)
+            return self._predict(binding, inputs) if binding else self._run(self.session, inputs)
 
-    def time(self, inputs: Arrays, *, name: str = "", **settings: Any) -> dict[str, NDArray[Any]]:
+    @called_as("model.time({'name': array}), with any settings as keywords")
+    def time(self, inputs: Values, *, name: str = "", **settings: Any) -> dict[str, Any]:
         """Measure the timers `inference`, `fill` and `predict`, and return the outputs.
 
         `name` prefixes them, for a test with several models. `settings` apply to `inference`.
+        A model that takes or gives anything but tensors of numbers has only `inference`.
         """
         __tracebackhide__ = True
         inference, fill, predict = (
             f"{name} {part}".strip() for part in ("inference", "fill", "predict")
         )
-        self._bind(inputs)
-        self._fill(inputs)
-        self._timer(self._infer, name=inference, **settings)
-        # A copy of a few microseconds varies by more than any tolerance, and matters to no one.
-        self._timer(lambda: self._fill(inputs), name=fill, clock="host", floor="50us")
-        outputs = self._timer(lambda: self._predict(inputs), name=predict, clock="host")
-        if self._timer.mode.profiles:
+        timer, inputs = self._timer, feeds.checked(self.session, self._path.name, inputs)
+        with self._explained():
+            if binding := self._bound(inputs):
+                binding.fill(inputs)
+                timer(binding.run, name=inference, **settings)
+                # A copy of microseconds varies by more than any tolerance, and matters to no one.
+                timer(lambda: binding.fill(inputs), name=fill, clock="host", floor="50us")
+                outputs = timer(lambda: self._predict(binding, inputs), name=predict, clock="host")
+            else:
+                settings = {"clock": "host"} | settings
+                outputs = timer(lambda: self._run(self.session, inputs), name=inference, **settings)
+        if timer.mode.profiles:
             self._add_layers(inputs, [inference, predict])
         return outputs
 
-    def _add_layers(self, inputs: Arrays, timers: list[str]) -> None:
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # its classes have no common base
+            if "ONNXRuntimeError" not in str(error) and "Error in execution" not in str(error):
+                raise
+            raise GpuperfError(f"{self._path.name} cannot run on these inputs: {error}") from None
+
+    def _bound(self, inputs: Values) -> Binding | None:
+        """A captured CUDA graph keeps the addresses of its buffers, so they stay if they can."""
+        if not feeds.can_bind(self.session):
+            return None
+        if self._binding is None or self._binding.layout != Binding.layout_of(inputs):
+            self._binding = Binding(self.session, self.device, inputs)
+        return self._binding
+
+    def _predict(self, binding: Binding, inputs: Values) -> dict[str, Any]:
+        binding.fill(inputs)
+        binding.run()
+        self.device.synchronize()
+        return binding.outputs()
+
+    @staticmethod
+    def _run(session: Any, inputs: Values) -> dict[str, Any]:
+        names = [end.name for end in session.get_outputs()]
+        return dict(zip(names, session.run(names, inputs), strict=True))
+
+    def _add_layers(self, inputs: Values, timers: list[str]) -> None:
         """Unless CUPTI has seen the kernels, whose times are the true ones."""
         measurements = filter(None, map(self._timer.measurements.get, timers))
-        if blind := [m.profile for m in measurements if m.profile and not m.profile.totals]:
-            layers = runtime.profile_layers(self._open, inputs)
-            for profile in blind:
-                profile.parts, profile.totals = layers.parts, layers.totals
-
-    def _bind(self, inputs: Arrays) -> None:
-        expected = [declared.name for declared in self.session.get_inputs()]
-        if not isinstance(inputs, Mapping) or not set(expected) <= set(inputs):
-            raise GpuperfError(f"{self._path.name} takes a dict with the inputs {expected}")
-        # A captured CUDA graph keeps the addresses of its buffers, so they stay if they can.
-        layout = {name: (array.shape, array.dtype) for name, array in inputs.items()}
-        if layout == self._layout:
+        if not (blind := [m.profile for m in measurements if m.profile and not m.profile.totals]):
             return
-        self._layout = layout
-        place = (self.device.backend, self.device.info.index)
-        values = runtime.onnxruntime().OrtValue
-        self._binding = self.session.io_binding()
-        self._bound = {
-            name: values.ortvalue_from_shape_and_type(array.shape, array.dtype.type, *place)
-            for name, array in inputs.items()
-        }
-        for name, value in self._bound.items():
-            self._binding.bind_ortvalue_input(name, value)
-        for name in self._output_names:
-            self._binding.bind_output(name, *place)
-
-    def _fill(self, inputs: Arrays) -> None:
-        for name, array in inputs.items():
-            self._bound[name].update_inplace(np.asarray(array, order="C"))
-
-    def _infer(self) -> None:
-        self.session.run_with_iobinding(self._binding, self._run_options)
-
-    def _predict(self, inputs: Arrays) -> dict[str, NDArray[Any]]:
-        self._fill(inputs)
-        self._infer()
-        self.device.synchronize()
-        return dict(zip(self._output_names, self._binding.copy_outputs_to_cpu(), strict=True))
+        with runtime.profiling(self._options):
+            session = self._open()
+            if self._binding:
+                binding = Binding(session, self.device, inputs)
+                binding.fill(inputs)
+                layers = runtime.layers(session, binding.run)
+            else:
+                layers = runtime.layers(session, lambda: self._run(session, inputs))
+        for profile in blind:
+            profile.parts, profile.totals = layers.parts, layers.totals

@@ -5,13 +5,14 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ..devices.base import Device, import_vendor
 from ..errors import GpuperfError, is_for_users
-from ..files import refuse_lfs_pointer
+from ..files import head, refuse_lfs_pointer
 from ..inputs.fingerprint import file_digest
 from ..profiling.activity import Activity, profile_of
 from ..records import Profile
@@ -27,21 +28,34 @@ def onnxruntime() -> Any:
     return import_vendor("onnxruntime", "onnx onnxruntime (NVIDIA: onnxruntime-gpu)")
 
 
+def session_options(given: Any) -> tuple[Any, Mapping[str, object]]:
+    """A `SessionOptions` from one or from a dict, and by name what it sets."""
+    options = onnxruntime().SessionOptions()
+    if isinstance(given, type(options)):
+        names = [name for name, kind in vars(type(options)).items() if isinstance(kind, property)]
+        changed = [name for name in names if getattr(given, name) != getattr(options, name)]
+        # Paths differ from run to run, and do not change the model.
+        return given, {name: getattr(given, name) for name in changed if "file" not in name}
+    if not isinstance(given, Mapping | None):
+        raise GpuperfError(f"session_options takes a dict or a SessionOptions, got {given!r:.60}")
+    for name, value in (given or {}).items():
+        if "." in str(name):
+            options.add_session_config_entry(name, str(value))
+        elif not hasattr(options, str(name)):
+            raise GpuperfError(f"ONNX Runtime has no session option {name!r}")
+        else:
+            try:
+                setattr(options, name, value)
+            except (TypeError, AttributeError):
+                usual = getattr(options, name)
+                raise GpuperfError(f"{name} takes a value such as {usual}, got {value!r}") from None
+    return options, given or {}
+
+
 def open_session(
-    path: Path,
-    device: Device,
-    session_options: Mapping[str, object],
-    provider_options: Mapping[str, object],
+    path: Path, device: Device, options: Any, provider_options: Mapping[str, object]
 ) -> Any:
     ort = onnxruntime()
-    options = ort.SessionOptions()
-    for name, value in session_options.items():
-        if "." in name:
-            options.add_session_config_entry(name, str(value))
-        elif hasattr(options, name):
-            setattr(options, name, value)
-        else:
-            raise GpuperfError(f"ONNX Runtime has no session option {name!r}")
     provider, settings = _CPU, dict(provider_options)
     if device.backend == "cuda":
         provider = _CUDA
@@ -53,7 +67,11 @@ def open_session(
         settings = ours | settings
     session = None
     if provider in ort.get_available_providers():
-        session = ort.InferenceSession(path, options, [(provider, settings)], enable_fallback=False)
+        providers = [(provider, settings)]
+        try:
+            session = ort.InferenceSession(path, options, providers, enable_fallback=False)
+        except Exception as error:  # its classes have no common base
+            raise GpuperfError(f"ONNX Runtime cannot load {path}: {error}") from None
     if session is None or session.get_providers()[0] != provider:
         raise GpuperfError(
             f"ONNX Runtime would run {path.name} on the CPU, not on {device.name}. Install "
@@ -78,6 +96,8 @@ def model_digests(path: Path) -> list[str]:
 
 @cache
 def _external_files(path: Path, _digest: str) -> list[str]:
+    if head(path)[4:8] == b"ORTM":  # ONNX Runtime's own format holds all its weights
+        return []
     onnx = import_vendor("onnx", "onnx")
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -98,18 +118,25 @@ def _tensors(message: Any) -> Iterator[Any]:
                 yield from _tensors(part)
 
 
-def profile_layers(
-    open_with: Callable[[Mapping[str, object]], Any], inputs: Mapping[str, Any]
-) -> Profile:
-    """From a session of its own: one that profiles cannot stop doing so and go on."""
+@contextmanager
+def profiling(options: Any) -> Iterator[None]:
+    """A session that is opened in here keeps a profile. The options may be the user's own."""
+    before = options.enable_profiling, options.profile_file_prefix
     with tempfile.TemporaryDirectory() as folder:
-        session = open_with({"enable_profiling": True, "profile_file_prefix": f"{folder}/layers"})
-        deadline = time.monotonic() + _PROFILE_S
-        for runs in range(1, _MOST_RUNS):
-            session.run(None, dict(inputs))
-            if runs >= _LEAST_RUNS and time.monotonic() > deadline:
-                break
-        events = json.loads(Path(session.end_profiling()).read_bytes())
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/layers"
+        try:
+            yield
+        finally:
+            options.enable_profiling, options.profile_file_prefix = before
+
+
+def layers(session: Any, run: Callable[[], object]) -> Profile:
+    deadline = time.monotonic() + _PROFILE_S
+    for runs in range(1, _MOST_RUNS):
+        run()
+        if runs >= _LEAST_RUNS and time.monotonic() > deadline:
+            break
+    events = json.loads(Path(session.end_profiling()).read_bytes())
     calls: list[list[Activity]] = [[]]
     for event in events:
         if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):

@@ -11,7 +11,7 @@ import pytest
 from .. import accuracy, precision
 from ..devices import machine, registry
 from ..devices.base import Device, DeviceInfo
-from ..errors import DeviceUnavailable, GpuperfError, is_for_users
+from ..errors import DeviceUnavailable, GpuperfError, called_as, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
 from ..inputs.packages import Packages
@@ -82,14 +82,19 @@ class FixtureState:
             pytest.skip(str(error))
         return self._device
 
+    @called_as("gpu_model(path, session_options=, provider_options=)")
     def load_model(
         self,
         path: str | os.PathLike[str],
-        session_options: Mapping[str, object] | None = None,
+        session_options: object = None,
         provider_options: Mapping[str, object] | None = None,
     ) -> "Model":
         from ..models.onnx import Model
 
+        if not isinstance(path, str | os.PathLike):
+            raise GpuperfError(
+                f"gpu_model takes a model's file, got {type(path).__name__}. Save it."
+            )
         file = self._item.path.parent / path
         self._models.append(Model(file, self.timer, session_options, provider_options))
         return self._models[-1]
