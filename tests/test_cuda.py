@@ -34,7 +34,9 @@ def timed(project, body, settings="", *args, **env):
 
 
 def test_the_double_keeps_the_device_contract(gpu):
-    outcome = gpu.pytest(ROOT / "tests/test_device_contract.py", "-k", "cuda and not torch and not float8", "-rs")
+    outcome = gpu.pytest(
+        ROOT / "tests/test_device_contract.py", "-k", "cuda and not torch and not float8", "-rs"
+    )
     assert outcome.status == 0
     assert "skipped" not in outcome
 

@@ -26,9 +26,7 @@ def measure(device, job, **settings):
     return timer.measurements["main"]
 
 
-@pytest.mark.parametrize(
-    "dtype", ["float32", "float16", "bfloat16", "int32", "uint8"]
-)
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "int32", "uint8"])
 def test_arrays_make_the_round_trip(device, dtype, tmp_path):
     values = Corpus(tmp_path).random((5, 7), dtype).T
     on_device = device.put(values)

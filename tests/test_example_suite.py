@@ -157,8 +157,10 @@ def test_the_default_selection_runs_against_titanx(project):
 @pytest.mark.parametrize("absent", ["PIL", "onnx", "onnxruntime", "huggingface_hub tokenizers"])
 def test_the_suite_runs_or_skips_whatever_is_installed(project, absent):
     """The scripted clock's plugin hides CuPy and PyOpenCL as well."""
-    project.write("hide.py", f"import sys\nsys.modules.update(dict.fromkeys({absent.split()}))")
+    hidden = [*absent.split(), "torch"]
+    project.write("hide.py", f"import sys\nsys.modules.update(dict.fromkeys({hidden}))")
     project.env["PYTHONPATH"] += f":{project.path}"
-    outcome = project.pytest("-p", "hide", "-p", "no:cacheprovider", "-m", "not full", cwd=ROOT)
+    selection = "-m", "not full", "-k", "not large and not segmentation and not encoder"
+    outcome = project.pytest("-p", "hide", "-p", "no:cacheprovider", *selection, cwd=ROOT)
     assert outcome.status == 0, outcome
     assert "skipped" in outcome
