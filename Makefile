@@ -16,7 +16,9 @@ test: .venv/dev
 
 test-oldest: .venv-oldest/oldest
 	.venv-oldest/bin/python $(TEST) $(addprefix tests/test_,$(addsuffix .py, \
-		accuracy corpus decision device_contract files reports timer)) \
+		accuracy causes corpus decision device_contract files reports timer)) \
+		tests/test_profiling.py::test_opencl_kernels_copies_and_waits \
+		tests/test_benchmark.py::test_a_suite_is_measured_whether_or_not_its_plugin_is_there[False] \
 		tests/test_gating.py::test_a_regression_is_an_ordinary_failure \
 		tests/test_against.py::test_paired_verdicts_leave_the_working_tree_alone \
 		tests/test_usage.py::test_a_project_keeps_its_own_baseline_option_and_fixtures

@@ -76,6 +76,9 @@ class _Benchmarks:
         return _benchmark_of(request.node)
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        # pytest-benchmark would refuse it beside xdist or --benchmark-disable.
+        self._only = bool(getattr(config.option, "benchmark_only", False))
+        config.option.benchmark_only = False
         for name in _MARKERS:
             config.addinivalue_line("markers", f"{name}(group=): a benchmark, gated by gpuperf")
 
@@ -97,12 +100,10 @@ class _Benchmarks:
             self._whole.add(metafunc.function)
             metafunc.fixturenames.append("gpu_timer")
 
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> None:
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         from .keys import is_timed
 
-        for item in items if getattr(config.option, "benchmark_only", False) else ():
+        for item in items if self._only else ():
             if not is_timed(item):
                 item.add_marker(
                     pytest.mark.skip(reason="no benchmark, and --benchmark-only is set")

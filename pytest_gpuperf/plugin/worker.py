@@ -30,7 +30,7 @@ _MUTED = {
     **dict.fromkeys(["lf", "failedfirst", "newfirst", "cacheclear", "json_report"], False),
     **dict.fromkeys(["stepwise", "stepwise_skip", "stepwise_reset", "usepdb", "trace"], False),
     **{"maxfail": 0, "reruns": 0, "dist": "no", "distload": False, "tx": []},
-    "benchmark_disable": True,
+    **{"benchmark_disable": True, "benchmark_only": False},
     "continue_on_collection_errors": True,
 }
 _COLLISION = re.compile(r"Errno|OSError|in use|[Ll]ock|out of memory")

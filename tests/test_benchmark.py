@@ -1,0 +1,74 @@
+"""Suites written for pytest-benchmark or pytest-codspeed, gated as they are."""
+
+import pytest
+
+SUITE = """
+@pytest.mark.benchmark(group="ways", min_rounds=9)
+def test_call(benchmark):
+    benchmark.extra_info["size"] = np.int64(3)
+    assert benchmark(spend, milliseconds={ms}) == {ms}
+    assert benchmark.stats.stats.min == benchmark.stats["min"] < 0.1
+
+@pytest.mark.benchmark(group="ways")
+def test_decorator(benchmark):
+    @benchmark
+    def result():
+        return spend(3)
+    assert result == 3
+
+def test_pedantic(benchmark):
+    made = []
+    def setup():
+        made.append(spend(20))
+        return (1,), dict()
+    def teardown(milliseconds):
+        spend(made.pop())
+    assert benchmark.pedantic(spend, setup=setup, teardown=teardown, rounds=3) == 1
+    assert not made
+
+@pytest.mark.codspeed_benchmark
+def test_whole(tmp_path):
+    spend(2)
+
+def test_untimed():
+    pass
+"""
+CONFTEST = """
+import pytest
+def pytest_benchmark_update_json(config, benchmarks, output_json): pass
+@pytest.fixture
+def benchmark(benchmark):
+    benchmark.extra_info["wrapped"] = True
+    return benchmark
+"""
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_a_suite_is_measured_whether_or_not_its_plugin_is_there(project, installed):
+    if installed:
+        project.env["PYTEST_PLUGINS"] += ",pytest_benchmark.plugin"
+    project.ini(
+        gpuperf_processes=2, addopts="--strict-markers --benchmark-disable --benchmark-only"
+    )
+    project.write("conftest.py", CONFTEST)
+    project.tests(SUITE.format(ms=1))
+    outcome = project.update("--gpuperf-benchmark")
+    assert outcome.status == 0, outcome
+    assert project.recorded_ms() == {"call": 1, "decorator": 3, "pedantic": 1, "whole": 2}
+    assert outcome.results["call"]["extra_info"] == {"wrapped": True, "size": "3"}
+    assert "test_decorator 3.00 ms 3.00x" in outcome
+    assert "1 skipped" in outcome
+    if not installed:
+        project.tests(SUITE.format(ms=2))
+        outcome = project.gate("--gpuperf-benchmark")
+        assert [name for name, said in outcome.verdicts.items() if said != "pass"] == ["call"]
+        assert "--gpuperf-baseline=local --gpuperf-benchmark" in outcome
+
+
+def test_without_the_option_nothing_changes_and_the_option_is_named(project):
+    project.use_real_clock()
+    project.env["PYTEST_PLUGINS"] += ",pytest_benchmark.plugin"
+    project.write("test_it.py", "def test_a(benchmark):\n    assert benchmark(int) == 0\n")
+    outcome = project.gate("--benchmark-disable")
+    assert (outcome.status, outcome.results) == (0, {})
+    assert "To gate them, pass --gpuperf-benchmark" in outcome
