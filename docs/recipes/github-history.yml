@@ -1,0 +1,60 @@
+# Keeps a run of every push to main on the branch gpuperf-runs, and publishes their history.
+# In the repository's settings, choose GitHub Actions as the source of Pages.
+name: gpuperf history
+on:
+  push:
+    branches: [main]
+permissions:
+  contents: read
+
+jobs:
+  gpuperf:
+    runs-on: [self-hosted, linux]
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the runs are put in the order of their commits
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --editable '.[test]' # your project, with pytest-gpuperf[history]
+      # On a mixed pool, add --gpuperf-against=${{ github.event.before }}.
+      - name: Measure
+        continue-on-error: true # a red run belongs in the history too
+        run: pytest --gpuperf --gpuperf-no-strict --gpuperf-device=cuda --gpuperf-json=gpuperf.json
+      - name: Keep
+        shell: bash
+        run: |
+          git() { command git -c user.name=gpuperf -c user.email=gpuperf@invalid "$@"; }
+          if git ls-remote --exit-code origin refs/heads/gpuperf-runs; then
+            git fetch origin gpuperf-runs
+            start=FETCH_HEAD
+          else
+            start=$(git commit-tree -m "Start the runs" "$(git mktree < /dev/null)")
+          fi
+          git worktree add --force --detach "$RUNNER_TEMP/runs" "$start"
+          mv gpuperf.json "$RUNNER_TEMP/runs/$GITHUB_SHA-$GITHUB_RUN_ATTEMPT.json"
+          cd "$RUNNER_TEMP/runs"
+          git add .
+          git commit -m "Keep the run of $GITHUB_SHA"
+          # Another job may have pushed in the meantime.
+          push() { git push origin HEAD:refs/heads/gpuperf-runs; }
+          push || { git pull --rebase origin gpuperf-runs && push; }
+      - name: Draw
+        run: gpuperf history "$RUNNER_TEMP/runs" --html "$RUNNER_TEMP/site/index.html"
+      - uses: actions/upload-pages-artifact@v3
+        with:
+          path: ${{ runner.temp }}/site
+
+  publish:
+    needs: gpuperf
+    runs-on: ubuntu-latest
+    concurrency: pages
+    permissions:
+      pages: write
+      id-token: write
+    environment: github-pages
+    steps:
+      - uses: actions/deploy-pages@v4
