@@ -14,6 +14,7 @@ PROMPT, NEW_TOKENS = "A kernel that was fast last week is slow today, because", 
 
 @pytest.fixture(scope="module")
 def distilgpt2():
+    pytest.importorskip("torch")
     transformers, folder = pytest.importorskip("transformers"), trained.folder_of("distilgpt2")
     tokens = transformers.AutoTokenizer.from_pretrained(folder)(PROMPT, return_tensors="pt")
     return transformers.AutoModelForCausalLM.from_pretrained(folder), tokens["input_ids"]

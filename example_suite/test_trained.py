@@ -4,7 +4,7 @@ import pytest
 pytest.importorskip("onnx")
 pytest.importorskip("PIL")
 
-from .inference import images, trained
+from .inference import images, resnet, trained
 
 pytestmark = [pytest.mark.trained, pytest.mark.usefixtures("onnx_device")]
 EGYPTIAN_CAT, ESPRESSO = 285, 967
@@ -17,7 +17,7 @@ def similarities(embeddings):
 
 @pytest.fixture(scope="module")
 def resnet18(scratch):
-    return trained.write_resnet18(scratch / "resnet18.onnx", *trained.files_of("resnet18"))
+    return resnet.write(scratch / "resnet18.onnx", *trained.files_of("resnet18"))
 
 
 @pytest.mark.parametrize(("photo", "label"), [("cat", EGYPTIAN_CAT), ("coffee", ESPRESSO)])
