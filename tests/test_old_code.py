@@ -13,7 +13,7 @@ IMPORT_HOOK = """
 import importlib.util, sys
 class Finder:
     def find_spec(name, path=None, target=None):
-        if name == "kernels":
+        if name == "tiles":
             return importlib.util.spec_from_file_location(name, {!r})
 sys.meta_path.append(Finder)
 """
@@ -48,14 +48,14 @@ def install(site, name, version, files, requires=""):
 
 @pytest.mark.parametrize("way", ["pythonpath", "path file", "import hook"])
 def test_imports_lead_to_the_old_code(project, site, way):
-    library = project.write("src/kernels/__init__.py", "MS = 1")
+    library = project.write("src/tiles/__init__.py", "MS = 1")
     if way == "pythonpath":
         project.ini(pythonpath="src")
     elif way == "path file":
         (site / "sitecustomize.py").write_text(f"import sys; sys.path += ['{project.path}/src']")
     else:
         (site / "sitecustomize.py").write_text(IMPORT_HOOK.format(str(library)))
-    project.tests(USES.format("kernels"))
+    project.tests(USES.format("tiles"))
     project.commit()
     library.write_text("MS = 2")
     outcome = project.gate(AGAINST)
@@ -64,12 +64,12 @@ def test_imports_lead_to_the_old_code(project, site, way):
 
 
 def test_a_python_that_a_test_starts_runs_its_own_side(project, site):
-    library = project.write("src/kernels/__init__.py", "MS = 1")
+    library = project.write("src/tiles/__init__.py", "MS = 1")
     (site / "sitecustomize.py").write_text(IMPORT_HOOK.format(str(library)))
     project.tests("""
     import subprocess
     def test_a(gpu_timer):
-        command = [sys.executable, "-c", "import kernels; print(kernels.MS)"]
+        command = [sys.executable, "-c", "import tiles; print(tiles.MS)"]
         ms = subprocess.check_output(command, env={"PYTHONPATH": os.environ["SITE"]})
         gpu_timer(lambda: spend(int(ms)))
     """)
@@ -90,12 +90,12 @@ def test_a_program_that_only_the_working_tree_has_built_is_not_shared(project):
 
 
 def test_a_new_test_inside_a_package_does_not_bring_the_new_library(project):
-    project.write("kernels/__init__.py", "")
-    project.write("kernels/core.py", "MS = 1")
+    project.write("tiles/__init__.py", "")
+    project.write("tiles/core.py", "MS = 1")
     project.commit()
-    (project.path / "kernels/core.py").unlink()
-    project.write("kernels/core/__init__.py", "MS = 3")
-    project.tests(USES.format("kernels.core"), file="kernels/test_it.py")
+    (project.path / "tiles/core.py").unlink()
+    project.write("tiles/core/__init__.py", "MS = 3")
+    project.tests(USES.format("tiles.core"), file="tiles/test_it.py")
     assert project.gate(AGAINST).verdicts == {"a": "regressed"}
 
 
@@ -103,7 +103,7 @@ def test_a_new_test_inside_a_package_does_not_bring_the_new_library(project):
     ("source", "installed", "module"),
     [
         ("packages/core/src/acme/fft/__init__.py", "acme/fft/__init__.py", "acme.fft"),
-        ("tools/kernels.py", "kernels.py", "kernels"),
+        ("tools/tiles.py", "tiles.py", "tiles"),
     ],
 )
 def test_an_installed_copy_stops_the_run_until_the_old_code_is_built(
@@ -123,7 +123,7 @@ def test_an_installed_copy_stops_the_run_until_the_old_code_is_built(
 
 def test_the_projects_distribution_is_its_code_and_a_vendored_dependency_is_not(project, site):
     install(site, "six", "1", {"six.py": "MS = 1"})
-    install(site, "my_kernels", "1", {"generated.py": "MS = 1"})
+    install(site, "my_tiles", "1", {"generated.py": "MS = 1"})
     project.write("third_party/six.py", "MS = 1")
     project.write("pyproject.toml", '[project]\nname = "My-Kernels"')
     project.tests(USES.format("six"), file="test_six.py")
@@ -135,17 +135,17 @@ def test_the_projects_distribution_is_its_code_and_a_vendored_dependency_is_not(
 
 def test_a_fallback_for_an_extension_is_another_route(project):
     include = sysconfig.get_path("include")
-    build = f"cc -shared -fPIC -I{include} fast.c -o kernels/_fast.so"
+    build = f"cc -shared -fPIC -I{include} fast.c -o tiles/_fast.so"
     project.write(".gitignore", "*.so\n_version.py")
-    project.write("kernels/_version.py", "")
+    project.write("tiles/_version.py", "")
     fallback = "from . import _version\ntry: from ._fast import MS\nexcept ImportError: MS = 9"
-    project.write("kernels/__init__.py", fallback)
+    project.write("tiles/__init__.py", fallback)
     project.write("fast.c", EXTENSION % 1)
-    project.tests(USES.format("kernels"))
+    project.tests(USES.format("tiles"))
     project.commit()
     project.write("fast.c", EXTENSION % 2)
     subprocess.run(build, shell=True, cwd=project.path, check=True)
-    assert "different routes: the working tree loads kernels._fast" in project.gate(AGAINST)
+    assert "different routes: the working tree loads tiles._fast" in project.gate(AGAINST)
     project.ini(gpuperf_build=build)
     assert project.gate(AGAINST).verdicts == {"a": "regressed"}
 
@@ -162,16 +162,16 @@ def test_a_file_that_only_the_old_side_skips_is_not_new_for_ever(project):
 
 
 def test_todays_tests_run_on_the_old_code_but_todays_library_does_not(project):
-    project.write("kernels.py", "MS = 1")
+    project.write("tiles.py", "MS = 1")
     (project.path / "pytest.ini").unlink()
     project.commit()
     project.ini(pythonpath=". perf")
-    project.write("kernels.py", "MS = 3")
+    project.write("tiles.py", "MS = 3")
     project.write("fresh.py", "MS = 1")
     project.write("perf/conftest.py", "def pytest_addoption(parser): parser.addoption('--big')")
     project.write("perf/sizes.py", "open('perf/sizes.txt')")
     project.write("perf/sizes.txt", "")
-    project.tests(f"import sizes\n{USES.format('kernels')}", file="perf/test_old.py")
+    project.tests(f"import sizes\n{USES.format('tiles')}", file="perf/test_old.py")
     project.tests("import fresh", file="perf/test_fresh.py", fresh="fresh.MS")
     outcome = project.gate(AGAINST, "perf", "--big=1", "--gpuperf-strict")
     assert outcome.verdicts == {"a": "regressed", "fresh": "new"}
@@ -221,14 +221,14 @@ def test_tests_of_one_name_get_keys_of_their_own(project):
 
 
 def test_tests_may_live_in_a_submodule(project):
-    project.tests(USES.format("kernels"))
+    project.tests(USES.format("tiles"))
     project.commit()
     shutil.move(project.path, project.scratch / "tests")
-    project.write("kernels.py", "MS = 1")
+    project.write("tiles.py", "MS = 1")
     project.commit()
     project.git("-c", "protocol.file.allow=always", "submodule", "add", "../tests", "perf")
     project.commit()
-    project.write("kernels.py", "MS = 2")
+    project.write("tiles.py", "MS = 2")
     project.env["PYTHONPATH"] += f":{project.path}"
     assert project.gate(AGAINST, "perf").verdicts == {"a": "regressed"}
     assert f"Run pytest from {project.path}" in project.gate(AGAINST, cwd="perf")
