@@ -34,9 +34,8 @@ def timed(project, body, settings="", *args, **env):
 
 
 def test_the_double_keeps_the_device_contract(gpu):
-    outcome = gpu.pytest(
-        ROOT / "tests/test_device_contract.py", "-k", "cuda and not torch and not float8", "-rs"
-    )
+    selection = "cuda and not (torch or float8 or profile)"
+    outcome = gpu.pytest(ROOT / "tests/test_device_contract.py", "-k", selection, "-rs")
     assert outcome.status == 0
     assert "skipped" not in outcome
 
@@ -164,7 +163,7 @@ def test_telemetry_is_of_the_card_at_that_pci_address(nvml):
     assert outcome.run["environment"].items() >= {"driver": "580.1", "power limit": "700 W"}.items()
     state = outcome.results["a"]["measurement"]["telemetry"][0]
     assert (state["power_w"], state["temperature_c"], state["memory_bytes"]) == (250, 84, 2**30)
-    assert "power limit 350 W" in nvml.gate("--gpuperf-device=cuda:1")
+    assert "power limit 350 W" in nvml.gate("--gpuperf-device=cuda:1", "-v")
 
 
 def test_any_query_may_fail_alone(nvml):

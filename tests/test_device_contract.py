@@ -1,5 +1,7 @@
 """What every device must do. `make gpu-check` runs this on a real card."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,22 @@ def test_a_cold_cache_is_never_batched(device):
 def test_its_peaks_are_plausible(device):
     assert 0.05 < peaks.peak_gbps(device) < 1e5
     assert 0.05 < peaks.peak_gflops(device) < 1e7
+
+
+def test_a_profile_has_the_launches_and_copies(device):
+    if device.backend == "cpu" or (device.backend == "cuda" and not find_spec("cupti")):
+        pytest.skip("only Python functions can be profiled here")
+    x = device.put(np.ones(2**16, "float32"))
+
+    def profile(job):
+        timer = Timer(device, Settings(), Mode(brief=True, profiles=True, checks_clock=False))
+        timer(job)
+        return timer.measurements["main"].profile
+
+    one, two = profile(lambda: x * x), profile(lambda: x * x + x)
+    assert (one.totals["launches"], two.totals["launches"]) == (1, 2)
+    assert one.totals["copies"] == one.totals.get("syncs", 0) == 0
+    if device.info.is_gpu:
+        fetched = profile(lambda: device.get(x * x))
+        assert fetched.parts["copy to the host"].detail == "size 262 kB"
+        assert fetched.totals.get("syncs") != 0
