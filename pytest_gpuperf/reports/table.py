@@ -67,16 +67,17 @@ def short_names(keys: Iterable[Key]) -> dict[Key, str]:
     short = {key: str(key).partition("::")[2] or str(key) for key in unique}
     files = Counter(name for name, _ in {(short[key], key.id) for key in unique})
     backends = Counter(key[:2] for key in unique)
+    names = {key: short[key] if files[short[key]] == 1 else str(key) for key in unique}
     return {
-        key: (short[key] if files[short[key]] == 1 else str(key))
-        + f" on {key.backend}" * (backends[key[:2]] > 1)
-        for key in unique
+        key: f"{name} on {key.backend}" if backends[key[:2]] > 1 else name
+        for key, name in names.items()
     }
 
 
 def _usual(results: Sequence[Result]) -> tuple[str, str]:
-    statistic = Counter(result.statistic for result in results).most_common(1)[0][0]
-    return statistic, Counter(result.clock for result in results).most_common(1)[0][0]
+    leading = [result for result in results if result.ratio] or results
+    statistic = Counter(result.statistic for result in leading).most_common(1)[0][0]
+    return statistic, Counter(result.clock for result in leading).most_common(1)[0][0]
 
 
 def labels(results: Sequence[Result]) -> dict[Key, str]:

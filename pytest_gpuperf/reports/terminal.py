@@ -10,7 +10,7 @@ from . import columns, table, winners
 from .layout import aligned, under_their_functions, width_of, wrapped
 from .text import log_safe
 
-_ROWS, _FAILURES, _REMARKS, _CASES, _PARTS = 20, 50, 10, 12, 5
+_ROWS, _FAILURES, _BESIDE_FAILURES, _REMARKS, _CASES, _PARTS = 20, 40, 5, 10, 12, 5
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
 _COLOURS = {"pass": _GREEN, "improved": _CYAN, "reference": _DIM}
 # Every table has the first columns. It takes the others, in this order, while they fit.
@@ -54,12 +54,13 @@ def _wrapped(text: str, width: int, code: str = "", indent: int = 2) -> Iterator
 
 def _worth_a_row(results: Sequence[Result]) -> list[Result]:
     """With any of a test's timers come its others. Times alone are shown if there is no more."""
+    if len(results) <= _ROWS:
+        return list(results)
     ranked = table.worst_first(results)
     failing = [result for result in ranked if result.fails][:_FAILURES]
     telling = [r for r in ranked if not r.fails and (r.ratio or r.verdict != "new")]
-    tests = {result.id for result in failing + telling[:_ROWS] or ranked[:_ROWS]}
-    if len(results) <= _ROWS:
-        return list(results)
+    chosen = failing + telling[: max(_ROWS - len(failing), _BESIDE_FAILURES)]
+    tests = {result.id for result in chosen or ranked[:_ROWS]}
     return [result for result in results if result.id in tests]
 
 
@@ -135,6 +136,9 @@ def _profile(result: Result, width: int, verbose: bool) -> Iterator[_Line]:
 
 def _variants(title: str, rows: list[list[str]], width: int, verbose: bool) -> Iterator[_Line]:
     yield from _wrapped(title, width, _BOLD)
+    if width_of(zip(*rows, strict=True)) > width and "best" in rows[0]:
+        best = rows[0].index("best")  # it only repeats another column
+        rows = [row[:best] + row[best + 1 :] for row in rows]
     hidden = 0 if verbose else max(len(rows) - 2 - _CASES, 0)
     *body, means = aligned(rows[: len(rows) - 1 - hidden] + rows[-1:], width)
     yield from (_Line(line) for lines in body for line in lines)
