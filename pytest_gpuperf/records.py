@@ -20,6 +20,12 @@ BYTES_COPIED = "bytes copied"
 
 Clock = Literal["device", "host"]
 Statistic = Literal["min", "median", "p90", "mean"]
+STATISTIC_NAMES = {
+    "min": "fastest call",
+    "median": "median",
+    "p90": "90th percentile",
+    "mean": "mean",
+}
 Verdict = Literal[
     "failed", "regressed", "incomparable", "inconclusive", "new", "improved", "reference", "pass"
 ]
@@ -331,6 +337,15 @@ class Result(Record, kw_only=True):
     @property
     def former_key(self) -> Key:
         return Key(self.former_id or self.id, self.timer, self.backend)
+
+    @property
+    def node_id(self) -> str:
+        """As pytest takes it: from the rootdir, while `id` starts beside the baselines."""
+        return f"{self.path}::{self.id.partition('::')[2]}"
+
+    @property
+    def is_over_its_limit(self) -> bool:
+        return bool(self.ratio and self.limit is not None and self.ratio > 1 + self.limit)
 
     @property
     def checked(self) -> bool:

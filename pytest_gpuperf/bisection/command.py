@@ -138,12 +138,9 @@ class Search:
             self._say(
                 f"the slowdown built up in several steps: this one is {change(step.ratio or 1)} of "
                 f"{change(whole.ratio or 1)} in all."
-                + (
-                    f" Go on with: gpuperf bisect {culprit[:12]} {bad[:12]}"
-                    if culprit != bad
-                    else ""
-                )
             )
+            if culprit != bad:
+                self._say(f"Go on with: gpuperf bisect {culprit[:12]} {bad[:12]}")
         if branch := self._slow_branch(before, culprit):
             self._say(f"it came with the branch that {self._commits.describe(culprit)} merged")
             return self.run(*branch)
@@ -169,20 +166,18 @@ class Search:
         return None
 
 
-def _is_slower(result: Result) -> bool:
-    return (result.ratio or 1) > 1 + (result.limit or 0)
-
-
 def _is_slow(result: Result, whole: Result) -> bool:
     """Over its limit or, where the whole slowdown is small, nearer to its end than its start."""
-    if result.verdict == "regressed" or not _is_slower(whole):  # a watched figure may have risen
+    if (
+        result.verdict == "regressed" or not whole.is_over_its_limit
+    ):  # a watched figure may have risen
         return result.verdict == "regressed"
-    is_over = result.verdict != "pass" and _is_slower(result)
+    is_over = result.verdict != "pass" and result.is_over_its_limit
     return is_over or (result.ratio or 1) > math.sqrt(whole.ratio or 1)
 
 
 def _share(step: Result, whole: Result) -> float:
     """The most of the whole slowdown that the step may explain."""
-    if not (_is_slower(whole) and step.ratio_interval and whole.ratio):
+    if not (whole.is_over_its_limit and step.ratio_interval and whole.ratio):
         return 1.0
     return math.log(max(step.ratio_interval[1], 1)) / math.log(whole.ratio)

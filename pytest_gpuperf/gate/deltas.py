@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median, median_high
 
-from ..records import Clock, Entry, Statistic
+from ..records import STATISTIC_NAMES, Clock, Entry, Statistic
 from ..settings import Settings
 from ..units import change, interval, percent, seconds
 from .comparable import fair_clock, held_alike
@@ -72,7 +72,7 @@ class Delta:
         return (
             f"{seconds(self.old_s)} -> {seconds(self.new_s)}, {change(self.ratio)} "
             f"({interval(self.ratio, self.low, self.high)}), limit +{limit} "
-            f"({self.statistic}, {self.clock} clock)"
+            f"({STATISTIC_NAMES[self.statistic]}, {self.clock} clock)"
         )
 
 

@@ -68,12 +68,16 @@ def rates(result: Result) -> dict[str, float]:
     return {unit: rate * scale for unit, rate in found.items() if rate}
 
 
+def _rate(rate: float) -> str:
+    return f"{float(f'{rate:.3g}'):,.0f}" if rate >= 1000 else three_digits(rate)
+
+
 def _measured(cell: Callable[[Measurement], str]) -> Callable[[Result], str]:
     return lambda result: cell(result.measurement) if result.measurement else ""
 
 
 DETAILS: dict[str, Callable[[Result], str]] = {
-    "rate": lambda r: ", ".join(f"{three_digits(rate)} {unit}" for unit, rate in rates(r).items()),
+    "rate": lambda r: ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(r).items()),
     "of peak": _measured(lambda m: percent(m.share_of_peak) if m.share_of_peak else ""),
     # Where a median decided, `now` is that median.
     "median": lambda r: "" if r.statistic == "median" else seconds(r.median_s),

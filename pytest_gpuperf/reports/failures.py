@@ -30,14 +30,9 @@ def explain(result: Result, context: Context) -> str:
 def kind(result: Result) -> str:
     """What is wrong, in a word or two."""
     if result.verdict == "regressed":
-        is_over = bool(result.ratio and result.limit and result.ratio > 1 + result.limit)
-        return (
-            "slower"
-            if is_over
-            else "less precise"
-            if "precise" in result.reason
-            else "over a limit"
-        )
+        if result.is_over_its_limit:
+            return "slower"
+        return "less precise" if "precise" in result.reason else "over a limit"
     if result.verdict == "incomparable":
         return "other inputs" if "inputs" in result.reason else "measured differently"
     return "wrong" if result.verdict == "failed" else "unchecked"
@@ -47,6 +42,8 @@ def findings(result: Result, context: Context) -> list[str]:
     timer = "" if result.timer == DEFAULT_TIMER else f" ({result.timer})"
     outcome = "not recorded" if context.mode == "update" else result.verdict
     first, *others = result.reason.splitlines() or [""]
+    if result.verdict == "failed" and context.mode != "update":
+        return [f"failed: {first}", *others]
     return [f"latency{timer} {outcome}: {first}", *others]
 
 
@@ -81,8 +78,8 @@ def _search(result: Result, context: Context) -> list[str]:
     """Only commits can be searched, so there must have been some since the entry's."""
     if result.verdict != "regressed" or result.old_commit in (None, context.commit):
         return []
-    test = f"{result.path}::{result.id.partition('::')[2]}"
-    command = ["gpuperf", "bisect", str(result.old_commit)[:12], "--", test, *context.options]
+    good = str(result.old_commit)[:12]
+    command = ["gpuperf", "bisect", good, "--", result.node_id, *context.options]
     return [f"Find the commit: {shlex.join(command)}"]
 
 

@@ -103,17 +103,16 @@ def _fastest(results: Sequence[Result | None]) -> int | None:
 
 def _column(name: str, run: Run) -> Json:
     failing = [result for result in table.worst_first(run.results) if result.fails]
-    names = table.short_names(result.key for result in run.results)
-    timed = {f"{result.path}::{result.id.partition('::')[2]}" for result in failing}
+    names = table.short_names([*(result.key for result in run.results), *run.missing])
     notes = list(run.notes)
     if run.missing:
-        notes.append(f"not run: {table.some(list(map(str, run.missing)), 10)}")
+        notes.append(f"not run: {table.some([names[key] for key in run.missing], 3)}")
     return {
         "name": name,
         "fails": run.fails,
         "conclusion": table.conclusion(run),
         "failures": [_failure(printable(names[result.key]), result, run) for result in failing],
-        "problems": [*run.problems, *(f"{t} failed" for t in run.failed_tests if t not in timed)],
+        "problems": [*run.problems, *(f"{t} failed" for t in table.untimed_failures(run))],
         "notes": notes,
         "groups": [
             {"title": winners.title(g), "rows": winners.rows(g)} for g in groups(run.results)

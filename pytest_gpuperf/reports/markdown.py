@@ -55,7 +55,9 @@ def _render(run: Run, most: int) -> str:
         return _table(list(zip(["test", *marked], *cells, strict=True))) if rows else []
 
     lines = [f"### {'❌' if run.fails else '✅'} gpuperf: {table.conclusion(run)}", ""]
-    lines += _bullets([*run.problems, *(f"{test} failed" for test in run.failed_tests[:most])])
+    lines += _bullets(
+        [*run.problems, *(f"{test} failed" for test in table.untimed_failures(run)[:most])]
+    )
     lines += results([r for r in ordered[:most] if r.verdict != "pass"])
     for result in (r for r in ordered[: min(most, 10)] if r.fails or r.causes):
         lines += [*_failure(names[result.key], result, run), ""]

@@ -1,7 +1,7 @@
 """Several runs, each judged against the same baseline, as one table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..records import Key, Result, Run
@@ -88,12 +88,26 @@ def _cells(result: Result | None, shown: Result | None) -> list[str]:
     return [seconds(result.now_s), " ".join(filter(None, (delta, verdict, statistic)))]
 
 
+def _machines(view: View, width: int) -> Iterator[str]:
+    """Each source's hardware, and how its software differs from the baseline's."""
+    (_, *sources), (_, *hardware), *packages = view.machines()
+    for column, source in enumerate(sources):
+        changes = [_change(name, values[0], values[column]) for name, *values in packages]
+        yield from wrapped(
+            "; ".join([f"{source}: {hardware[column]}", *filter(None, changes)]), width
+        )
+
+
+def _change(name: str, before: str, now: str) -> str:
+    if before == now or "-" in (before, now):
+        return ""
+    if before == _ABSENT:
+        return f"{name} {now} added"
+    return f"{name} removed" if now == _ABSENT else f"{name} {before} -> {now}"
+
+
 def render(view: View, width: int) -> list[str]:
-    rows, lines = view.rows(), []
-    (_, *columns), *facts = view.machines()
-    for fact, *values in (row for row in facts if row[0] == "hardware" or differs(row)):
-        each = (f"{value} ({name})" for name, value in zip(columns, values, strict=True))
-        lines += wrapped(f"{fact}: {'; '.join(each) if len(set(values)) > 1 else values[0]}", width)
+    rows = view.rows()
     names = table.short_names(rows)
     body = [["test", view.baseline, *(text for name in view.runs for text in (name, ""))]]
     for key, row in rows.items():
@@ -106,7 +120,7 @@ def render(view: View, width: int) -> list[str]:
         body.append(
             [names[result.key], f"median {seconds(result.median_s)}", *["-", ""] * len(view.runs)]
         )
-    lines += ["", *(line for row in aligned(body, width) for line in row)]
+    lines = [*(line for row in aligned(body, width) for line in row), "", *_machines(view, width)]
     for name, run in view.runs.items():
         said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]
         said += run.notes

@@ -6,20 +6,14 @@ from pathlib import PurePosixPath
 from typing import get_args
 
 from ..gate.causes import changed_software
-from ..records import Key, Result, Run, Verdict
+from ..records import STATISTIC_NAMES, Key, Result, Run, Verdict
 from ..units import count
 from .columns import outcome
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
-# statistic or clock -> (the mark of a row that differs from the others in it, its meaning)
-_FIGURES = {
-    "min": ("<", "fastest call"),
-    "median": ("~", "median"),
-    "p90": (">", "90th percentile"),
-    "mean": ("=", "mean"),
-    "device": ("+", "on the device clock"),
-    "host": ("*", "on the host clock"),
-}
+_FIGURES = STATISTIC_NAMES | {"device": "on the device clock", "host": "on the host clock"}
+# For a row that differs from the others in its statistic or its clock.
+_MARKS = {"min": "<", "median": "~", "p90": ">", "mean": "=", "device": "+", "host": "*"}
 _NEXT_STEPS = {
     "reference": "To gate it here, record this machine with --gpuperf-update",
     "incomparable": "Record it anew with --gpuperf-update",
@@ -86,20 +80,20 @@ def labels(results: Sequence[Result]) -> dict[Key, str]:
     usual = _usual(results) if results else ()
     for result in {result.key: result for result in results}.values():
         kinds = (result.statistic, result.clock)
-        marks = "".join(_FIGURES[kind][0] for kind in kinds if kind not in usual)
+        marks = "".join(_MARKS[kind] for kind in kinds if kind not in usual)
         names[result.key] += f" {marks}".rstrip()
     return names
 
 
 def figure_of(result: Result) -> str:
-    return f"{_FIGURES[result.statistic][1]}, {_FIGURES[result.clock][1]}"
+    return f"{_FIGURES[result.statistic]}, {_FIGURES[result.clock]}"
 
 
 def _legend(results: Sequence[Result]) -> str:
     usual = _usual(results)
     present = {kind for result in results for kind in (result.statistic, result.clock)}
-    marked = [" ".join(_FIGURES[kind]) for kind in _FIGURES if kind in present - set(usual)]
-    return "; ".join([", ".join(_FIGURES[kind][1] for kind in usual), *marked])
+    marked = [f"{_MARKS[kind]} {_FIGURES[kind]}" for kind in _MARKS if kind in present - set(usual)]
+    return "; ".join([", ".join(_FIGURES[kind] for kind in usual), *marked])
 
 
 def _loaded(differing: int, loaded: int) -> str:
@@ -122,7 +116,7 @@ def setting(run: Run) -> dict[str, str]:
     if run.results:
         backends = sorted({r.backend for r in run.results if r.clock == "device"})
         events = f"by {' and '.join(backends)} events"
-        lines["figures"] = _legend(run.results).replace(_FIGURES["device"][1], events)
+        lines["figures"] = _legend(run.results).replace(_FIGURES["device"], events)
     return {name: text for name, text in lines.items() if text}
 
 
@@ -143,8 +137,7 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
 
 def remarks_on(result: Result, run: Run) -> list[str]:
     said = list(result.notes)
-    is_over = bool(result.ratio and result.limit is not None and result.ratio > 1 + result.limit)
-    is_only_slower = is_over and not result.binding and "\n" not in result.reason
+    is_only_slower = result.is_over_its_limit and not result.binding and "\n" not in result.reason
     explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
         result.verdict == "new" and run.mode != "against"
     )
@@ -165,6 +158,12 @@ def remarks_on(result: Result, run: Run) -> list[str]:
     if result.noisy:
         said.append(_NOISY_PAIRS if run.mode == "against" else _NOISY_ENTRY)
     return said
+
+
+def untimed_failures(run: Run) -> list[str]:
+    """The tests that failed by themselves, and have no failing row to say so."""
+    with_a_row = {result.node_id for result in run.results if result.fails}
+    return [test for test in run.failed_tests if test not in with_a_row]
 
 
 def some(names: Sequence[str], most: int) -> str:

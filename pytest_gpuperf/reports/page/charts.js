@@ -17,7 +17,7 @@ function processChart({ processes, s, limitText }) {
   const width = widthUpTo(620), bottom = oldS ? 104 : 62;
   const judged = [oldS, s, limitS, ...(interval ?? [])].filter(Boolean);
   const usual = [...old, ...now].filter((value) => value <= 2 * Math.max(...judged));
-  const x = scale([...judged, ...usual], LEFT, width - 24, { ticks: width / 110 });
+  const x = scale([...judged, ...usual], LEFT, width - 24, { ticks: width / 110, logarithmic: spansFar(judged) });
   const side = (name, values, judgedS, y, tone) => [
     label(LEFT - 8, y + 4, "end", name),
     values.map((value, index) => dot(x(value), y - 4 + 4 * (index % 3), 4,
@@ -87,8 +87,6 @@ function telemetryCharts(states) {
   });
 }
 
-const spansFar = (values) => Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values);
-
 function scalingChart({ name, parameter, lines }, measure) {
   const width = widthUpTo(420), height = 190;
   const drawn = lines.map((one) => one.points.filter(([, figures]) => figures[measure])
@@ -96,7 +94,7 @@ function scalingChart({ name, parameter, lines }, measure) {
   const xs = [...new Set(drawn.flat().map(([at]) => at))].sort((a, b) => a - b);
   const ys = drawn.flat().map(([, value]) => value);
   const x = scale(xs, LEFT, width - 12, { logarithmic: spansFar(xs) });
-  const y = scale(ys, height, 6, { logarithmic: spansFar(ys) });
+  const y = spansFar(ys) ? scale(ys, height, 6, { logarithmic: true }) : scale([0, ...ys], height, 6);
   const format = measure === "latency" ? duration : number;
   const ticks = xs.every((at, index) => !index || x(at) - x(xs[index - 1]) > 44) ? xs : x.ticks;
   const chart = figure(`${name}: ${measure === "latency" ? "median latency" : measure}`, width, height + 34,

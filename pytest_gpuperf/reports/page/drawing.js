@@ -24,6 +24,7 @@ function duration(seconds) {
 }
 const quantile = (values, share) =>
   [...values].sort((a, b) => a - b)[Math.floor(share * (values.length - 1))];
+const spansFar = (values) => Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values);
 
 // Maps values to pixels, with round ticks. A value beyond the ends is drawn at the end.
 function scale(values, from, to, { logarithmic = false, ticks = 4 } = {}) {

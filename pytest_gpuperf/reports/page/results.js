@@ -40,12 +40,12 @@ function timeCell(figure, isFastest) {
 }
 
 function resultCells(cell, isFastest) {
-  if (!cell) return [timeCell(null), el("td", {}), el("td", { class: "wide" }), el("td", { class: "left dim" }, "not run")];
+  if (!cell) return [timeCell(null), el("td", {}), el("td", { class: "wide bar" }), el("td", { class: "left dim" }, "not run")];
   return [
     timeCell(cell, isFastest),
     el("td", { class: tone(cell) }, cell.delta,
       cell.interval && el("small", { class: "wide" }, ` (${cell.interval})`)),
-    el("td", { class: `wide ${tone(cell)}` }, cell.ratio && deltaBar(cell)),
+    el("td", { class: `wide bar ${tone(cell)}` }, cell.ratio && deltaBar(cell)),
     el("td", { class: `left ${tone(cell)}`, title: cell.said.join("\n") },
       cell.verdict, cell.allowed && " (allowed)"),
   ];
@@ -98,6 +98,7 @@ function heading(text, sort, attributes = {}) {
 
 function drawHeadings() {
   state.sort = null;
+  document.body.classList.toggle("several", state.view.columns.length > 1);
   byId("results").tHead.replaceChildren(el("tr", {},
     heading("test", (row) => row.name),
     heading(state.view.baseline, (row) => row.baseline?.s, { class: "wide" }),
@@ -105,7 +106,7 @@ function drawHeadings() {
       heading(column.name, (row) => row.cells[index]?.s, { class: "wide" }),
       heading([state.view.columns.length > 1 && el("span", { class: "narrow" }, `${column.name} `), "delta"],
         (row) => row.cells[index]?.ratio),
-      el("th", { class: "wide" }),
+      el("th", { class: "wide bar" }),
       heading("verdict", (row) => row.cells[index]?.severity, { class: "left" }),
     ])));
 }
