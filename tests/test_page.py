@@ -2,15 +2,16 @@
 
 import shutil
 import time
+from itertools import cycle, repeat
 
 import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.records import Telemetry, Variant
+from pytest_gpuperf.records import Hardware, Telemetry, Variant
 from pytest_gpuperf.reports import outputs
 
-from .records import profile, result, run
+from .records import TRIAL, entry, measurement, profile, result, run, settled
 
 ROWS = "#results tbody tr"
 
@@ -65,16 +66,137 @@ def test_sorting_and_filtering(show):
     assert bar["x"] + bar["width"] > band["x"] + band["width"]
 
 
-def test_a_test_opens_into_samples_telemetry_and_layers(show):
-    measured = {"warmup_s": [0.003], "samples_s": [0.001, 0.002], "profile": profile(conv1=0.0005)}
-    plain = result(0.001, telemetry=[Telemetry(0, power_w=250)], **measured)
-    rival = replace(result(0.0005, id="t.py::b"), variant=Variant("job", "", "fused", "plain"))
-    page = show(run(replace(plain, variant=Variant("job", "", "plain", "plain")), rival))
-    page.click(f"{ROWS} >> text=test_a")
-    assert page.locator(".details circle.warmup").count() == 1
-    for text in ("distribution", "250 W", "conv1"):
-        assert text in page.text_content(".details")
+def slower_by_a_layer():
+    recorded = entry(0.0100, 0.0101, 0.0102, profile=profile(conv=0.008, relu=0.002))
+    samples = {"warmup_s": [0.03], "samples_s": [0.0231, 0.0232, 0.0233, 0.9]}
+    processes = cycle(measurement(s, **samples) for s in (0.0231, 0.0233, 0.0236))
+    return settled(processes, recorded, profiles=repeat(profile(conv=0.021, relu=0.002)))
+
+
+def x_of(page, selector):
+    return [found.bounding_box()["x"] for found in page.locator(selector).all()]
+
+
+def test_the_first_screen_gives_each_cause_and_the_way_to_accept_it(show):
+    wrong = replace(result(0.001, 0.001, id="t.py::b"), verdict="failed", fails=True, reason="NaN")
+    other = result(0.001, 0.001, id="t.py::c", inputs="other")
+    page = show(run(slower_by_a_layer(), wrong, other))
+    assert page.locator(".kind").all_inner_texts() == ["wrong", "slower", "other inputs"]
+    _, slower, last = page.locator("article").all()
+    assert "+13.0 ms  layer conv" in slower.inner_text()
+    assert "pytest --gpuperf-update" in slower.locator("code").first.inner_text()
+    assert last.bounding_box()["y"] + last.bounding_box()["height"] < page.viewport_size["height"]
+
+
+def test_both_sides_the_interval_and_the_limit_share_one_scale(show):
+    judged = slower_by_a_layer()
+    page = show(run(judged))
+    page.click(f"{ROWS} button")
+    chart = ".details figure >> nth=0 >> "
+    old, new, (limit,) = (x_of(page, chart + s) for s in ("circle.old", "circle.new", "line.limit"))
+    assert (len(old), len(new)) == (3, judged.processes)
+    assert max(old) < limit < x_of(page, chart + ".interval")[0] < max(new)
+    assert {"10.1 ms", "23.1 ms", "limit +5%"} <= set(
+        page.locator(chart + "text").all_text_contents()
+    )
+    assert "8.00 ms -> 21.0 ms" in page.inner_text(".parts")
+    # The warm-up and the outlier are off the scale, and do not flatten the other calls.
+    assert page.locator(".details circle.beyond").count() == 2
+
+
+def test_telemetry_is_drawn_for_what_the_card_reported(show):
+    states = [Telemetry(n, power_w=250 + 50 * n, sm_clock_mhz=1980) for n in range(3)]
+    page = show(run(result(0.001, telemetry=states)))
+    page.click(f"{ROWS} button")
+    assert page.locator(".details .charts figcaption").all_inner_texts() == ["clock", "power"]
+    power = page.locator(".details .charts figure").last
+    heights = [dot.bounding_box()["y"] for dot in power.locator("circle").all()]
+    assert heights[0] > heights[1] > heights[2]
+    assert "300 W" in power.text_content()
+
+
+def test_variants_are_ranked_and_drawn_against_their_parameter(show):
+    def case(name, size):
+        params, variant = {"size": size, "way": name}, Variant("job", str(size), name, "plain")
+        found = result(size * (2e-6 if name == "plain" else 1e-6), id=f"t.py::t[{name}-{size}]")
+        return replace(found, params=params, variant=variant)
+
+    page = show(run(*(case(name, size) for name in ("plain", "fused") for size in (10, 20, 40))))
     assert "2.00x" in page.inner_text("#variants")
+    assert page.locator("#scaling polyline").count() == 2
+    assert "way=fused" in page.inner_text("#scaling .legend")
+
+
+def test_sorting_keeps_rows_open_and_puts_the_worst_verdict_first(show):
+    times = {"a": 0.001, "b": 0.002, "c": 0.0005}
+    page = show(run(*(result(s, 0.001, id=f"t.py::{name}") for name, s in times.items())))
+    page.click(f"{ROWS} button >> text=a")
+    page.click("th >> text=verdict")
+    assert names(page) == ["b", "c", "a"]
+    assert "t.py::a" in page.inner_text(".details")
+
+
+def test_the_filter_matches_names_as_shown_and_agrees_with_the_table_after_back(show, tmp_path):
+    page = show(run(result(0.001, timer="fill"), result(0.001)))
+    page.fill("#filter", "test_a (fill)")
+    assert names(page) == ["test_a (fill)"]
+    (tmp_path / "other.html").write_text("<link rel=icon href=data:,>")
+    page.goto((tmp_path / "other.html").as_uri())
+    page.go_back()
+    assert len(names(page)) == (1 if page.input_value("#filter") else 2)
+
+
+def test_a_phone_shows_the_name_the_delta_and_the_verdict(show):
+    long = replace(slower_by_a_layer(), id=f"t.py::test_{'x' * 60}")
+    page = show(run(long), viewport={"width": 390, "height": 800})
+    assert page.inner_text(ROWS).split()[1:] == ["+128.7%", "regressed"]
+    page.click(f"{ROWS} button")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_machines_side_by_side(show, tmp_path):
+    def save(name, environment, **times):
+        machine = Hardware(cpu=name)
+        results = [
+            settled(
+                repeat(measurement(s, backend=f"{name}cl", hardware=machine, notes=[f"on {name}"])),
+                trial=replace(TRIAL, id=f"t.py::{test}"),
+                hardware=machine,
+            )
+            for test, s in times.items()
+        ]
+        saved = run(*results, hardware=machine, environment=environment)
+        outputs.write(saved, {"json": tmp_path / name})
+        return str(tmp_path / name)
+
+    extra = {f"a{n}": 0.001 for n in range(60)}
+    old = save("old", {"numpy": "2", "cupy": "14"}, both=0.002, left=0.001)
+    new = save("new", {"numpy": "2", "jax": "1"}, both=0.001, **extra)
+    main(["compare", old, new, f"--html={tmp_path}/page.html"])
+    page = show()
+    assert (names(page)[0], names(page)[-1]) == ("both", "left")
+    assert page.inner_text(f"{ROWS} .fastest") == "newcl median 1.00 ms"
+    packages = page.locator("#machines .differs").all_inner_texts()[1:]
+    assert packages == ["cupy\t14\tremoved", "jax\tabsent\t1 (added)"]
+    page.click(f"{ROWS} button")
+    for name in ("old", "new"):
+        said = page.locator(".details td > div", has=page.locator(f"h3:text-is('{name}')"))
+        assert f"on {name}" in said.inner_text()
+    page.locator(ROWS).last.scroll_into_view_if_needed()
+    assert page.locator("#results th").first.bounding_box()["y"] >= 0
+
+
+def test_the_history_marks_its_steps(show, tmp_path):
+    for number in range(20):
+        saved = run(result(0.0013 if number >= 12 else 0.001), commit=f"{number:02}" * 20)
+        outputs.write(saved, {"json": tmp_path / "runs" / f"{number:02}.json"})
+    main(["history", str(tmp_path / "runs"), f"--html={tmp_path}/page.html"])
+    page = show()
+    assert "step +30.0% at 121212121212" in page.inner_text("#history")
+    dots, (step,) = x_of(page, "#history circle"), x_of(page, "#history line.limit")
+    assert dots[11] < step < dots[12]
+    page.fill("#filter", "no such test")
+    assert page.locator("#history figure").count() == 0
 
 
 def test_any_column_can_be_the_baseline(show, tmp_path):
