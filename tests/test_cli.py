@@ -1,5 +1,6 @@
 """gpuperf devices, compare, merge and accept."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def test_compare_marks_other_hardware_inputs_and_software(gpuperf):
     save("there", there, hardware=ABACUS, environment={"numpy": "2.4"})
     status, output = gpuperf("compare here.json there.json --fail")
     assert status == 0
-    for mark in ("Abacus (there)", "numpy: 2.0 (here); 2.4 (there)", "the inputs changed", "9.00x"):
+    for mark in ("there: Abacus", "numpy 2.0 -> 2.4", "the inputs changed", "9.00x"):
         assert mark in output
     assert gpuperf("compare here.json there.json --strict")[0] == 1
 
@@ -153,3 +154,51 @@ def test_compare_fails_a_run_that_was_interrupted(tmp_path):
 def test_compare_lets_an_expected_failure_be(gpuperf):
     save("run", replace(result(0.001), verdict="failed", entry=None, allowed=True))
     assert gpuperf("compare local run.json --fail")[0] == 0
+
+
+def test_csv_has_a_row_per_result_and_source_whose_names_are_no_formulas(gpuperf):
+    save("run", result(0.002), result(0.001, id="=1+1.py::test"))
+    gpuperf("compare local run.json --csv table.csv")
+    rows = list(csv.DictReader(Path("table.csv").read_text().splitlines()))
+    found = {(row["source"], row["id"]): row["ratio"] for row in rows}
+    assert found == {
+        ("local", A): "",
+        ("local", B): "",
+        ("run", A): "2.0",
+        ("run", "'=1+1.py::test"): "",
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        ({"context": {}, "benchmarks": []}, "a file of Google Benchmark"),
+        ({"devices": [], "benchmarks": []}, "a file of nvbench"),
+        ({"commit_hash": "", "results": {}}, "a file of asv"),
+        ([], "JSON of another kind"),
+    ],
+)
+def test_another_tools_file_is_named(gpuperf, content, told):
+    Path("other.json").write_text(json.dumps(content))
+    status, said = gpuperf("compare local other.json")
+    assert status == 2
+    assert told in said
+
+
+def test_old_and_odd_files_of_pytest_benchmark_are_read(gpuperf):
+    for name, seconds in (("old", 1), ("new", 2)):
+        timing = {"name": "a", "stats": {"min": seconds, "median": seconds, "ops": float("inf")}}
+        saved = {"machine_info": {"cpu": {"brand": "Abacus"}}, "benchmarks": [timing]}
+        Path(f"{name}.json").write_text(json.dumps(saved))
+    status, said = gpuperf("compare old.json new.json")
+    assert status == 0
+    assert "+100.0%" in said
+
+
+def test_a_closed_pipe_and_an_ascii_terminal_give_no_traceback(project):
+    results = (result(0.001, id=f"t.py::é{n}") for n in range(3000))
+    outputs.write(run(*results), {"json": project.path / "run.json"})
+    command = "set -o pipefail; gpuperf merge run.json -v | head -n 2"
+    outcome = project.call("bash", "-c", command, PYTHONIOENCODING="ascii")
+    assert outcome.status == 0
+    assert len(outcome.output.splitlines()) == 2

@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pytest_gpuperf.records import Hardware
 from pytest_gpuperf.reports import github, markdown, terminal
+from pytest_gpuperf.settings import Settings
 
 from .records import result, run
 
@@ -57,3 +60,35 @@ def test_an_annotation_is_one_command_on_the_line_of_the_test(monkeypatch):
     assert re.fullmatch(
         r"::error file=sub/test_it.py,line=7,title=[^:,]+::latency regressed.*", line
     )
+
+
+def rows_of(shown, **options):
+    lines = terminal.render(shown, **options)
+    return lines[1 : lines.index("")]
+
+
+def test_failures_lead_then_deltas_and_the_rest_is_folded():
+    bare = (result(0.001, id=f"t.py::a{n}") for n in range(30))
+    rows = rows_of(run(*bare, result(0.001, 0.001, "t.py::b"), result(0.002, 0.001, "t.py::c")))
+    assert [row.split()[0] for row in rows] == ["c", "b", "..."]
+    assert "30 more: 30 new" in rows[-1]
+
+
+def test_the_timers_of_a_test_stay_together():
+    fill = replace(result(0.001, 0.001, "t.py::a"), timer="fill")
+    rows = rows_of(run(result(0.002, 0.001, "t.py::a"), result(0.0015, 0.001, "t.py::b"), fill))
+    assert [row[:8].strip() for row in rows] == ["a", "a (fill)", "b"]
+
+
+def test_a_column_has_one_notation_and_a_floor_is_a_time():
+    floored = result(2e-6, 1e-6, "t.py::b", settings=Settings(floor_s=50e-6))
+    steep, short = rows_of(run(result(0.02, 0.001), floored))
+    assert "20.0x" in steep
+    assert "2.00x" in short
+    assert "50.0 us" in short
+    assert "%" not in short
+
+
+def test_a_rate_of_items_names_its_unit():
+    (row,) = rows_of(run(result(0.001, items_per_s=138_828, unit="token")))
+    assert "139,000 token/s" in row

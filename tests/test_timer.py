@@ -123,3 +123,10 @@ def test_a_lazy_result_is_refused(timer, work):
         for lap in timer.laps("laps"):
             with lap:
                 lap.result = work()
+
+
+def test_items_give_a_rate_and_a_unit_needs_them(measure):
+    with pytest.raises(GpuperfError, match="needs items="):
+        measure(repeat(0.002), unit="token")
+    measured = measure(repeat(0.002), items=16, unit="token")
+    assert (measured.items_per_s, measured.unit) == (pytest.approx(8000), "token")

@@ -161,3 +161,24 @@ def test_a_lock_that_cannot_be_made_names_the_remedy(project):
     outcome = project.gate(GPUPERF_LOCK_DIR=str(project.path / "test_it.py" / "locks"))
     assert outcome.status == 1
     assert "Point GPUPERF_LOCK_DIR at a folder" in outcome
+
+
+def test_a_module_fixture_takes_the_session_device_and_its_tests_are_timed_on_it(project):
+    project.use_gpus()
+    project.tests("""
+    import cupy
+    @pytest.fixture(scope="module")
+    def device(gpu_session_device):
+        return gpu_session_device
+    def test_a(device, gpu_timer): gpu_timer(lambda: cupy._enqueue(1))
+    def test_b(device, gpu_device): assert device is gpu_device
+    """)
+    outcome = project.gate()
+    assert outcome.status == 0
+    assert (outcome.results["a"]["backend"], outcome.results["a"]["clock"]) == ("cuda", "device")
+
+
+def test_tests_that_await_their_verdict_count_as_progress(project):
+    project.tests(a=1, file="test_a.py")
+    project.tests(b=1, file="test_b.py")
+    assert "test_a.py ~ [ 50%]" in project.update("-o", "gpuperf_processes=2")
