@@ -9,7 +9,7 @@ from ..devices import machine
 from ..gate.evidence import busy
 from ..gate.statistics import drift, quantile, summarize
 from ..records import Clock, Doubt, Measurement
-from ..units import change, seconds
+from ..units import seconds
 from . import calibration, peaks
 from .sampler import Sampler
 from .work import Work
@@ -36,11 +36,11 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
     if clock in taken.spoiled:
         doubts.append(busy(taken.load, ", and spoiled nearly every sample"))
     if ratio := drift(samples):
-        text = f"latency drifted {change(ratio)} during the measurement"
+        # With no figure, so that a report says it once for all such tests.
         if ratio > 1:
-            doubts.append(Doubt("drift", text))
+            doubts.append(Doubt("drift", "latency drifted upwards during the measurement"))
         else:
-            notes.append(f"{text}. Raise max_warmup")
+            notes.append("latency was still falling during the measurement. Raise max_warmup")
     if rate and (flops or bytes_moved) and peaks.can_vouch_for(subject):
         share = peaks.share_of_peak(subject, gflops, gbps)
         if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
