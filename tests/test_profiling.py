@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pytest_gpuperf.devices import registry
-from pytest_gpuperf.profiling import activity, cupti, jax, torch
+from pytest_gpuperf.profiling import activity, cupti, jax, python, torch
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.timer import Mode, Timer
 
@@ -81,6 +81,12 @@ def test_time_in_a_library_goes_to_the_function_that_called_it():
     assert (parts["slow"].count, parts["quick"].count, found.totals) == (1, 2, {})
     assert parts["slow"].seconds > 10 * parts["quick"].seconds
     assert not [name for name in parts if "percentile" in name]
+
+
+def test_functions_add_up_to_no_more_than_the_call_takes_unprofiled():
+    with python.source(plain_s=1e-6).record(lambda: None) as found:
+        sum(abs(n) for n in range(9999))
+    assert sum(part.seconds for part in found) == pytest.approx(1e-6)
 
 
 def test_torch_on_an_h100():

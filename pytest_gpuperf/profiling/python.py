@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType
@@ -37,11 +38,14 @@ def _record(plain_s: float, wait: Job) -> Iterator[list[Activity]]:
     entries = profiler.getstats()
     # The profiler slows each call alike, and would make many small calls look the worst.
     per_call_s = (total_s - plain_s) / max(sum(entry.callcount for entry in entries), 1)
-    found += _own_functions(entries, min(max(per_call_s, 0), _MOST_OVERHEAD_S))
+    parts = list(_own_functions(entries, min(max(per_call_s, 0), _MOST_OVERHEAD_S)))
     # A lap's body is no call, and what it does directly belongs to no function.
     rest_s = total_s - sum(entry.inlinetime for entry in entries)
     if rest_s > max(total_s / 20, _PROFILERS_OWN_S):
-        found.append(Activity(_UNCALLED, rest_s))
+        parts.append(Activity(_UNCALLED, rest_s))
+    # Whatever is left of its cost must not make the parts add up to more than the call.
+    scale = plain_s / max(sum(part.seconds for part in parts), plain_s)
+    found += [replace(part, seconds=scale * part.seconds) for part in parts]
 
 
 def _own_functions(entries: Sequence[Any], overhead_s: float) -> Iterator[Activity]:
