@@ -168,9 +168,8 @@ class Search:
 
 def _is_slow(result: Result, whole: Result) -> bool:
     """Over its limit or, where the whole slowdown is small, nearer to its end than its start."""
-    if (
-        result.verdict == "regressed" or not whole.is_over_its_limit
-    ):  # a watched figure may have risen
+    # Where the latency is within its limit, it was a watched figure that rose.
+    if result.verdict == "regressed" or not whole.is_over_its_limit:
         return result.verdict == "regressed"
     is_over = result.verdict != "pass" and result.is_over_its_limit
     return is_over or (result.ratio or 1) > math.sqrt(whole.ratio or 1)

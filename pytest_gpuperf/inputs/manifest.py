@@ -91,7 +91,7 @@ def verify(manifest: Path) -> dict[str, Path]:
         else:
             paths[normalize("NFC", path.relative_to(folder).as_posix())] = path
     if faults:
-        more = [f"and {len(faults) - 20} more"] * (len(faults) > 20)
+        more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
         raise GpuperfError(
             "\n  ".join([f"the corpus does not match {manifest}:", *faults[:20], *more])
             + "\nRestore the files, or accept them with `gpuperf corpus write`."

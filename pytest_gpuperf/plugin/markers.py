@@ -75,7 +75,7 @@ class Marker:
         reference, found = str(self._values["reference"]), {}
         for timer in timers:
             name = variant.format(**labels) or timer
-            own_case = case + [timer] * bool(variant and timer != DEFAULT_TIMER)
+            own_case = [*case, timer] if variant and timer != DEFAULT_TIMER else case
             speedup = self._values.get("speedup")
             required = float(speedup) if speedup and name != reference else None
             own_group = group.format(**labels) or function

@@ -133,6 +133,7 @@ def _failure(name: str, result: Result, run: Run) -> Json:
 
 def _cell(result: Result, run: Run, as_factors: bool) -> Json:
     said = [*result.reason.splitlines(), *failures.notes(result)]
+    rank = table.VERDICTS.index(result.verdict)
     return {
         "s": result.now_s,
         "time": seconds(result.now_s),
@@ -144,7 +145,7 @@ def _cell(result: Result, run: Run, as_factors: bool) -> Json:
         "limit": result.limit,
         "limitText": columns.limit(result),
         "verdict": result.verdict,
-        "severity": table.VERDICTS.index(result.verdict) - len(table.VERDICTS) * result.fails,
+        "severity": rank - len(table.VERDICTS) if result.fails else rank,
         "allowed": result.allowed,
         "fails": result.fails,
         "said": said if result.fails else table.remarks_on(result, run),

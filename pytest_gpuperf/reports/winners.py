@@ -20,8 +20,9 @@ def rows(group: Group) -> list[list[str]]:
     """Headings, a row to each case, and the geometric means."""
     if not group.reference:
         return _ranking(group.seconds[""])
-    # With several rivals, a last column takes the best of them case by case.
-    columns: list[str | None] = [*group.variants, *[None] * (len(group.variants) > 1)]
+    columns: list[str | None] = list(group.variants)
+    if len(columns) > 1:
+        columns.append(None)  # the best of them, case by case
     return [
         ["case", *(name or "best" for name in columns), "winner"],
         *(

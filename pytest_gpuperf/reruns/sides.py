@@ -46,7 +46,6 @@ class WorkingTree:
             os.path.realpath(str(p)) for p in (sys.prefix, sys.base_prefix, scratch, *others)
         ]
         listed = git.listing(path)
-        self.is_listed_by_git = listed is not None
         self.files = frozenset(n for n in listed or _walk(path) if self.holds(path / n))
 
     def holds(self, path: Path) -> bool:
