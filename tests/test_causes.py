@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pytest_gpuperf.gate import profiles
 from pytest_gpuperf.records import Doubt, Part, Profile, Recording
 from pytest_gpuperf.reports import failures, markdown, terminal
+from pytest_gpuperf.reports import failures
 from pytest_gpuperf.settings import Settings
 
 from . import records
@@ -156,3 +157,9 @@ def test_every_report_has_the_causes_and_the_software_that_changed():
         assert "kernel a" in text
         assert "software changed: driver 570 -" in text
     assert "gpuperf bisect cccccccccccc -- test_it.py::test_a" in failure
+
+
+def test_a_watched_failure_names_its_figure_once_and_does_not_blame_the_latency():
+    told = failures.explain(judged(ONE, TWO, 2, ("launches",)), failures.Context("gate", "local"))
+    assert told.startswith("regressed: launches 1 -> 2 (1 more of kernel")
+    assert told.count("launches 1 -> 2") == 1

@@ -79,7 +79,7 @@ def test_one_slow_process_is_no_regression(project):
     project.tests(a="2 if PROCESS < 3 else 1")
     outcome = project.gate("--gpuperf-strict")
     assert (outcome.status, outcome.verdicts, outcome.processes) == (0, {"a": "pass"}, 7)
-    assert "test_a: over its limit in the run itself" in outcome
+    assert "test_a: its latency was over its limit in the run itself" in outcome
 
 
 def test_an_entry_that_has_seen_busy_spells_outwaits_one(project):

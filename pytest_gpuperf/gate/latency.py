@@ -27,10 +27,13 @@ from .findings import (
 
 # A busy spell of a shared machine can add this much, for several processes on end.
 _SPELL = 1.75
-_CLOSE = "over its limit, but under twice that and within its noise. Run it on a quieter machine"
+_CLOSE = (
+    "its latency is over its limit, but under twice that and within its noise. "
+    "Run it on a quieter machine"
+)
 _CACHED = "ten times as fast or more: check that no cache is answering the repeated call"
 _CLEARED = (
-    "over its limit in the run itself, but not in fresh processes. "
+    "its latency was over its limit in the run itself, but not in fresh processes. "
     "If that recurs, run `gpuperf doctor`"
 )
 

@@ -22,7 +22,7 @@ class Context:
 
 
 def explain(result: Result, context: Context) -> str:
-    causes = [f"  {cause}" for cause in result.causes]
+    causes = [f"  {cause}" for cause in result.causes if cause not in result.reason]
     lines = [*findings(result, context), *causes, *notes(result), *advice(result, context)]
     return "\n".join(log_safe(printable(line)) for line in lines)
 
@@ -44,6 +44,9 @@ def findings(result: Result, context: Context) -> list[str]:
     first, *others = result.reason.splitlines() or [""]
     if result.verdict == "failed" and context.mode != "update":
         return [f"failed: {first}", *others]
+    # A watched figure or the precision can regress while the latency holds.
+    if outcome == "regressed" and not (result.is_over_its_limit or result.binding):
+        return [f"regressed{timer}: {first}", *others]
     return [f"latency{timer} {outcome}: {first}", *others]
 
 
