@@ -40,10 +40,8 @@ class Repository:
     def search(self):
         good, *_, bad = self.milliseconds
         said, (whole,) = [], self.compare(good, bad, in_full=True)
-        found = Search(Commits(self.project.path), self, whole.key, said.append).run(
-            good, bad, whole
-        )
-        return found, said
+        search = Search(Commits(self.project.path), self, whole.key, ["-k", "a b"], said.append)
+        return search.run(good, bad, whole), said
 
     def line(self, *times):
         return [self.add(f"c{number}", ms) for number, ms in enumerate(times)]
@@ -82,6 +80,12 @@ def test_several_steps_are_said_to_be(repository, times, is_found):
     found, said = repository.search()
     assert found == is_found
     assert any("built up in several steps" in line for line in said)
+
+
+def test_the_command_for_the_next_step_selects_the_same_tests(repository):
+    commits = repository.line(1, 1.2, 1.2, 2)
+    _, said = repository.search()
+    assert f"Go on with: gpuperf bisect {commits[1][:12]} {commits[3][:12]} -- -k 'a b'" in said
 
 
 @pytest.mark.parametrize(("on_branch", "culprit"), [(2, "b1"), (1, "merge")])

@@ -1,6 +1,7 @@
 """From two ends to the first slow commit, saying each step."""
 
 import math
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -57,7 +58,8 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
         if others := [str(result.key) for result in slower[1:]]:
             say(f"also slower, and to be bisected by name: {table.some(others, 3)}")
         comparisons.keep_only(slower[0].key)
-        return Search(commits, comparisons, slower[0].key, say).run(first, last, slower[0])
+        search = Search(commits, comparisons, slower[0].key, pytest_args, say)
+        return search.run(first, last, slower[0])
 
 
 def _commit(name: str, repository: Path) -> str:
@@ -74,9 +76,15 @@ def _finding(result: Result) -> str:
 
 class Search:
     def __init__(
-        self, commits: Commits, comparer: Comparer, key: Key, say: Callable[[str], None]
+        self,
+        commits: Commits,
+        comparer: Comparer,
+        key: Key,
+        pytest_args: Sequence[str],
+        say: Callable[[str], None],
     ) -> None:
         self._commits, self._comparer, self._key, self._say = commits, comparer, key, say
+        self._pytest_args = pytest_args
 
     def _compare(self, old: str, new: str, *, in_full: bool) -> Result:
         results = self._comparer.compare(old, new, in_full=in_full)
@@ -140,7 +148,8 @@ class Search:
                 f"{change(whole.ratio or 1)} in all."
             )
             if culprit != bad:
-                self._say(f"Go on with: gpuperf bisect {culprit[:12]} {bad[:12]}")
+                command = ["gpuperf", "bisect", culprit[:12], bad[:12], "--", *self._pytest_args]
+                self._say(f"Go on with: {shlex.join(command).removesuffix(' --')}")
         if branch := self._slow_branch(before, culprit):
             self._say(f"it came with the branch that {self._commits.describe(culprit)} merged")
             return self.run(*branch)
