@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from pytest_gpuperf.gate import profiles
 from pytest_gpuperf.records import Doubt, Part, Profile, Recording
 from pytest_gpuperf.reports import failures, markdown, terminal
-from pytest_gpuperf.reports import failures
 from pytest_gpuperf.settings import Settings
 
 from . import records
