@@ -99,7 +99,7 @@ def _compare(args: argparse.Namespace) -> bool:
         write_text(args.html, html.render([chosen, *map(view, every[1:])]))
     if args.csv:
         write_text(args.csv, spreadsheet.render(chosen))
-    _print(side_by_side.render(chosen, shutil.get_terminal_size().columns))
+    _print(side_by_side.render(chosen, shutil.get_terminal_size().columns, args.verbose))
     return not ((args.fail or args.strict) and any(run.fails for run in chosen.runs.values()))
 
 
@@ -179,6 +179,7 @@ def _parser() -> argparse.ArgumentParser:
     patterns(sub, "--allow", "accept a slowdown, removal or change of inputs")
     sub.add_argument("--html", metavar="FILE", type=Path, help="write a self-contained page")
     sub.add_argument("--csv", metavar="FILE", type=Path, help="write a row per result and source")
+    sub.add_argument("-v", "--verbose", action="store_true", help="list every result")
 
     sub = command(_history, "history", "show each test's trend, its steps and its creep")
     sub.add_argument(

@@ -72,6 +72,14 @@ def test_compare_marks_other_hardware_inputs_and_software(gpuperf):
     assert gpuperf("compare here.json there.json --strict")[0] == 1
 
 
+def test_compare_folds_many_rows_that_have_no_delta(gpuperf):
+    save("more", result(0.001), *(result(0.001, id=f"t.py::test_new[{n}]") for n in range(30)))
+    _, output = gpuperf("compare local more.json")
+    assert "and 31 more with nothing to compare with" in output
+    assert "test_new[29]" not in output
+    assert "test_new[29]" in gpuperf("compare local more.json -v")[1]
+
+
 def test_compare_reads_pytest_benchmark(project):
     project.use_real_clock()
     for name, seconds in (("before", 0.001), ("after", 0.05)):

@@ -11,6 +11,8 @@ from .layout import aligned, wrapped
 from .text import log_safe
 
 _ABSENT = "absent"
+# More rows than this would push the deltas off the screen.
+_WITHOUT_A_DELTA = 20
 
 
 @dataclass(frozen=True)
@@ -106,21 +108,30 @@ def _change(name: str, before: str, now: str) -> str:
     return f"{name} removed" if now == _ABSENT else f"{name} {before} -> {now}"
 
 
-def render(view: View, width: int) -> list[str]:
-    rows = view.rows()
+def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
+    rows, alone = view.rows(), view.only_in_baseline()
     names = table.short_names(rows)
-    body = [["test", view.baseline, *(text for name in view.runs for text in (name, ""))]]
+    leading, others = [], []
     for key, row in rows.items():
         shown = anchor(row)
         base = f"{shown.statistic} {seconds(shown.baseline_s or 0)}" if shown else "-"
-        body.append([names[key], base, *(text for r in row for text in _cells(r, shown))])
-    alone = view.only_in_baseline()
-    names = table.short_names(result.key for result in alone)
-    for result in alone:
-        body.append(
-            [names[result.key], f"median {seconds(result.median_s)}", *["-", ""] * len(view.runs)]
-        )
-    lines = [*(line for row in aligned(body, width) for line in row), "", *_machines(view, width)]
+        cells = [names[key], base, *(text for r in row for text in _cells(r, shown))]
+        if shown or any(result and result.fails for result in row):
+            leading.append(cells)
+        else:
+            others.append(cells)
+    names, absent = table.short_names(r.key for r in alone), ["-", ""] * len(view.runs)
+    others += [[names[r.key], f"median {seconds(r.median_s)}", *absent] for r in alone]
+    is_folded = bool(leading) and len(others) > _WITHOUT_A_DELTA and not verbose
+    headings = ["test", view.baseline, *(text for name in view.runs for text in (name, ""))]
+    for lines in aligned([headings, *leading, *([] if is_folded else others)], width):
+        yield from lines
+    if is_folded:
+        yield f"... and {len(others)} more with nothing to compare with (-v lists all)"
+
+
+def render(view: View, width: int, verbose: bool = False) -> list[str]:
+    lines = [*_table(view, width, verbose), "", *_machines(view, width)]
     for name, run in view.runs.items():
         said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]
         said += run.notes
