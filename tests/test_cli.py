@@ -53,7 +53,7 @@ def test_compare_fails_by_the_rule_of_the_plugin(gpuperf):
     save("slow", result(0.002), result(0.001, id=B))
     status, output = gpuperf("compare local same.json slow.json")
     assert status == 0
-    assert "test_a min 1.00 ms 1.04 ms +4.0% 2.00 ms +100.0% (+100 to +100) regressed" in output
+    assert "test_a min 1.00 ms 1.04 ms +4.0% 2.00 ms +100.0% (+100.0 to +100.0) regressed" in output
     assert gpuperf("compare local same.json --strict")[0] == 0
     assert gpuperf("compare local same.json --fail --tolerance=3%")[0] == 1
     assert gpuperf("compare local slow.json --fail")[0] == 1
@@ -67,7 +67,7 @@ def test_compare_marks_other_hardware_inputs_and_software(gpuperf):
     save("there", there, hardware=ABACUS, environment={"numpy": "2.4"})
     status, output = gpuperf("compare here.json there.json --fail")
     assert status == 0
-    for mark in ("there: Abacus", "numpy 2.0 -> 2.4", "the inputs changed", "9.00x"):
+    for mark in ("there: Abacus", "numpy 2.0 -> 2.4", "the inputs changed", "+800.0%"):
         assert mark in output
     assert gpuperf("compare here.json there.json --strict")[0] == 1
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..records import Key, Result, Run
-from ..units import change, interval, seconds
-from . import table
+from ..units import seconds
+from . import columns, table
 from .layout import aligned, wrapped
 from .text import log_safe
 
@@ -79,12 +79,12 @@ def anchor(row: Sequence[Result | None]) -> Result | None:
     return next((result for result in row if result and result.baseline_s), None)
 
 
-def _cells(result: Result | None, shown: Result | None) -> list[str]:
+def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> list[str]:
     if result is None:
         return ["-", ""]
-    delta = change(result.ratio) if result.ratio else ""
+    delta = columns.delta(result, as_factors)
     if result.ratio_interval and result.verdict != "pass":
-        delta += f" ({interval(result.ratio or 1, *result.ratio_interval)})"
+        delta += f" ({columns.interval(result, as_factors)})"
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
     statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
     return [seconds(result.now_s), " ".join(filter(None, (delta, verdict, statistic)))]
@@ -111,11 +111,12 @@ def _change(name: str, before: str, now: str) -> str:
 def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
     rows, alone = view.rows(), view.only_in_baseline()
     names = table.short_names(rows)
+    as_factors = columns.needs_factors([r for run in view.runs.values() for r in run.results])
     leading, others = [], []
     for key, row in rows.items():
         shown = anchor(row)
         base = f"{shown.statistic} {seconds(shown.baseline_s or 0)}" if shown else "-"
-        cells = [names[key], base, *(text for r in row for text in _cells(r, shown))]
+        cells = [names[key], base, *(text for r in row for text in _cells(r, shown, as_factors))]
         if shown or any(result and result.fails for result in row):
             leading.append(cells)
         else:
