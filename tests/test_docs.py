@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its reference is complete."""
 
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -11,16 +12,37 @@ from .project import ROOT
 from .test_models import write_model
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# What a page tells its reader to set. Text generation would download a model.
+INI_KEYS = {
+    "pytorch.md": {"gpuperf_device": "torch", "addopts": "-k 'not generation'"},
+    "from-pytest-benchmark.md": {"gpuperf_benchmark": "true"},
+}
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def files_of(page):
+    """An example that starts with a file's name is that file. The others share one."""
+    files = defaultdict(str)
+    for example in examples(page):
+        named = re.match(r"# (\w+\.py)\n", example)
+        files[named[1] if named else "test_page.py"] += f"{example}\n\n"
+    return files
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_pass_measured_and_not(project, page):
     project.use_real_clock()
-    project.write("test_page.py", "\n\n".join(examples(page)))
+    project.ini(**INI_KEYS.get(page.name, {}))
+    for name, source in files_of(page).items():
+        project.write(name, source)
     project.write("photos/one.jpg", "pixels")
     project.gpuperf("corpus", "write", "photos.txt")
     write_model(project.path, 1).rename(project.path / "model.onnx")
@@ -30,8 +52,10 @@ def test_the_examples_pass_measured_and_not(project, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_the_reference_names_every_option_and_setting(project):
