@@ -168,3 +168,11 @@ def test_a_first_call_is_timed_alone_with_empty_caches_on_both_sides(project):
     project.commit()
     project.tests(source.format(2000))
     assert "first call 100 ms -> 2.00 s, 20.0x, over 3" in project.gate("--gpuperf-against=HEAD")
+
+
+def test_a_stall_in_one_function_does_not_shrink_the_others():
+    def call(helper_s, other_s):
+        return [activity.Activity("helper", helper_s), activity.Activity("other", other_s)]
+
+    source, calls = python.source(4), [call(3, 1), call(0.1, 3.9), call(3, 1)]
+    assert activity.profile_of(calls, source.totals, source.typical).parts["helper"].seconds == 3

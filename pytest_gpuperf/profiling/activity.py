@@ -37,6 +37,8 @@ class Source:
     # after the call and leaves out of the list that it yields.
     record: Callable[[Job], AbstractContextManager[list[Activity]]]
     totals: Sequence[str] = COUNTS
+    # Of a part's time in each call, the one that stands for it. Noise only adds to a measured time.
+    typical: Callable[[list[float]], float] = min
 
 
 def launch_of(
@@ -60,7 +62,11 @@ def kernel_name(signature: str) -> str:
     return (re.split(r"::| ", name.partition("(")[0].strip())[-1] or signature)[:_LONGEST_NAME]
 
 
-def profile_of(calls: Sequence[Sequence[Activity]], totals: Sequence[str]) -> Profile:
+def profile_of(
+    calls: Sequence[Sequence[Activity]],
+    totals: Sequence[str],
+    typical: Callable[[list[float]], float] = min,
+) -> Profile:
     """A source that saw nothing gives no totals: the work went where it cannot look."""
     each = list(map(_by_name, calls))
     parts = {}
@@ -69,8 +75,7 @@ def profile_of(calls: Sequence[Sequence[Activity]], totals: Sequence[str]) -> Pr
         seen = [call[name] for call in each if call[name]]
         usual = [found for found in seen if sum(a.count for a in found) == count]
         if usual:
-            # Noise only adds time, so the fastest call stands for the part.
-            seconds = min(sum(activity.seconds for activity in found) for found in usual)
+            seconds = typical([sum(activity.seconds for activity in found) for found in usual])
             parts[name] = Part(count, seconds, _detail(usual[0]))
     counted = calls[:COUNTED_CALLS]
     if not any(counted):

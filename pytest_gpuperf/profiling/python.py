@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from statistics import median_low
 from types import CodeType
 from typing import Any
 
@@ -24,7 +25,8 @@ _LEAST_S, _MOST_OVERHEAD_S, _PROFILERS_OWN_S = 1e-7, 2e-6, 100e-6
 
 def source(plain_s: float) -> Source:
     """`plain_s` is how long the call takes with no profiler."""
-    return Source(partial(_record, plain_s), totals=())
+    # A call's parts are shares of that time, so a stall in one function shrinks all the others.
+    return Source(partial(_record, plain_s), totals=(), typical=median_low)
 
 
 @contextmanager

@@ -89,4 +89,4 @@ def _laps_under(source: Source, stopwatch: Stopwatch) -> Generator[Lap, None, Pr
         calls.append(lap.activities)
         if len(calls) % COUNTED_CALLS == 0:
             move_to_next_core()
-    return profile_of(calls, source.totals)
+    return profile_of(calls, source.totals, source.typical)
