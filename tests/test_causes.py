@@ -69,6 +69,15 @@ def test_a_wait_costs_only_what_the_kernels_leave_unexplained():
     ]
 
 
+def test_a_function_is_not_blamed_for_a_copy_that_it_waits_for():
+    old = profile({"syncs": 0}, kernel_a=2, function_fetch=0.01)
+    new = profile({"syncs": 1}, kernel_a=2, copy_to_the_host=1.3, function_fetch=2.21)
+    assert causes(old, new, 4.8)[:2] == [
+        "+1.30 ms copy to the host new, 1 copy",
+        "+900 us function fetch 10.0 us -> 2.21 ms",
+    ]
+
+
 def test_no_cause_is_made_up():
     def even(milliseconds):
         return profile(**{f"kernel_{name}": milliseconds / 4 for name in "abcd"})

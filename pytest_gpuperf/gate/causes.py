@@ -63,7 +63,7 @@ def _of_slowdown(old: Profile, new: Profile, delta: Delta, evidence: Evidence) -
             if kind(change.name) == "sync" and change.is_added
         ]
         waits = [wait for wait in waits if wait.added_s >= unexplained_s / 3]
-        causes += waits or _standing_out(functions, delta)
+        causes += waits or _on_the_host(functions, work if _waits_for_work(new) else [], delta)
     if not causes:
         return [_without_a_cause([work, functions], slowdown_s)]
     causes = sorted(causes, key=lambda cause: -cause.added_s)[:_MOST_CAUSES]
@@ -76,6 +76,23 @@ def _have_one_source(old: Profile, new: Profile) -> bool:
     """Or every part would look new, as when layers are compared with kernels."""
     before, after = ({kind(name) for name in side.parts if is_work(name)} for side in (old, new))
     return not before.isdisjoint(after)
+
+
+def _waits_for_work(profile: Profile) -> bool:
+    """Operators run on the caller's own thread."""
+    return bool(profile.totals.get("syncs")) or "operator" in map(kind, profile.parts)
+
+
+def _on_the_host(
+    functions: Sequence[Change], awaited: Sequence[Change], delta: Delta
+) -> list[_Cause]:
+    """The functions' times include the work that they waited for, which is not their doing."""
+    own_s = sum(max(change.added_s, 0) for change in functions)
+    own_s -= max(sum(change.added_s for change in awaited), 0)
+    if own_s < _REAL_SHARE * (delta.new_s - delta.old_s):
+        return []
+    found = _standing_out(functions, delta)
+    return [_Cause(cause.change, min(cause.added_s, own_s)) for cause in found]
 
 
 def _standing_out(changes: Sequence[Change], delta: Delta) -> list[_Cause]:
