@@ -200,22 +200,26 @@ def test_against_a_ref_a_changed_model_is_judged_like_changed_code():
     assert "the model or its options changed" in result.notes[0]
 
 
-def test_host_work_is_guarded_beside_another_cpu_too():
+def on_a_card(device, host, recorded_beside=MACHINE.cpu):
+    """The result of such times, against an entry of one second on each clock."""
     card, on_gpu = Hardware("Card", MACHINE.cpu), {"method": "events", "clock": "device"}
 
-    def figures(device, host, count=None):
+    def figures(device, host):
         times = {"device": device, "host": host}
-        return {
-            clock: dict.fromkeys(("min", "median"), [s] * count if count else s)
-            for clock, s in times.items()
-        }
+        return {clock: dict.fromkeys(("min", "median"), s) for clock, s in times.items()}
 
-    def verdict(device, host):
-        now = replace(measurement(1, hardware=card, **on_gpu), seconds=figures(device, host))
-        base = entry(seconds=figures(1, 1, count=3), **on_gpu)
-        return settled(repeat(now), base, hardware=Hardware("Card", "Another CPU")).verdict
+    now = replace(measurement(1, hardware=card, **on_gpu), seconds=figures(device, host))
+    base = entry(seconds=figures([1] * 3, [1] * 3), **on_gpu)
+    return settled(repeat(now), base, hardware=Hardware("Card", recorded_beside))
 
-    assert [verdict(1, 2), verdict(0.1, 5.1)] == ["pass", "regressed"]
+
+def test_host_work_is_guarded_beside_another_cpu_too():
+    assert on_a_card(1, 2, "Another CPU").verdict == "pass"
+    assert on_a_card(0.1, 5.1, "Another CPU").verdict == "regressed"
+
+
+def test_the_clock_that_saw_most_of_a_slowdown_is_reported():
+    assert (on_a_card(2, 2.2).clock, on_a_card(1.1, 6).clock) == ("device", "host")
 
 
 def test_a_tenfold_gain_is_flagged():

@@ -84,7 +84,7 @@ def _slowdown(evidence: Evidence, terms: Terms, old: Entry, found: list[Delta]) 
         for delta in suspects
         if delta.surely_slower and _is_confirmed(evidence, terms, old, delta)
     ]
-    delta = (proven or suspects)[0]
+    delta = _most_telling(proven or suspects)
     outdates = f"{change(delta.ratio)} ({delta.statistic})"
     if proven:
         return replace(confirmed(evidence, str(delta)), delta=delta, outdates=outdates)
@@ -94,6 +94,14 @@ def _slowdown(evidence: Evidence, terms: Terms, old: Entry, found: list[Delta]) 
         outdates = outdates if terms.mode == "update" else ""
         return Finding("pass", delta=delta, note=_CLOSE, outdates=outdates)
     return replace(undecided(evidence, terms, str(delta)), delta=delta, outdates=outdates)
+
+
+def _most_telling(found: list[Delta]) -> Delta:
+    """The steadiest, unless the host lost far more time than the device's clock saw."""
+    steadiest = found[0]
+    seen_s = steadiest.new_s - steadiest.old_s
+    on_host = (d for d in found if d.clock != steadiest.clock and d.slower)
+    return next((d for d in on_host if d.new_s - d.old_s > 3 * seen_s), steadiest)
 
 
 def _is_confirmed(evidence: Evidence, terms: Terms, old: Entry, delta: Delta) -> bool:
