@@ -54,8 +54,10 @@ def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, 
     if isinstance(actual, Mapping) != isinstance(expected, Mapping):
         kinds = (type(side).__name__ for side in (actual, expected))
         raise AssertionError(where + "actual is a {}, and expected a {}".format(*kinds))
-    if got is None or want is None or (holds_only_numbers(actual) and holds_only_numbers(expected)):
-        if not place or not isinstance(actual, str | None):
+    if got is None or want is None or (_is_one_array(actual) and holds_only_numbers(expected)):
+        if place and type(actual) is int and isinstance(expected, float):  # as in (0, 0.5)
+            yield place, float(actual), expected
+        elif not place or not isinstance(actual, str | None):
             yield place, actual, expected
         elif type(actual) is not type(expected) or actual != expected:
             raise AssertionError(f"{where}actual {actual!r:.80}, expected {expected!r:.80}")
@@ -68,10 +70,20 @@ def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, 
         yield from _leaves(got[key], want[key], f"{place}[{key!r}]")
 
 
+def _is_one_array(value: Any) -> bool:
+    """Numbers of different types, as in `(loss, count)`, each need their own tolerance."""
+    if not isinstance(value, list | tuple):
+        return holds_only_numbers(value)
+    types = set(map(type, value))
+    is_uniform = len(types) <= 1 or (isinstance(value, list) and types == {int, float})
+    return is_uniform and holds_only_numbers(value) and all(map(_is_one_array, value))
+
+
 def _default_tolerances(dtype: np.dtype[Any]) -> tuple[float, float]:
     if dtype.name.startswith("float") and is_narrow(dtype.name):  # one step of such a type
         limits = import_module("ml_dtypes").finfo(dtype)
-        return float(limits.eps), float(limits.smallest_subnormal)
+        # A type with no fraction has steps of 100%, which any smaller number would be within.
+        return min(float(limits.eps), 0.5), float(limits.smallest_subnormal)
     return _TOLERANCES.get(dtype.name, (0.0, 0.0))
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .errors import GpuperfError
+
 # Types that NumPy knows only through ml_dtypes.
 _NARROW = ("bfloat16", "float8_", "float6_", "float4_", "int4", "uint4", "int2", "uint2")
 
@@ -27,6 +29,8 @@ def to_numpy(array: Any) -> NDArray[Any]:
     """Bring an array of NumPy, CuPy, PyOpenCL, PyTorch or JAX, or a list of them, to the host."""
     libraries = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
     if "torch" in libraries and hasattr(array, "detach"):
+        if array.is_meta:
+            raise GpuperfError("a tensor on the meta device has no values. Use a real device.")
         return _from_torch(array.detach().cpu())
     if isinstance(array, list | tuple) and not holds_only_numbers(array):
         return np.asarray(list(map(to_numpy, array)))
@@ -60,8 +64,10 @@ def holds_only_numbers(value: object) -> bool:
     return len(lengths) <= 1 and all(map(holds_only_numbers, value))
 
 
-def children(value: object) -> dict[Any, Any] | None:
+def children(value: Any) -> dict[Any, Any] | None:
     """Of a dict, a tuple or a list, by key or index. None for a leaf."""
     if isinstance(value, Mapping):
         return dict(value)
+    if getattr(type(value), "is_nested", None) and value.is_nested:  # PyTorch's rows of any length
+        return dict(enumerate(value.unbind()))
     return dict(enumerate(value)) if isinstance(value, list | tuple) else None

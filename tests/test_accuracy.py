@@ -77,3 +77,27 @@ def test_nests_are_compared_leaf_by_leaf_and_a_failure_names_the_leaf():
 def test_nests_of_another_build_fail(actual, expected, said):
     with pytest.raises(AssertionError, match=said):
         assert_close(actual, expected)
+
+
+def test_numbers_of_different_types_each_get_their_own_tolerance():
+    assert_close((np.float32(1.00001), 3), (1.0, 3))
+    assert_close((0, 0.5), (1e-9, 0.5))
+    with pytest.raises(AssertionError, match=r"in \[0\]\[0\]"):
+        assert_close([(100_000_001, 0.5)], [(100_000_002, 0.5)])
+
+
+def test_a_type_with_no_fraction_is_still_checked():
+    if not hasattr(ml_dtypes, "float8_e8m0fnu"):
+        pytest.skip("this ml_dtypes has no such type")
+    with pytest.raises(AssertionError, match="differ"):
+        assert_close(np.ones(3).astype(ml_dtypes.float8_e8m0fnu), np.full(3, 1e6))
+
+
+def test_jagged_tensors_are_compared_by_row_and_meta_tensors_are_refused():
+    torch = pytest.importorskip("torch")
+    rows = torch.nested.nested_tensor([torch.ones(2), torch.ones(3)], layout=torch.jagged)
+    assert_close(rows, [np.ones(2), np.ones(3)])
+    with pytest.raises(AssertionError, match=r"in \[0\]"):
+        assert_close(rows, rows * 2)
+    with pytest.raises(GpuperfError, match="has no values"):
+        assert_close(torch.ones(2, device="meta"), np.ones(2))
