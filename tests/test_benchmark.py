@@ -2,6 +2,12 @@
 
 import pytest
 
+from pytest_gpuperf import GpuperfError
+from pytest_gpuperf.devices import registry
+from pytest_gpuperf.settings import Settings
+from pytest_gpuperf.timing.benchmark import Benchmark
+from pytest_gpuperf.timing.timer import Mode, Timer
+
 SUITE = """
 @pytest.mark.benchmark(group="ways", min_rounds=9)
 def test_call(benchmark):
@@ -72,3 +78,43 @@ def test_without_the_option_nothing_changes_and_the_option_is_named(project):
     outcome = project.gate("--benchmark-disable")
     assert (outcome.status, outcome.results) == (0, {})
     assert "To gate them, pass --gpuperf-benchmark" in outcome
+
+
+ODD_SUITE = """
+import unittest
+
+@pytest.mark.benchmark
+class TestCase(unittest.TestCase):
+    def test_method(self):
+        spend(2)
+
+    @unittest.skip("not today")
+    def test_skipped(self):
+        raise AssertionError
+
+def test_raises(benchmark):
+    with pytest.raises(ZeroDivisionError):
+        benchmark(lambda: 1 / 0)
+
+def test_info(benchmark):
+    benchmark.extra_info = "text"
+    benchmark(spend, 1)
+"""
+
+
+def test_unittest_methods_expected_errors_and_codspeeds_options(project):
+    project.ini(gpuperf_processes=1, addopts="--codspeed --codspeed-mode=walltime")
+    project.tests(ODD_SUITE)
+    outcome = project.update("--gpuperf-benchmark")
+    assert outcome.status == 0, outcome
+    assert project.recorded_ms() == {"method": 2, "info": 1}
+    assert outcome.results["info"]["extra_info"] == {"text": "'text'"}
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"rounds": "3"}, {"args": 3}, {"setup": 3}, {"setup": lambda: [1, 2, 3]}, {"x": 1}]
+)
+def test_a_wrong_argument_of_pedantic_gets_a_sentence(wrong):
+    timer = Timer(registry.host(), Settings(), Mode(measuring=False))
+    with pytest.raises(GpuperfError, match=r"pedantic|rounds"):
+        Benchmark(timer, "a", "a", None, None, None, False).pedantic(int, **wrong)

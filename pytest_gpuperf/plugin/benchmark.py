@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import sys
-from functools import partial
+import unittest
+from functools import partial, wraps
 from typing import TYPE_CHECKING
 
 import pytest
@@ -24,6 +25,7 @@ _VALUED = (
     *("group-by", "columns", "name", "storage", "save", "json", "compare", "compare-fail"),
     "histogram",
 )
+_CODSPEED_VALUED = ("mode", "warmup-time", "max-time", "max-rounds")
 
 
 def offer(config: pytest.Config, given: object) -> None:
@@ -40,15 +42,18 @@ def accept_their_options(config: pytest.Config, parser: pytest.Parser) -> None:
     if not config.pluginmanager.has_plugin(_NAME):
         return
     taken, add = options.declared(parser), parser.getgroup("gpuperf").addoption
-    for flag in {f"--benchmark-{name}" for name in _FLAGS} - taken:
-        add(flag, action="store_true", help="accepted for pytest-benchmark")
-    for flag in {f"--benchmark-{name}" for name in _VALUED} - taken:
-        add(flag, nargs="?", help="accepted for pytest-benchmark")
+    flags = {"--codspeed", *(f"--benchmark-{name}" for name in _FLAGS)}
+    valued = {f"--benchmark-{name}" for name in _VALUED}
+    valued |= {f"--codspeed-{name}" for name in _CODSPEED_VALUED}
+    for flag in flags - taken:
+        add(flag, action="store_true", help="accepted for another plugin")
+    for flag in valued - taken:
+        add(flag, nargs="?", help="accepted for another plugin")
 
 
 def is_one(item: pytest.Item) -> bool:
     has_fixture = not set(_FIXTURES).isdisjoint(getattr(item, "fixturenames", ()))
-    return has_fixture or _is_timed_whole(item)
+    return has_fixture or any(map(item.get_closest_marker, _MARKERS))
 
 
 def _is_timed_whole(item: pytest.Item) -> bool:
@@ -61,9 +66,14 @@ def _is_timed_whole(item: pytest.Item) -> bool:
     return is_marked and timers.isdisjoint(getattr(item, "fixturenames", ()))
 
 
+def _is_of_unittest(item: pytest.Function) -> bool:
+    return item.cls is not None and issubclass(item.cls, unittest.TestCase)
+
+
 class _Benchmarks:
     def __init__(self) -> None:
         self._whole: set[object] = set()
+        self._whole_methods: set[pytest.Item] = set()
 
     @pytest.fixture
     def benchmark(self, request: pytest.FixtureRequest, gpu_timer: Timer) -> Benchmark:
@@ -99,6 +109,18 @@ class _Benchmarks:
         if _is_timed_whole(metafunc.definition):
             self._whole.add(metafunc.function)
             metafunc.fixturenames.append("gpu_timer")
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """pytest generates no tests for unittest's, and does not call them itself."""
+        if isinstance(item, pytest.Function) and _is_of_unittest(item) and _is_timed_whole(item):
+            self._whole_methods.add(item)
+            item.fixturenames.append("gpu_timer")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Function) -> None:
+        if item in self._whole_methods:
+            method = item.obj
+            item.obj = wraps(method)(lambda: _benchmark_of(item)(method))
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         from .keys import is_timed

@@ -160,10 +160,12 @@ class FixtureState:
         return machine.default_hardware(options.value(self._item.config, "device"))
 
 
-def _as_json(info: Mapping[Any, object]) -> dict[str, Any]:
-    """What JSON cannot hold becomes its text."""
-    found: dict[str, Any] = json.loads(json.dumps(dict(info), default=str, skipkeys=True))
-    return found
+def _as_json(info: Any) -> dict[str, Any]:
+    """What JSON cannot hold becomes its text. A test may have put anything in place of the dict."""
+    try:
+        return dict(json.loads(json.dumps(dict(info or {}), default=str, skipkeys=True)))
+    except (TypeError, ValueError):
+        return {"text": repr(info)}
 
 
 def state_of(item: pytest.Item) -> FixtureState:

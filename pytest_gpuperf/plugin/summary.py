@@ -131,11 +131,15 @@ class Summary:
         return [f"warning: {warning}"] if warning else []
 
     def _unmeasured_benchmarks(self, results: list[Result]) -> list[str]:
-        if results or not (found := self._scope.collection.benchmarks):
+        takes_them = options.takes_benchmarks(self._config, self._config.option)
+        if (results and not takes_them) or not (found := self._scope.collection.benchmarks):
             return []
         remedy = "To gate them, pass --gpuperf-benchmark"
-        if options.takes_benchmarks(self._config, self._config.option):
-            remedy = "The project's own `benchmark` fixture hides gpuperf's: have it wrap that one"
+        if takes_them:
+            remedy = (
+                "Give an async test the `benchmark` fixture, and if the project has its own "
+                "fixture of that name, have it wrap gpuperf's"
+            )
         return [f"{count(found, 'benchmark')} of another plugin went unmeasured. {remedy}"]
 
     def _update(self, run: Run) -> Run:

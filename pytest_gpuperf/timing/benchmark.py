@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from statistics import pstdev
 from typing import Any, Self
 
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError, called_as, is_for_users
 from ..gate.statistics import quantile
 from ..records import DEFAULT_TIMER, Measurement
 from .timer import Timer
@@ -71,6 +72,7 @@ class Benchmark:
         with self._timing():
             return self._timer(partial(function_to_benchmark, *args, **kwargs))
 
+    @called_as("benchmark.pedantic(target, args, kwargs, setup, teardown, rounds)")
     def pedantic(
         self,
         target: Callable[..., Any],
@@ -84,18 +86,28 @@ class Benchmark:
     ) -> Any:
         """The timer chooses how often to call. Few `rounds` only spare a slow target."""
         __tracebackhide__ = True
-        least = min(rounds, self._timer.settings.min_samples)
+        if not all(map(callable, [target, *filter(None, (setup, teardown))])):
+            raise GpuperfError("pedantic takes functions as its target, setup and teardown")
+        if not isinstance(rounds, Integral):
+            raise GpuperfError(f"rounds takes a whole number, got {rounds!r}")
+        args, kwargs = _arguments((args, kwargs or {}))
+        least = min(int(rounds), self._timer.settings.min_samples)
         with self._timing():
             if setup is None and teardown is None:
-                return self._timer(partial(target, *args, **kwargs or {}), min_samples=least)
+                return self._timer(partial(target, *args, **kwargs), min_samples=least)
             for lap in self._timer.laps(min_samples=least):
                 result = None  # the last one is freed here, outside the timed region
-                given, named = (setup and setup()) or (args, kwargs or {})
+                given, named = _arguments((setup and setup()) or (args, kwargs))
                 with lap:
                     lap.result = result = target(*given, **named)
                 if teardown:
                     teardown(*given, **named)
             return result
+
+    def weave(self, *args: object, **kwargs: object) -> None:
+        raise GpuperfError("benchmark.weave is not supported. Write benchmark(work, x).")
+
+    patch = weave
 
     @contextmanager
     def _timing(self) -> Iterator[None]:
@@ -106,8 +118,23 @@ class Benchmark:
             gc.disable()
         try:
             yield
+        except Exception as error:
+            if not isinstance(error, GpuperfError):  # a test may expect it, as with pytest.raises
+                self._timer.measurements.pop(DEFAULT_TIMER, None)
+            raise
         finally:
             if pauses_gc:
                 gc.enable()
         if measurement := self._timer.measurements[DEFAULT_TIMER]:
             self.stats = Stats(measurement)
+
+
+def _arguments(pair: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    try:
+        args, kwargs = pair
+        return tuple(args), dict(kwargs)
+    except (TypeError, ValueError):
+        raise GpuperfError(
+            f"pedantic's args and kwargs, or those that setup returns, must be a tuple and a dict, "
+            f"got {pair!r:.60}"
+        ) from None
