@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import sys
-import unittest
 from functools import partial, wraps
 from typing import TYPE_CHECKING
 
@@ -67,7 +66,8 @@ def _is_timed_whole(item: pytest.Item) -> bool:
 
 
 def _is_of_unittest(item: pytest.Function) -> bool:
-    return item.cls is not None and issubclass(item.cls, unittest.TestCase)
+    unittest = sys.modules.get("unittest")  # importing it would slow every run of pytest
+    return bool(unittest and item.cls and issubclass(item.cls, unittest.TestCase))
 
 
 class _Benchmarks:
