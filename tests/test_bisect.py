@@ -121,6 +121,8 @@ def test_the_suggested_command_finds_the_commit_and_leaves_the_tree_alone(projec
     assert outcome.status == 0, outcome
     assert outcome.output.splitlines()[-1] == f"first slow commit: {culprit} state"
     assert "skip" in outcome
+    assert "SyntaxError" in outcome
+    assert "after --" in project.gpuperf("bisect", "HEAD^", "test_it.py")
     assert "function spend (scripted.py)" in outcome
     assert sorted(project.path.rglob("*")) == before
     assert "must be an ancestor" in project.gpuperf("bisect", "HEAD", "HEAD^")

@@ -65,6 +65,8 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
 def _commit(name: str, repository: Path) -> str:
     if commit := git.commit_of(name, repository):
         return commit
+    if Path(name.partition("::")[0]).exists():
+        raise GpuperfError(f"{name!r} is a path, not a commit. Put pytest's arguments after --.")
     raise GpuperfError(
         f"{name!r} is no commit in this clone. To fetch it: {git.fetch_command(name, repository)}"
     )

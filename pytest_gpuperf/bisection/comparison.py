@@ -24,6 +24,7 @@ from ..reruns.suite import Suite
 from ..reruns.worker import Worker, WorkerLost
 
 _START_S = 300
+_HOW_TO_SELECT = "Name some after --, with --gpuperf-benchmark if they are pytest-benchmark's."
 
 
 class Unusable(GpuperfError):
@@ -59,7 +60,9 @@ class _Runner:
             case, old = meeting.case, meeting.old
             unmet.remove(case)
             case.add(meeting.new, round.in_order, old.trial)
-            if old.status != "passed" or meeting.paired != set(case.timers):
+            if meeting.new.status != "passed":
+                case.failure = f"in {self._new.name}: {meeting.new.message}"
+            elif old.status != "passed" or meeting.paired != set(case.timers):
                 case.failure = f"in {self._old.name}: {old.message or 'it ran other timers'}"
         for case in unmet:
             cause = next(iter(self._pairs.collected().broken.values()), "it was not collected")
@@ -97,7 +100,7 @@ class Comparisons:
             except WorkerLost as lost:
                 raise GpuperfError(f"pytest could not start: it {lost}") from None
         if not found.timed:
-            cause = next(iter(found.broken.values()), "Name some after --")
+            cause = next(iter(found.broken.values()), _HOW_TO_SELECT)
             raise GpuperfError(f"pytest selects no timed test in the working tree. {cause}")
         return found
 
@@ -111,10 +114,8 @@ class Comparisons:
 
     def _side(self, commit: str) -> Side:
         if commit not in self._sides:
-            project, code = (
-                self._today.project,
-                checkout.OldCode(commit[:12], self._repository, commit),
-            )
+            project = self._today.project
+            code = checkout.OldCode("commit", self._repository, commit)
             try:
                 side = checkout.prepare(code, self._working, project.build, self._cleanup)
             except GpuperfError as error:

@@ -175,11 +175,13 @@ class Worker:
         try:
             if not self._process.alive and isinstance(self._collected, Collected):
                 self._process, self._collected = _Process(self._launch, self._cleanup), None
-            self.collected()
+            broken = self.collected().broken
         except WorkerLost as lost:
             return self._failure(str(lost))
         if command.address not in self.addresses:
-            return self._failure("did not collect this test: are its parameters repeatable?")
+            causes = (why for place, why in broken.items() if command.address.startswith(place))
+            cause = next(causes, "are its parameters repeatable?")
+            return self._failure(f"did not collect this test: {cause}")
         command.then = self._next.get(command.address)
         try:
             reply = self.ask(command, extra_s, None if expected_s is None else 3 + 3 * expected_s)
