@@ -354,7 +354,8 @@ class Result(Record, kw_only=True):
 
 class Run(Record, kw_only=True):
     format: int = RUN_FORMAT
-    mode: Literal["gate", "update", "against"] = "gate"
+    # `compare` is that of a saved run that was judged anew, and is never written.
+    mode: Literal["gate", "update", "against", "compare"] = "gate"
     # Options of the run that a command needs too, if it is to measure the same thing.
     options: list[str] = []
     strict: bool = False

@@ -72,6 +72,14 @@ def test_compare_marks_other_hardware_inputs_and_software(gpuperf):
     assert gpuperf("compare here.json there.json --strict")[0] == 1
 
 
+def test_compare_advises_its_own_options(gpuperf):
+    save("before", result(0.001))
+    save("after", result(0.001, inputs="other"))
+    _, output = gpuperf("compare before.json after.json --html page.html")
+    assert "the inputs changed. If that is intended, pass --allow=PATTERN" in output
+    assert "--gpuperf-update" not in Path("page.html").read_text()
+
+
 def test_compare_folds_many_rows_that_have_no_delta(gpuperf):
     save("more", result(0.001), *(result(0.001, id=f"t.py::test_new[{n}]") for n in range(30)))
     _, output = gpuperf("compare local more.json")

@@ -62,6 +62,8 @@ def advice(result: Result, context: Context) -> list[str]:
         return []
     if result.binding and result.verdict == "regressed":
         return ["The test sets this limit itself: change it there if that is intended."]
+    if context.mode == "compare":
+        return [f"If this is intended, accept it: {shlex.quote(f'--allow={result.key}')}"]
     if result.verdict == "inconclusive":
         return [] if context.mode == "update" else ["An unchecked latency fails a strict run."]
     if result.verdict == "new":

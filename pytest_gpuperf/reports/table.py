@@ -20,6 +20,13 @@ _NEXT_STEPS = {
     "regressed": "Take --gpuperf-allow away once this has been merged or recorded",
     "new": "Merge it, and it will be compared from then on",
 }
+_PRUNE = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
+_NOT_RUN = {
+    "gate": _PRUNE,
+    "update": _PRUNE,
+    "against": "removed or skipped. If that is intended, pass --gpuperf-allow=PATTERN",
+    "compare": "in the baseline, but not in this source. Check that both ran the same tests",
+}
 _NOISY = "too noisy to hold the tolerance, so its limit is wider."
 _NOISY_ENTRY = f"{_NOISY} Record it on a quieter machine, or gate with --gpuperf-against"
 _NOISY_PAIRS = f"{_NOISY} Use a quieter machine, or raise its tolerance"
@@ -128,10 +135,7 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
         for text in remarks_on(result, run):
             about[text].append(names[result.key])
     if run.missing:
-        gone = "removed or skipped. If that is intended, pass --gpuperf-allow=PATTERN"
-        if run.mode != "against":
-            gone = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
-        about[gone] = [names[key] for key in run.missing]
+        about[_NOT_RUN[run.mode]] = [names[key] for key in run.missing]
     return list(about.items())
 
 
@@ -144,20 +148,24 @@ def remarks_on(result: Result, run: Run) -> list[str]:
     recorded = run.mode == "update" and result.entry and result.verdict != "inconclusive"
     if result.reason and not explained_by_row and not recorded:
         cause = result.reason.partition("\n")[0]
-        step = _NEXT_STEPS.get(result.verdict, "")
-        if result.fails and result.verdict != "inconclusive":
-            step = "See its failure for what to do"
-        remark = (
-            f"{result.verdict}: {cause.rstrip('.')}. {step}"
-            if step
-            else f"{result.verdict}: {cause}"
-        )
+        remark = f"{result.verdict}: {cause}"
+        if step := _next_step(result, run):
+            remark = f"{remark.rstrip('.')}. {step}"
         said = [remark, *(note for note in said if note not in cause)]
     if result.verdict == "improved" and run.mode == "gate":
         said.append("faster than the baseline. Keep the gain with --gpuperf-update")
     if result.noisy:
         said.append(_NOISY_PAIRS if run.mode == "against" else _NOISY_ENTRY)
     return said
+
+
+def _next_step(result: Result, run: Run) -> str:
+    if result.verdict == "inconclusive":  # its reason ends in one
+        return ""
+    if run.mode == "compare":
+        can_allow = result.fails and not result.binding
+        return "If that is intended, pass --allow=PATTERN" if can_allow else ""
+    return "See its failure for what to do" if result.fails else _NEXT_STEPS.get(result.verdict, "")
 
 
 def untimed_failures(run: Run) -> list[str]:

@@ -45,7 +45,7 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
         problems.append("the run was stopped before its end")
     return structs.replace(
         source.run,
-        mode="gate",
+        mode="compare",
         strict=terms.strict,
         baseline=base.name,
         baseline_hardware=base.run.hardware,
