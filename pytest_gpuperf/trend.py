@@ -25,7 +25,7 @@ class Trend(Record, kw_only=True):
     hardware: str
     points: list[Point]
     seconds: list[float]
-    # From its first runs to its last, without the jumps where its inputs changed.
+    # Its steps and creep together or, with none, from its first runs to its last.
     change: float
     steps: list[Step]
     creep: float | None

@@ -111,6 +111,7 @@ def test_ratios_chain_across_a_mixed_pool(save, tmp_path):
         (commit(20), 1.3)
     ]
     assert trend.creep == pytest.approx(1.004**36, rel=0.01)
+    assert trend.change == pytest.approx(1.3 * trend.creep)
 
 
 def test_git_orders_the_runs_whenever_they_were_made(project, save, tmp_path, monkeypatch):

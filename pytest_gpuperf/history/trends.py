@@ -61,7 +61,8 @@ def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Poi
         found += [Step(start + at, math.exp(height)) for at, height in heights.items()]
         creeps += [creep] if creep else []
         ends = max(min(5, (end - start) // 3), 1)
-        net += median(logs[end - ends : end]) - median(logs[start : start + ends])
+        moved = median(logs[end - ends : end]) - median(logs[start : start + ends])
+        net += sum(heights.values()) + (creep or 0) if heights or creep else moved
     for step in found if is_chained else ():
         before, now = (seen[at].run.hardware for at in (step.at - 1, step.at))
         if before != now:
