@@ -111,9 +111,10 @@ function scalingChart({ name, parameter, lines }, measure) {
 
 function trendChart({ name, hardware, points, seconds, steps, marks, said }, commits) {
   const width = widthUpTo(600), height = 130, last = seconds.length - 1;
+  const floor = marks.length ? height - 16 : height; // the marks' labels lie below it
   // A lone spike must not flatten the rest.
   const steady = seconds.map((_, at) => quantile(seconds.slice(Math.max(at - 1, 0), at + 2), 0.5));
-  const y = scale([...steady, Math.min(...seconds), 1.1 * Math.min(...steady)], height, TOP, { ticks: 3 });
+  const y = scale([...steady, Math.min(...seconds), 1.1 * Math.min(...steady)], floor, TOP, { ticks: 3 });
   const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / seconds.length;
   const chart = figure([el("b", {}, name), ` on ${hardware}`], width, height + 20,
     valueAxis(y, duration, width),
