@@ -71,3 +71,8 @@ def children(value: Any) -> dict[Any, Any] | None:
     if getattr(type(value), "is_nested", None) and value.is_nested:  # PyTorch's rows of any length
         return dict(enumerate(value.unbind()))
     return dict(enumerate(value)) if isinstance(value, list | tuple) else None
+
+
+def require_array(value: object) -> None:
+    if isinstance(value, Mapping | str | None):
+        raise GpuperfError(f"put takes one array, got {type(value).__name__}. Put each in turn.")

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from pytest_gpuperf import Corpus, DeviceUnavailable, assert_close
+from pytest_gpuperf import Corpus, DeviceUnavailable, GpuperfError, assert_close
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing import peaks
@@ -52,6 +52,13 @@ def test_put_and_get_copy(device):
     on_device = device.put(values)
     values[0] = device.get(on_device)[1] = 1
     assert not device.get(on_device).any()
+
+
+def test_put_says_that_a_dict_is_no_array(device):
+    if device.backend == "cpu":
+        pytest.skip("NumPy makes an array of anything")
+    with pytest.raises(GpuperfError, match="put takes one array"):
+        device.put({"x": np.ones(2)})
 
 
 def test_much_more_work_takes_longer(device):

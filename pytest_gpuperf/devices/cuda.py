@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import require_array
 from ..errors import DeviceUnavailable
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 
@@ -87,6 +88,7 @@ class CudaDevice(Device):
             yield
 
     def put(self, array: NDArray[Any]) -> Any:
+        require_array(array)
         with self.activated():
             return _cupy().array(array, order="C")
 

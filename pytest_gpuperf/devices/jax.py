@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import require_array
 from .base import Device, DeviceInfo, Job, import_vendor
 from .cpu import cpu_name
 
@@ -51,6 +52,7 @@ class JaxDevice(Device):
         return manager
 
     def put(self, array: NDArray[Any]) -> Any:
+        require_array(array)
         return _jax().device_put(np.array(array), self.native)
 
     @cached_property

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import require_array
 from ..errors import DeviceUnavailable
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 from .cpu import CpuDevice
@@ -163,6 +164,7 @@ class OpenCLDevice(Device):
         return queue
 
     def put(self, array: NDArray[Any]) -> Any:
+        require_array(array)
         return import_module("pyopencl.array").to_device(self.queue, np.asarray(array, order="C"))
 
     def synchronize(self) -> None:

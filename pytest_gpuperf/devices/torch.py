@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import is_narrow
+from ..arrays import is_narrow, require_array
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 from .cpu import CpuDevice, cpu_name
 
@@ -81,6 +81,7 @@ class TorchDevice(Device):
         return _torch().cuda.device(self.native) if self._is_cuda else nullcontext()
 
     def put(self, array: NDArray[Any]) -> Any:
+        require_array(array)
         torch, host = _torch(), np.array(array, order="C")
         if is_narrow(host.dtype.name):
             bits = torch.from_numpy(host.view(f"int{8 * host.itemsize}"))
