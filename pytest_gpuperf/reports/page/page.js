@@ -13,7 +13,7 @@ function section(id, title, children) {
 
 // A command follows a colon, and one click selects it.
 function adviceLine(text) {
-  const [, words, command] = text.match(/^(.*?: )((?:pytest|gpuperf|'?--gpuperf).*)$/) ?? [, text];
+  const [, words, command] = text.match(/^(.*?: )((?:pytest|gpuperf|'?--).*)$/) ?? [, text];
   return el("p", {}, words, command && el("code", {}, command));
 }
 
