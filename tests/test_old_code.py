@@ -125,7 +125,7 @@ def test_the_projects_distribution_is_its_code_and_a_vendored_dependency_is_not(
     install(site, "six", "1", {"six.py": "MS = 1"})
     install(site, "my_tiles", "1", {"generated.py": "MS = 1"})
     project.write("third_party/six.py", "MS = 1")
-    project.write("pyproject.toml", '[project]\nname = "My-Kernels"')
+    project.write("pyproject.toml", '[project]\nname = "My-Tiles"')
     project.tests(USES.format("six"), file="test_six.py")
     project.tests(USES.format("generated"), file="test_generated.py")
     project.commit()
