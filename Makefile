@@ -19,6 +19,7 @@ test-oldest: .venv-oldest/oldest
 		accuracy causes corpus decision device_contract files reports timer)) \
 		tests/test_profiling.py::test_opencl_kernels_copies_and_waits \
 		tests/test_benchmark.py::test_a_suite_is_measured_whether_or_not_its_plugin_is_there[False] \
+		tests/test_benchmark.py::test_unittest_methods_expected_errors_and_codspeeds_options \
 		tests/test_gating.py::test_a_regression_is_an_ordinary_failure \
 		tests/test_against.py::test_paired_verdicts_leave_the_working_tree_alone \
 		tests/test_usage.py::test_a_project_keeps_its_own_baseline_option_and_fixtures

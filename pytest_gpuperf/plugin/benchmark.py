@@ -65,6 +65,17 @@ def _is_timed_whole(item: pytest.Item) -> bool:
     return is_marked and timers.isdisjoint(getattr(item, "fixturenames", ()))
 
 
+def _wraps_ours(metafunc: pytest.Metafunc) -> bool:
+    """pytest 8 does not list the fixtures that an overridden fixture needs."""
+    for name in _FIXTURES:
+        for definition in reversed(metafunc._arg2fixturedefs.get(name, ())):
+            if "gpu_timer" in definition.argnames:
+                return True
+            if name not in definition.argnames:
+                break
+    return False
+
+
 def _is_of_unittest(item: pytest.Function) -> bool:
     unittest = sys.modules.get("unittest")  # importing it would slow every run of pytest
     return bool(unittest and item.cls and issubclass(item.cls, unittest.TestCase))
@@ -108,6 +119,8 @@ class _Benchmarks:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if _is_timed_whole(metafunc.definition):
             self._whole.add(metafunc.function)
+            metafunc.fixturenames.append("gpu_timer")
+        elif "gpu_timer" not in metafunc.fixturenames and _wraps_ours(metafunc):
             metafunc.fixturenames.append("gpu_timer")
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
