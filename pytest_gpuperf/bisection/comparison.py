@@ -65,7 +65,7 @@ class _Runner:
             elif old.status != "passed" or meeting.paired != set(case.timers):
                 case.failure = f"in {self._old.name}: {old.message or 'it ran other timers'}"
         for case in unmet:
-            cause = next(iter(self._pairs.collected().broken.values()), "it was not collected")
+            cause = self._pairs.collected().why_missing(case.trial.id) or "it was not collected"
             case.failure = f"in {self._old.name}: {cause}"
 
     def profile(self, round: Round) -> None:

@@ -113,9 +113,8 @@ class TorchDevice(Device):
 
     @property
     def cache_bytes(self) -> int:
-        if (
-            self._is_cuda and _torch().version.hip
-        ):  # AMD reports its L2, which is not the last level
+        # AMD reports its L2, which is not the last level.
+        if self._is_cuda and _torch().version.hip:
             return 256 * 2**20
         if self._is_cuda:
             return int(_torch().cuda.get_device_properties(self.native).L2_cache_size)

@@ -108,10 +108,7 @@ class AgainstRef:
         addresses = set(collected.addresses)
         for case in round.measured:
             if case.trial.address not in addresses:
-                causes = (
-                    why for at, why in collected.broken.items() if case.trial.id.startswith(at)
-                )
-                cause = next(causes, "pytest does not collect it there")
+                cause = collected.why_missing(case.trial.id) or "pytest does not collect it there"
                 self._note_unpaired(case, case.timers, cause)
                 self._unpaired.add(case)
 

@@ -71,6 +71,10 @@ class Collected(Struct, tag=True):
     broken: dict[str, str]
     project: Project = msgspec.field(default_factory=Project)
 
+    def why_missing(self, address: str) -> str:
+        """Empty if its file and folders were all collected."""
+        return next((why for place, why in self.broken.items() if address.startswith(place)), "")
+
 
 class Ready(Struct, tag=True):
     """A timer has warmed up, and waits for its turns."""

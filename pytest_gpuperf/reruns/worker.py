@@ -175,12 +175,11 @@ class Worker:
         try:
             if not self._process.alive and isinstance(self._collected, Collected):
                 self._process, self._collected = _Process(self._launch, self._cleanup), None
-            broken = self.collected().broken
+            collected = self.collected()
         except WorkerLost as lost:
             return self._failure(str(lost))
         if command.address not in self.addresses:
-            causes = (why for place, why in broken.items() if command.address.startswith(place))
-            cause = next(causes, "are its parameters repeatable?")
+            cause = collected.why_missing(command.address) or "are its parameters repeatable?"
             return self._failure(f"did not collect this test: {cause}")
         command.then = self._next.get(command.address)
         try:
