@@ -54,7 +54,7 @@ def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, 
     if isinstance(actual, Mapping) != isinstance(expected, Mapping):
         kinds = (type(side).__name__ for side in (actual, expected))
         raise AssertionError(where + "actual is a {}, and expected a {}".format(*kinds))
-    if got is None or want is None or (_is_one_array(actual) and holds_only_numbers(expected)):
+    if got is None or want is None or _are_single_arrays(actual, expected):
         if place and type(actual) is int and isinstance(expected, float):  # as in (0, 0.5)
             yield place, float(actual), expected
         elif not place or not isinstance(actual, str | None):
@@ -70,13 +70,17 @@ def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, 
         yield from _leaves(got[key], want[key], f"{place}[{key!r}]")
 
 
-def _is_one_array(value: Any) -> bool:
+def _are_single_arrays(actual: object, expected: object) -> bool:
+    return holds_only_numbers(actual) and holds_only_numbers(expected) and _is_uniform(actual)
+
+
+def _is_uniform(value: object) -> bool:
     """Numbers of different types, as in `(loss, count)`, each need their own tolerance."""
     if not isinstance(value, list | tuple):
-        return holds_only_numbers(value)
+        return True
     types = set(map(type, value))
-    is_uniform = len(types) <= 1 or (isinstance(value, list) and types == {int, float})
-    return is_uniform and holds_only_numbers(value) and all(map(_is_one_array, value))
+    is_one_type = len(types) <= 1 or (isinstance(value, list) and types == {int, float})
+    return is_one_type and all(map(_is_uniform, value))
 
 
 def _default_tolerances(dtype: np.dtype[Any]) -> tuple[float, float]:
