@@ -44,7 +44,7 @@ def _view(view: View, measured: Json) -> Json:
     alone = {result.key: result for result in view.only_in_baseline()}
     names = table.short_names([*rows, *alone])
     own = {result.key[:2]: result for result in view.own_results}
-    as_factors = columns.needs_factors([result for run in runs.values() for result in run.results])
+    as_factors = view.needs_factors()
 
     def cell(column: str, result: Result) -> Json:
         key = repr((column, *result.key))  # the views share what was measured

@@ -23,6 +23,9 @@ class View:
     own_results: Sequence[Result] = ()
     own_notes: Sequence[str] = ()
 
+    def needs_factors(self) -> bool:
+        return any(columns.needs_factors(run.results) for run in self.runs.values())
+
     def only_in_baseline(self) -> list[Result]:
         ran = {
             key[:2]
@@ -111,7 +114,7 @@ def _change(name: str, before: str, now: str) -> str:
 def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
     rows, alone = view.rows(), view.only_in_baseline()
     names = table.short_names(rows)
-    as_factors = columns.needs_factors([r for run in view.runs.values() for r in run.results])
+    as_factors = view.needs_factors()
     leading, others = [], []
     for key, row in rows.items():
         shown = anchor(row)
