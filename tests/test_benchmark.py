@@ -92,6 +92,15 @@ class TestCase(unittest.TestCase):
     def test_skipped(self):
         raise AssertionError
 
+@pytest.mark.parametrize("ms", [pytest.param(3, marks=pytest.mark.benchmark), 4])
+def test_some(ms):
+    spend(ms)
+
+@pytest.mark.benchmark
+@pytest.mark.gpuperf(devices=["cpu"])
+def test_on():
+    spend(5)
+
 def test_raises(benchmark):
     with pytest.raises(ZeroDivisionError):
         benchmark(lambda: 1 / 0)
@@ -107,7 +116,8 @@ def test_unittest_methods_expected_errors_and_codspeeds_options(project):
     project.tests(ODD_SUITE)
     outcome = project.update("--gpuperf-benchmark")
     assert outcome.status == 0, outcome
-    assert project.recorded_ms() == {"method": 2, "info": 1}
+    assert project.recorded_ms() == {"method": 2, "info": 1, "some[3]": 3, "on[cpu]": 5}
+    assert "unmeasured" not in outcome
     assert outcome.results["info"]["extra_info"] == {"text": "'text'"}
 
 

@@ -81,7 +81,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marks = metafunc.definition.iter_markers("gpuperf")
     devices = next((mark.kwargs["devices"] for mark in marks if "devices" in mark.kwargs), None)
-    if devices is None or not {"gpu_device", "gpu_timer"} & set(metafunc.fixturenames):
+    if devices is None:
+        return
+    has_fixture = not {"gpu_device", "gpu_timer"}.isdisjoint(metafunc.fixturenames)
+    if not has_fixture and not benchmark.is_timed_whole(metafunc.definition):
         return
     if "gpu_device" not in metafunc.fixturenames:
         metafunc.fixturenames.append("gpu_device")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import sys
-from functools import partial, wraps
+from collections.abc import Generator
+from functools import wraps
 from typing import TYPE_CHECKING
 
 import pytest
@@ -55,8 +56,10 @@ def is_one(item: pytest.Item) -> bool:
     return has_fixture or any(map(item.get_closest_marker, _MARKERS))
 
 
-def _is_timed_whole(item: pytest.Item) -> bool:
+def is_timed_whole(item: pytest.Item) -> bool:
     """pytest-codspeed times a marked test that takes no fixture to time with."""
+    if not item.config.pluginmanager.has_plugin(_NAME):
+        return False
     function = getattr(item, "function", None)
     if function is None or inspect.iscoroutinefunction(function):
         return False
@@ -65,10 +68,10 @@ def _is_timed_whole(item: pytest.Item) -> bool:
     return is_marked and timers.isdisjoint(getattr(item, "fixturenames", ()))
 
 
-def _wraps_ours(metafunc: pytest.Metafunc) -> bool:
+def _wraps_ours(item: pytest.Function) -> bool:
     """pytest 8 does not list the fixtures that an overridden fixture needs."""
     for name in _FIXTURES:
-        for definition in reversed(metafunc._arg2fixturedefs.get(name, ())):
+        for definition in reversed(item._fixtureinfo.name2fixturedefs.get(name, ())):
             if "gpu_timer" in definition.argnames:
                 return True
             if name not in definition.argnames:
@@ -76,15 +79,9 @@ def _wraps_ours(metafunc: pytest.Metafunc) -> bool:
     return False
 
 
-def _is_of_unittest(item: pytest.Function) -> bool:
-    unittest = sys.modules.get("unittest")  # importing it would slow every run of pytest
-    return bool(unittest and item.cls and issubclass(item.cls, unittest.TestCase))
-
-
 class _Benchmarks:
     def __init__(self) -> None:
-        self._whole: set[object] = set()
-        self._whole_methods: set[pytest.Item] = set()
+        self._whole: set[pytest.Item] = set()
 
     @pytest.fixture
     def benchmark(self, request: pytest.FixtureRequest, gpu_timer: Timer) -> Benchmark:
@@ -115,25 +112,14 @@ class _Benchmarks:
             for implementation in hook.get_hookimpls() if "pytest_benchmark_" in name else ():
                 implementation.optionalhook = True
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if _is_timed_whole(metafunc.definition):
-            self._whole.add(metafunc.function)
-            metafunc.fixturenames.append("gpu_timer")
-        elif "gpu_timer" not in metafunc.fixturenames and _wraps_ours(metafunc):
-            metafunc.fixturenames.append("gpu_timer")
-
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        """pytest generates no tests for unittest's, and does not call them itself."""
-        if isinstance(item, pytest.Function) and _is_of_unittest(item) and _is_timed_whole(item):
-            self._whole_methods.add(item)
-            item.fixturenames.append("gpu_timer")
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_call(self, item: pytest.Function) -> None:
-        if item in self._whole_methods:
-            method = item.obj
-            item.obj = wraps(method)(lambda: _benchmark_of(item)(method))
+        """Not earlier: parametrising drops added fixtures, and unittest's tests skip that step."""
+        if not isinstance(item, pytest.Function) or "gpu_timer" in item.fixturenames:
+            return
+        if is_timed_whole(item):
+            self._whole.add(item)
+        if item in self._whole or _wraps_ours(item):
+            item.fixturenames = [*item.fixturenames, "gpu_timer"]  # its siblings share the list
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         from .keys import is_timed
@@ -144,13 +130,22 @@ class _Benchmarks:
                     pytest.mark.skip(reason="no benchmark, and --benchmark-only is set")
                 )
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        if pyfuncitem.function not in self._whole:
-            return None
-        arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        _benchmark_of(pyfuncitem)(partial(pyfuncitem.obj, **arguments))
-        return True
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Function) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        if item not in self._whole:
+            return (yield)
+        test = item.obj
+
+        @wraps(test)
+        def timed(**arguments: object) -> None:
+            _benchmark_of(item)(test, **arguments)
+
+        item.obj = timed
+        try:
+            return (yield)
+        finally:
+            item.obj = test  # it may be run again
 
 
 def _benchmark_of(item: pytest.Item) -> Benchmark:
