@@ -114,6 +114,9 @@ def test_info(benchmark):
 def test_unittest_methods_expected_errors_and_codspeeds_options(project):
     project.ini(gpuperf_processes=1, addopts="--codspeed --codspeed-mode=walltime")
     project.tests(ODD_SUITE)
+    project.write(
+        "conftest.py", "def pytest_sessionstart(session): assert not session.config.option.codspeed"
+    )
     outcome = project.update("--gpuperf-benchmark")
     assert outcome.status == 0, outcome
     assert project.recorded_ms() == {"method": 2, "info": 1, "some[3]": 3, "on[cpu]": 5}

@@ -93,10 +93,12 @@ class _Benchmarks:
         """pytest-codspeed's fixture, measured and gated by gpuperf."""
         return _benchmark_of(request.node)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         # pytest-benchmark would refuse it beside xdist or --benchmark-disable.
         self._only = bool(getattr(config.option, "benchmark_only", False))
         config.option.benchmark_only = False
+        config.option.codspeed = False  # or pytest-codspeed would repeat each test around us
         for name in _MARKERS:
             config.addinivalue_line("markers", f"{name}(group=): a benchmark, gated by gpuperf")
 
