@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.profiling import activity, cupti, jax, python, torch
 from pytest_gpuperf.settings import Settings
@@ -103,6 +104,29 @@ def test_torch_on_an_h100():
     assert softmax.detail == "registers 32, grid 128x1x1, block 32x4x1"
     assert found.parts["kernel vectorized_elementwise_kernel"].count == 2  # from a CUDA graph
     assert found.parts["sync cudaStreamSynchronize in aten::item"].count == 1
+
+
+@pytest.mark.parametrize("kind", ["kernel", "gpu_memcpy"])
+def test_a_call_whose_records_were_lost_is_never_counted(kind):
+    operator = next(e["args"]["External id"] for e in H100["torch"] if e["cat"] == kind)
+    damaged = [
+        e for e in H100["torch"] if e["cat"] != kind or e["args"].get("External id") != operator
+    ]
+    whole, lost = (list(torch.cuda_activities(events)) for events in (H100["torch"], damaged))
+    assert activity.profile_of([lost, lost, *[whole] * 3], ["launches"]).totals["launches"] == 8
+    with pytest.raises(GpuperfError, match="lost records"):
+        activity.profile_of([lost, whole, whole], ["launches"])
+
+
+def test_a_session_is_split_by_who_asked_for_the_work_and_not_by_when_it_ran():
+    def event(kind, name, at, number=0):
+        return {"cat": kind, "name": name, "ts": at, "dur": 5, "args": {"correlation": number}}
+
+    calls = [event("user_annotation", "gpuperf call", at) for at in (0, 20)]
+    launches = [event("cuda_runtime", "cudaLaunchKernel", at, at) for at in (1, 10, 21)]
+    kernels = [event("kernel", name, 22, at) for name, at in (("a", 1), ("setup", 10), ("b", 21))]
+    found = torch.by_call(calls + launches + kernels)
+    assert [[e["name"] for e in own if e["cat"] == "kernel"] for own in found] == [["a"], ["b"]]
 
 
 def test_jax_on_an_h100():

@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from statistics import median_low
 from typing import Literal
 
 from ..devices.base import Job
+from ..errors import GpuperfError
 from ..records import BYTES_COPIED, COUNTS, Part, Profile
 from ..units import size
 
@@ -31,6 +32,10 @@ class Activity:
     count: int = 1
 
 
+# Among a call's activities, it says that the profiler dropped some of the others.
+LOST = Activity("lost")
+
+
 @dataclass(frozen=True)
 class Source:
     # Wraps one call. It is given the function that waits for the call's work, which it runs
@@ -39,6 +44,12 @@ class Source:
     totals: Sequence[str] = COUNTS
     # Of a part's time in each call, the one that stands for it. Noise only adds to a measured time.
     typical: Callable[[list[float]], float] = min
+    # Wraps all the calls. The lists that `record` yields need not be filled before it ends.
+    session: Callable[[], AbstractContextManager[object]] = nullcontext
+    # Calls beyond the counted ones, for a profiler that may lose the start of its session.
+    spare_calls: int = 0
+    # Its name, if it reads a GPU's work through CUPTI. A process can use only one such reader.
+    cupti_reader: str = ""
 
 
 def launch_of(
@@ -68,7 +79,13 @@ def profile_of(
     typical: Callable[[list[float]], float] = min,
 ) -> Profile:
     """A source that saw nothing gives no totals: the work went where it cannot look."""
-    each = list(map(_by_name, calls))
+    whole = [call for call in calls if LOST not in call]
+    if len(whole) < min(len(calls), COUNTED_CALLS):
+        raise GpuperfError(
+            "the profiler lost records of the GPU's work, so its counts would be wrong. "
+            "CUPTI 12.6 to 13.0 is known for that: use a build for CUDA 13.1 or later."
+        )
+    calls, each = whole, list(map(_by_name, whole))
     parts = {}
     for name in sorted({name for call in each for name in call if name}):
         count = median_low(sum(a.count for a in call[name]) for call in each[:COUNTED_CALLS])

@@ -59,11 +59,11 @@ def _sources(stopwatch: Stopwatch) -> list[Source]:
     may_use_cuda = stopwatch.subject.info.is_gpu or stopwatch.sync
     # Each reader of CUPTI sees every library's work, so a second would count it twice.
     if "torch" in used and stopwatch.subject.info.is_gpu and torch.has_cuda():
-        return [*found, torch.ON_CUDA]
+        return [*found, torch.source(on_cuda=True)]
     if may_use_cuda and not has_jax and cuda_driver.has_context() and find_spec("cupti"):
         return [*found, cupti.SOURCE]
     if "torch" in used:
-        found.append(torch.ON_CPU)
+        found.append(torch.source(on_cuda=False))
     return [*found, jax.SOURCE] if has_jax else found
 
 
@@ -82,11 +82,13 @@ def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
 
 def _laps_under(source: Source, stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
     calls: list[list[Activity]] = []
-    deadline = stopwatch.now() + _CALLS_S
-    while len(calls) < COUNTED_CALLS or (len(calls) < _MOST_CALLS and stopwatch.now() < deadline):
-        lap = _ProfiledLap(stopwatch, source)
-        yield lap
-        calls.append(lap.activities)
-        if len(calls) % COUNTED_CALLS == 0:
-            move_to_next_core()
+    least = COUNTED_CALLS + source.spare_calls
+    with source.session():
+        deadline = stopwatch.now() + _CALLS_S
+        while len(calls) < least or (len(calls) < _MOST_CALLS and stopwatch.now() < deadline):
+            lap = _ProfiledLap(stopwatch, source)
+            yield lap
+            calls.append(lap.activities)
+            if len(calls) % COUNTED_CALLS == 0:
+                move_to_next_core()
     return profile_of(calls, source.totals, source.typical)
