@@ -200,3 +200,27 @@ def test_a_stall_in_one_function_does_not_shrink_the_others():
 
     source, calls = python.source(4), [call(3, 1), call(0.1, 3.9), call(3, 1)]
     assert activity.profile_of(calls, source.totals, source.typical).parts["helper"].seconds == 3
+
+
+def test_each_reader_of_cupti_gets_a_process_of_its_own(project):
+    project.write(
+        "conftest.py",
+        """
+    from contextlib import nullcontext
+    from scripted import PROCESS
+    from pytest_gpuperf.profiling.activity import Activity, Source
+    from pytest_gpuperf.timing import profile
+    def sources(stopwatch):
+        record = lambda wait: nullcontext([Activity(f"kernel in {PROCESS}", 1)])
+        return [Source(record, cupti_reader=stopwatch.dtype)]
+    profile._sources = sources
+    """,
+    )
+    project.tests("""
+    def test_a(gpu_timer):
+        for name, dtype in zip("xyz", ["float32", "float16", "float32"]):
+            gpu_timer(lambda: np.full(1, spend(1), dtype), name=name)
+    """)
+    results = project.gate("--gpuperf-profile").results
+    x, y, z = (max(results[f"a {name}"]["profile"]["parts"]) for name in "xyz")
+    assert x == z != y

@@ -110,6 +110,7 @@ class WorkerPlugin:
             runner.mode = Mode(
                 brief=command.brief,
                 profiles=command.profile,
+                profiled=command.profiled,
                 linger_s=command.linger_s,
                 rate_against_peak=command.rate_against_peak,
                 checks_clock=command.is_first,

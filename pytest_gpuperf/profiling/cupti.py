@@ -66,7 +66,6 @@ def _record(wait: Job) -> Iterator[list[Activity]]:
                 started.append((record.start, activity))
 
     kinds, found = [cupti.ActivityKind[name] for name in _KINDS], list[Activity]()
-    # Each time, because PyTorch's profiler may have registered its own since.
     cupti.activity_register_callbacks(lambda: (_BUFFER_BYTES, 0), take)
     for kind in kinds:
         cupti.activity_enable(kind)
@@ -82,4 +81,4 @@ def _record(wait: Job) -> Iterator[list[Activity]]:
     found += [done for start, done in started if done.total != "syncs" or start < returned]
 
 
-SOURCE = Source(_record)
+SOURCE = Source(_record, cupti_reader="cupti")

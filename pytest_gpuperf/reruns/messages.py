@@ -41,6 +41,7 @@ class RunTest(Struct, tag=True):
     rate_against_peak: bool = False
     brief: bool = False
     profile: bool = False
+    profiled: list[str] = []
     linger_s: float = 0.0
     # The first time on this side: list its packages, and check that the clock sees its work.
     is_first: bool = False

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from types import TracebackType
 from typing import Self
@@ -16,6 +17,8 @@ from .contention import move_to_next_core
 from .stopwatch import Lap, Stopwatch
 
 _MOST_CALLS, _CALLS_S = 15, 0.3
+# CUPTI takes one subscriber. PyTorch's never leaves, and changes the unit of CUPTI's clock.
+_cupti_readers: set[str] = set()
 
 
 class _ProfiledLap(Lap):
@@ -64,15 +67,22 @@ def _sources(stopwatch: Stopwatch) -> list[Source]:
         return [*found, cupti.SOURCE]
     if "torch" in used:
         found.append(torch.source(on_cuda=False))
-    return [*found, jax.SOURCE] if has_jax else found
+    if has_jax:
+        found.append(replace(jax.SOURCE, cupti_reader="jax" if may_use_cuda else ""))
+    return found
 
 
-def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
-    """Each profiler has calls of its own, so that none is timed by another."""
+def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile | None]:
+    """Each profiler has calls of its own. None means that it needs a process of its own too."""
     yield Lap(stopwatch, watched=True)
+    sources = _sources(stopwatch)
+    readers = _cupti_readers | {source.cupti_reader for source in sources if source.cupti_reader}
+    if len(readers) > 1:
+        return None
+    _cupti_readers.update(readers)
     whole = Profile({}, {})
     plain = yield from _laps_under(Source(_unprofiled), stopwatch)
-    for source in [*_sources(stopwatch), python.source(plain.parts["call"].seconds)]:
+    for source in [*sources, python.source(plain.parts["call"].seconds)]:
         profile = yield from _laps_under(source, stopwatch)
         whole.parts |= profile.parts
         for name, number in profile.totals.items():

@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -39,6 +39,8 @@ class Mode:
     checks_clock: bool = True
     # Go on to profile each timer. The timings of such a process decide nothing.
     profiles: bool = False
+    # The timers that an earlier process has profiled.
+    profiled: Collection[str] = ()
     turns: Turns | None = None
     # In a worker: the pytest process that started it.
     run_pid: int | None = None
@@ -149,7 +151,7 @@ class Timer:
             yield from sampler.laps(name, self.mode.turns)
         rate = self.mode.rate_against_peak
         measurement = measurement_of(sampler, name, work, rate)
-        if self.mode.profiles:
+        if self.mode.profiles and name not in self.mode.profiled:
             from . import profile  # few processes need it
 
             measurement.profile = yield from profile.laps(stopwatch)
