@@ -160,6 +160,15 @@ def test_cupti_on_an_h100():
     assert activity.kernel_name(cupti._demangled(mangled)) == "vectorized_elementwise_kernel"
 
 
+def test_cupti_counts_a_copy_between_gpus():
+    library = SimpleNamespace(
+        ActivityKind=IntEnum("Kind", {"MEMCPY2": 22}),
+        ActivityMemcpyKind=IntEnum("Copy", {"PTOP": 10}),
+    )
+    copy = cupti._activity(library, SimpleNamespace(kind=22, copy_kind=10, start=0, end=9, bytes=8))
+    assert (copy.total, copy.nbytes, "MEMCPY2" in cupti._KINDS) == ("copies", 8, True)
+
+
 def test_watched_figures_fail_on_the_real_device_and_reach_the_report(project):
     source = """
     @pytest.mark.gpuperf(devices=["opencl"], watch=["launches"], tolerance="900%", max_time=0)

@@ -10,7 +10,7 @@ from ..devices.base import Job, import_vendor
 from .activity import ON_DEVICE, TO_DEVICE, TO_HOST, Activity, Source, kernel_name, launch_of
 
 _BUFFER_BYTES = 8 * 2**20
-_KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMSET", "RUNTIME", "DRIVER")
+_KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMCPY2", "MEMSET", "RUNTIME", "DRIVER")
 
 
 def blocks_the_host(function: str) -> bool:
@@ -46,7 +46,7 @@ def _activity(cupti: Any, record: Any) -> Activity | None:
         return Activity(name, seconds, "launches", launch=launch)
     if kind == "MEMSET":
         return Activity("kernel memset", seconds, "launches")
-    if kind == "MEMCPY":
+    if kind in ("MEMCPY", "MEMCPY2"):  # the second is from one GPU to another
         direction = cupti.ActivityMemcpyKind(record.copy_kind).name
         return Activity(copy_name(direction), seconds, "copies", record.bytes)
     function = cupti.get_callback_name(cupti.CallbackDomain[f"{kind}_API"], record.cbid)
