@@ -4,6 +4,7 @@ import hashlib
 import mmap
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
@@ -105,6 +106,19 @@ def test_memory_is_of_the_allocator_that_did_the_work_or_unknown():
 
     assert peak(lambda: torch.ones(10_000_000)) == pytest.approx(40e6, rel=0.01)
     assert peak(map_and_touch) is None
+
+
+def test_cpu_tensors_are_not_put_down_to_a_card_that_another_test_started(monkeypatch):
+    torch = pytest.importorskip("torch")
+    card = SimpleNamespace(name="NVIDIA H100", L2_cache_size=2**20)
+    answers = {"is_initialized": True, "device_count": 1, "memory_reserved": 2**21}
+    answers |= {"memory_allocated": 512, "max_memory_allocated": 512, "get_device_properties": card}
+    for name in [*answers, "synchronize", "reset_peak_memory_stats"]:
+        monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: answers.get(name))
+    for job in (lambda: torch.ones(10_000_000), lambda: torch.ones(10_000_000) is None):
+        measured = measure(registry.host(), job, memory_budget="1MB")
+        assert measured.peak_memory_bytes == pytest.approx(40e6, rel=0.01)
+        assert measured.hardware.gpu is None
 
 
 def unseen(job, **settings):

@@ -18,15 +18,15 @@ _UNEXPLAINED_BYTES = 4 * 2**20
 def peak(subject: Device, others: list[Device], libraries: set[str]) -> Iterator[list[int]]:
     """On exit the list holds the figure, if it is known."""
     total: list[int] = []
-    on_cpu = not subject.info.is_gpu
+    # A test that chose the CPU has no work on a GPU, but one that chose nothing may have.
+    candidates = [subject, *others] if subject.info.is_gpu or subject.backend == "host" else []
+    gpus = {device for device in candidates if device.info.is_gpu}
     with ExitStack() as stack:
-        if on_cpu:
-            torch = [stack.enter_context(cpu_peak_memory())] if "torch" in libraries else []
+        resident, parts = [], [stack.enter_context(gpu.peak_memory()) for gpu in gpus]
+        if not subject.info.is_gpu:
+            parts += [stack.enter_context(cpu_peak_memory())] if "torch" in libraries else []
             resident = stack.enter_context(_resident_growth())
-            parts = [*torch, stack.enter_context(subject.peak_memory())]
-        else:
-            devices = {subject, *(other for other in others if other.info.is_gpu)}
-            resident, parts = [], [stack.enter_context(d.peak_memory()) for d in devices]
+            parts.append(stack.enter_context(subject.peak_memory()))
         yield total
     if all(parts) and not libraries & _OPAQUE:
         known = sum(part[0] for part in parts)

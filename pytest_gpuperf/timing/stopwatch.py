@@ -74,8 +74,13 @@ class Stopwatch:
     @property
     def subject(self) -> Device:
         """Where the work most likely runs: a test with no device may still use a GPU."""
-        gpus = [other for other in self.others if other.info.is_gpu]
+        gpus = [other for other in self.others if other.info.is_gpu and self._may_work_on(other)]
         return gpus[0] if gpus and self.device.backend == "host" else self.device
+
+    def _may_work_on(self, gpu: Device) -> bool:
+        """PyTorch also computes on the CPU, so that the call uses it says nothing of the GPU."""
+        has_tensors_there = any(name.startswith(gpu.info.spec) for name in self.libraries)
+        return gpu.backend != "torch" or has_tensors_there or gpu in self._waited_for_work
 
     def keep_only_used_devices(self) -> None:
         """After a watched lap. The rest were started by other tests, or only looked for."""

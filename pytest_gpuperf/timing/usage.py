@@ -11,11 +11,16 @@ _DEPTH, _WIDTH = 2, 32
 
 
 def libraries_of(value: object, depth: int = _DEPTH) -> set[str]:
-    """The top-level packages that an object, or what it plainly holds, comes from."""
+    """The top-level packages that an object, or what it plainly holds, comes from.
+
+    A tensor of PyTorch's also gives the spec of its device, such as `torch:cuda:0`.
+    """
     kind = type(value)
     if issubclass(kind, ModuleType):
         return {str(vars(value).get("__name__")).partition(".")[0]}
     found = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
+    if "torch" in found and isinstance(value, getattr(sys.modules["torch"], "Tensor", ())):
+        return found | {f"torch:{getattr(value, 'device', '')}"}
     for part in _parts(value)[:_WIDTH] if depth else ():
         found |= libraries_of(part, depth - 1)
     return found
