@@ -1,8 +1,9 @@
 """Arrays of any back end as NumPy's, and the leaves of the containers that hold them."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import import_module
+from itertools import islice
 from numbers import Number
 from typing import Any
 
@@ -13,6 +14,7 @@ from .errors import GpuperfError
 
 # Types that NumPy knows only through ml_dtypes.
 _NARROW = ("bfloat16", "float8_", "float6_", "float4_", "int4", "uint4", "int2", "uint2")
+_FEW = 64
 
 
 def is_narrow(name: str) -> bool:
@@ -71,6 +73,20 @@ def children(value: Any) -> dict[Any, Any] | None:
     if getattr(type(value), "is_nested", None) and value.is_nested:  # PyTorch's rows of any length
         return dict(enumerate(value.unbind()))
     return dict(enumerate(value)) if isinstance(value, list | tuple) else None
+
+
+def is_array(value: object) -> bool:
+    # Asked of the class first: an object that answers to any name is no array.
+    return hasattr(type(value), "dtype") or "dtype" in getattr(value, "__dict__", {})
+
+
+def leaves(value: Any, depth: int = 3) -> Iterator[Any]:
+    """The value itself or, of a container, its first few leaves."""
+    if not isinstance(value, Mapping | list | tuple):
+        yield value
+    elif depth:
+        for part in islice(value.values() if isinstance(value, Mapping) else value, _FEW):
+            yield from leaves(part, depth - 1)
 
 
 def require_array(value: object) -> None:

@@ -1,6 +1,8 @@
 """How precise a result's type is, whichever library made it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+
+from .arrays import is_array, leaves
 
 # The bits of each floating-point type's fraction.
 BITS = {
@@ -15,7 +17,6 @@ BITS = {
 }
 # What a quantised result has in place of a floating-point type.
 _QUANTISED = ("int8", "uint8")
-_DEPTH, _WIDTH = 3, 64
 
 
 def describe(dtypes: Iterable[str]) -> str | None:
@@ -31,13 +32,6 @@ def bits(described: str | None) -> tuple[int, int] | None:
     return (max(each), min(each)) if each else None
 
 
-def dtypes_in(result: object, depth: int = _DEPTH) -> list[str]:
+def dtypes_in(result: object) -> list[str]:
     """Of an array, or of the first few in a container."""
-    if isinstance(result, Mapping):
-        result = list(result.values())
-    if isinstance(result, list | tuple):
-        parts = result[:_WIDTH] if depth else []
-        return [name for part in parts for name in dtypes_in(part, depth - 1)]
-    # Asked of the class first: an object that answers to any name is no array.
-    has_dtype = hasattr(type(result), "dtype") or "dtype" in getattr(result, "__dict__", {})
-    return [str(getattr(result, "dtype", "")).removeprefix("torch.")] if has_dtype else []
+    return [str(leaf.dtype).removeprefix("torch.") for leaf in leaves(result) if is_array(leaf)]

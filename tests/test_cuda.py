@@ -19,6 +19,7 @@ DRIVER = """
 int launch(void) { return busy = 1; }
 int hiccup(void) { static int seen; return seen++ ? 1 : launch(); }
 int cuCtxSynchronize(void) { if (busy) usleep(100000); return busy = 0; }
+int cuDevicePrimaryCtxGetState(int card, int *flags, int *active) { return !(*active = card < 2); }
 """
 
 
@@ -31,6 +32,23 @@ def gpu(project):
 def timed(project, body, settings="", *args, **env):
     project.tests(KERNEL.format(body, settings))
     return project.gate(*args, **env)
+
+
+def freed(project):
+    """Each time that a pool gave its memory back: the process, and the card."""
+    lines = (project.scratch / "starts.freed").read_text().splitlines()
+    return [tuple(map(int, line.split())) for line in lines]
+
+
+@pytest.fixture
+def driver(project):
+    """The lines with which a test file loads a stub of CUDA's driver."""
+    source = project.write("../driver.c", "#include <unistd.h>\nint busy;\n" + DRIVER)
+    library = source.with_name("libcuda.so.1")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, source], check=True
+    )
+    return f"import ctypes\nDRIVER = ctypes.CDLL('{library}')\n"
 
 
 def test_the_double_keeps_the_device_contract(gpu):
@@ -203,7 +221,7 @@ def test_a_tenant_that_a_container_hides_is_still_seen(nvml):
 def test_fresh_processes_get_the_memory_back_and_exclusive_mode_is_named(nvml):
     body = "kernel(1); assert not PROCESS"
     outcome = timed(nvml, body, "", "--gpuperf-update", NVML_COMPUTE_MODE="3")
-    assert "the pool was freed" in outcome
+    assert (0, 0) in freed(nvml)
     assert "exclusive-process mode" in outcome
 
 
@@ -257,14 +275,23 @@ def test_jax_leaves_memory_for_fresh_processes(project):
     assert project.update().status == 0
 
 
-def test_work_that_only_the_driver_knows_of_is_untrusted(project):
-    source = project.write("../driver.c", "#include <unistd.h>\nint busy;\n" + DRIVER)
-    library = source.with_name("libcuda.so.1")
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, source], check=True
-    )
-    loaded = f"import ctypes\nDRIVER = ctypes.CDLL('{library}')"
-    project.tests(loaded, slow_once="DRIVER.hiccup()", queued="DRIVER.launch()")
+def test_every_card_that_was_started_is_waited_for_and_freed(project, driver):
+    project.use_gpus(3)
+    source = """
+import cupy
+def test_a(gpu_timer):
+    with cupy.cuda.Device(1): second = cupy.cuda.Stream()
+    def work():
+        with second: cupy._enqueue(3)
+    gpu_timer(work)
+"""
+    project.record(driver + source)
+    assert project.recorded_ms() == {"a": pytest.approx(3, rel=0.01)}
+    assert {card for _, card in freed(project)} == {0, 1}
+
+
+def test_work_that_only_the_driver_knows_of_is_untrusted(project, driver):
+    project.tests(driver, slow_once="DRIVER.hiccup()", queued="DRIVER.launch()")
     outcome = project.update()
     assert "CUDA work was still running after the timed call" in outcome
     assert list(project.recorded_ms()) == ["slow_once"]

@@ -93,6 +93,24 @@ def test_jax_work_whose_result_is_dropped_is_waited_for():
     assert measured.seconds["host"]["min"] > 1e-3 or registry.resolve("jax").is_gpu
 
 
+def test_jax_work_on_a_second_device_is_waited_for(project):
+    pytest.importorskip("jax")
+    project.use_real_clock()
+    project.write(
+        "test_it.py",
+        """
+    import jax, numpy as np
+    def test_a(gpu_timer):
+        x = jax.device_put(np.ones((1024, 1024), "float32"), jax.devices()[1])
+        square = jax.jit(lambda a: a @ a)
+        gpu_timer(lambda: {"y": square(x)}, name="kept", max_time=0)
+        gpu_timer(lambda: square(x) is None, name="dropped", max_time=0)
+    """,
+    )
+    outcome = project.gate(JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
+    assert [result["now_s"] > 1e-3 for result in outcome.results.values()] == [True, True]
+
+
 def test_memory_is_of_the_allocator_that_did_the_work_or_unknown():
     torch = pytest.importorskip("torch")
 

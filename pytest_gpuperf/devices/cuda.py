@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..arrays import require_array
 from ..errors import DeviceUnavailable
+from . import cuda_driver
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 
 SOURCE = """
@@ -67,7 +68,10 @@ class CudaDevice(Device):
     def in_use(cls) -> list[Self]:
         if sys.modules.get("cupy"):
             with suppress(RuntimeError):  # imported, but with no GPU to use
-                return [cls(cls._describe(_cupy().cuda.runtime.getDevice()))]
+                runtime = _cupy().cuda.runtime
+                started = filter(cuda_driver.is_started, range(runtime.getDeviceCount()))
+                cards = dict.fromkeys([runtime.getDevice(), *started])
+                return [cls(cls._describe(index)) for index in cards]
         return []
 
     @cached_property
@@ -96,7 +100,8 @@ class CudaDevice(Device):
         self.native.synchronize()
 
     def release_memory(self) -> None:
-        _cupy().get_default_memory_pool().free_all_blocks()
+        with self.native:  # the pool frees only the current card's blocks
+            _cupy().get_default_memory_pool().free_all_blocks()
 
     @cached_property
     def events(self) -> Events:

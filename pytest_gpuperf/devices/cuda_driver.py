@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import sys
 import time
 
 
 def _loaded() -> ctypes.CDLL | None:
+    name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
     try:
-        return ctypes.CDLL("libcuda.so.1", mode=getattr(os, "RTLD_NOLOAD", 0))
+        return ctypes.CDLL(name, mode=getattr(os, "RTLD_NOLOAD", 0))
     except OSError:
         return None
 
@@ -15,6 +17,14 @@ def _loaded() -> ctypes.CDLL | None:
 def has_context() -> bool:
     driver = _loaded()
     return driver is not None and driver.cuCtxSynchronize() == 0
+
+
+def is_started(index: int) -> bool:
+    """Whether this process has a context on that card. Asking the runtime would make one."""
+    flags, active = ctypes.c_uint(), ctypes.c_int()
+    if ask := getattr(_loaded(), "cuDevicePrimaryCtxGetState", None):
+        ask(index, ctypes.byref(flags), ctypes.byref(active))
+    return bool(active.value)
 
 
 def pending_s() -> float:

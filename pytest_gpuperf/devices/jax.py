@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import require_array
+from ..arrays import leaves, require_array
 from .base import Device, DeviceInfo, Job, import_vendor
 from .cpu import cpu_name
 
@@ -41,7 +41,8 @@ class JaxDevice(Device):
     def in_use(cls) -> list[Self]:
         # Asking JAX itself for its devices would start it up.
         bridge = sys.modules.get("jax._src.xla_bridge")
-        return [cls(cls.discover()[0])] if bridge and bridge.backends_are_initialized() else []
+        is_started = bridge and bridge.backends_are_initialized()
+        return list(map(cls, cls.discover())) if is_started else []
 
     @cached_property
     def native(self) -> Any:
@@ -68,8 +69,9 @@ class JaxDevice(Device):
         self._fence()
 
     def finish(self, result: object) -> None:
-        if isinstance(result, sys.modules["jax"].Array):  # it may be on another device
-            result.block_until_ready()
+        for array in leaves(result):  # beside GPUs, the CPU is none of JAX's listed devices
+            if isinstance(array, sys.modules["jax"].Array) and not array.is_deleted():
+                array.block_until_ready()
         self._fence()
 
     def copy_job(self, nbytes: int) -> Job:

@@ -1,7 +1,6 @@
 """CuPy with asynchronous streams, on the scripted clock. FAKE_GPUS says how many cards it has."""
 
 import os
-import sys
 import weakref
 from types import SimpleNamespace
 
@@ -29,7 +28,7 @@ class Stream:
     ptr = 1
 
     def __init__(self, null=False, non_blocking=False):
-        self._idle_at = 0.0
+        self._idle_at, self._card = 0.0, _current.devices[-1]
         _streams.append(self)
 
     def __enter__(self):
@@ -76,7 +75,8 @@ class Device:
 
     def synchronize(self):
         for stream in _streams:
-            stream.synchronize()
+            if self.id in (None, stream._card):
+                stream.synchronize()
 
 
 class MemoryHook:
@@ -136,7 +136,11 @@ def _elapsed_ms(start, end):
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_all_blocks=lambda: print("the pool was freed", file=sys.__stderr__))
+    def free_all_blocks():
+        with open(os.environ["STARTS_LOG"] + ".freed", "a") as log:
+            print(scripted.PROCESS, _current.devices[-1], file=log)
+
+    return SimpleNamespace(free_all_blocks=free_all_blocks)
 
 
 def _properties(device):
