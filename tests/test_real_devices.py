@@ -126,6 +126,15 @@ def test_memory_is_of_the_allocator_that_did_the_work_or_unknown():
     assert peak(map_and_touch) is None
 
 
+def test_memory_is_read_where_ctypes_cannot_open_the_program_itself(monkeypatch):
+    def as_on_windows(name, **_):
+        raise TypeError if name is None else OSError
+
+    monkeypatch.setattr("ctypes.CDLL", as_on_windows)
+    measured = measure(registry.host(), lambda: np.empty(10**6), memory_budget="1GB")
+    assert measured.peak_memory_bytes == pytest.approx(8e6, rel=0.01)
+
+
 def test_cpu_tensors_are_not_put_down_to_a_card_that_another_test_started(monkeypatch):
     torch = pytest.importorskip("torch")
     card = SimpleNamespace(name="NVIDIA H100", L2_cache_size=2**20)

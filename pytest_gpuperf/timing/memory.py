@@ -43,7 +43,7 @@ def _resident_growth() -> Iterator[list[int]]:
 
     growth: list[int] = []
     before = None
-    with suppress(OSError, AttributeError):
+    with suppress(OSError, AttributeError, TypeError):  # only glibc has it
         ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what earlier ones left resident
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from the present
