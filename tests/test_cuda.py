@@ -225,6 +225,13 @@ def test_fresh_processes_get_the_memory_back_and_exclusive_mode_is_named(nvml):
     assert "exclusive-process mode" in outcome
 
 
+def test_each_side_gives_its_memory_back_before_it_is_timed_and_after_its_test(gpu):
+    gpu.tests(KERNEL.format("kernel(1)", ""))
+    gpu.commit()
+    assert gpu.gate("--gpuperf-against=main").verdicts == {"a": "pass"}
+    assert [freed(gpu).count((side, 0)) for side in (1, 2)] == [2, 2]
+
+
 def test_auto_warns_when_it_passes_over_a_card(nvml):
     nvml.tests("def test_a(gpu_device, gpu_timer): gpu_timer(lambda: spend(1))")
     warning = "passed over NVIDIA Double 9000"

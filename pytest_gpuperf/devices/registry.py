@@ -1,5 +1,6 @@
 """From a spec such as `cuda:1` to a device."""
 
+import gc
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
@@ -104,3 +105,11 @@ def in_use() -> list[Device]:
     return [
         open_device(found.info) for backend in backends().values() for found in backend.in_use()
     ]
+
+
+def release_memory() -> None:
+    """Give each GPU's cached memory back, before another process needs it."""
+    if gpus := [device for device in in_use() if device.info.is_gpu]:
+        gc.collect()
+        for device in gpus:
+            device.release_memory()

@@ -1,6 +1,5 @@
 """Runs once per pytest run, and leads it from measured tests to its report."""
 
-import gc
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -128,10 +127,7 @@ class GateSession:
 
     def _make_room(self) -> None:
         """Fresh processes need the device, which this one still holds."""
-        if gpus := [device for device in registry.in_use() if device.info.is_gpu]:
-            gc.collect()
-            for device in gpus:
-                device.release_memory()
+        registry.release_memory()
         if self._ending.environment.get("compute mode") == "exclusive":
             self._launch.failure_hint = _EXCLUSIVE
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from ..devices import registry
 from ..inputs.packages import Packages
 from ..records import Trial
 from ..reports.text import printable
@@ -122,6 +123,8 @@ class WorkerPlugin:
                 item=items[command.address], nextitem=items.get(command.then or "")
             )
             self._link.unpin()  # a test that failed in its turn has not
+            if self._launch.import_log:  # there is another side, which shares the device
+                registry.release_memory()
             command = self._reply(self._done)
         self._link.close()
         return True

@@ -26,8 +26,9 @@ _EXIT_WAIT_S = 30
 _POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
 AT_ONCE = (
     "Two processes run the tests at once here: the old code and the new or, under -x, the run and "
-    "a fresh process. So a fixture cannot hold a fixed port, lock or path. Give each process its "
-    "own (port 0, tmp_path_factory), or gate against a baseline without -x."
+    "a fresh process. So both must fit in the device's memory, and a fixture cannot hold a fixed "
+    "port, lock or path. Give each process its own (port 0, tmp_path_factory), or gate against a "
+    "baseline without -x."
 )
 
 

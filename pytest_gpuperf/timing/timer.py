@@ -9,7 +9,7 @@ from itertools import repeat
 from types import FunctionType
 from typing import Any, TypeVar
 
-from ..devices import machine
+from ..devices import machine, registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, called_as, is_for_users
 from ..records import DEFAULT_TIMER, Measurement
@@ -136,6 +136,8 @@ class Timer:
             settings = replace(settings, min_samples=1)
         if settings.max_time_s and self.mode.linger_s > settings.min_time_s:
             settings = replace(settings, min_time_s=self.mode.linger_s)
+        if self.mode.turns:  # the other side needs the room that the test's set-up has left cached
+            registry.release_memory()
         stopwatch = Stopwatch(
             self.device,
             Contention(self.mode.run_pid),
