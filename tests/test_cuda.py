@@ -1,8 +1,11 @@
 """The CUDA adapter against a double of CuPy, and the real pynvml against a stub library."""
 
 import subprocess
+from types import SimpleNamespace
 
 import pytest
+
+from pytest_gpuperf.models import runtime
 
 from .project import DOUBLES, ROOT
 
@@ -164,8 +167,22 @@ def test_onnx_runtime_may_not_fall_back_to_the_cpu(gpu):
         text = '<ir_version: 10, opset_import: ["":17]> m (float x) => (float y) {y = Relu(x)}'
         onnx.save(onnx.parser.parse_model(text), "m.onnx")
         gpu_model("m.onnx")
+    def test_b(gpu_model): gpu_model("m.onnx", provider_options={"trt_fp16_enable": True})
     """)
-    assert "would run m.onnx on the CPU, not on NVIDIA Double 9000" in gpu.gate()
+    outcome = gpu.gate()
+    assert "would run m.onnx on the CPU, not on NVIDIA Double 9000" in outcome
+    assert "would run m.onnx without TensorRT" in outcome
+
+
+def test_an_option_of_tensorrt_chooses_it_on_the_timed_stream():
+    card = SimpleNamespace(
+        backend="cuda", info=SimpleNamespace(index=1), stream=SimpleNamespace(ptr=7)
+    )
+    place = {"device_id": 1, "user_compute_stream": 7}
+    assert runtime.providers_for(card, {"trt_fp16_enable": True, "use_tf32": 1}) == [
+        ("TensorrtExecutionProvider", place | {"trt_fp16_enable": True}),
+        ("CUDAExecutionProvider", place | {"use_tf32": 1}),
+    ]
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from ..records import Profile
 __tracebackhide__ = is_for_users
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"
 _LEAST_RUNS, _MOST_RUNS, _PROFILE_S = 5, 40, 0.15
 
 
@@ -52,32 +53,44 @@ def session_options(given: Any) -> tuple[Any, Mapping[str, object]]:
     return options, given or {}
 
 
+def providers_for(
+    device: Device, options: Mapping[str, object]
+) -> list[tuple[str, dict[str, object]]]:
+    """Any option of TensorRT's chooses it. CUDA's provider then takes the nodes that it leaves."""
+    if device.backend != "cuda":
+        return [(_CPU, dict(options))]
+    # Left alone, ONNX Runtime makes a stream of its own, which the device's events miss.
+    stream = device.stream.ptr  # type: ignore[attr-defined]
+    place = {"device_id": device.info.index, "user_compute_stream": stream}
+    for_tensorrt = {name: value for name, value in options.items() if name.startswith("trt_")}
+    for_cuda = {name: value for name, value in options.items() if name not in for_tensorrt}
+    cuda = _CUDA, place | {"use_tf32": 0} | for_cuda
+    return [(_TENSORRT, place | for_tensorrt), cuda] if for_tensorrt else [cuda]
+
+
 def open_session(
     path: Path, device: Device, options: Any, provider_options: Mapping[str, object]
 ) -> Any:
-    ort = onnxruntime()
-    provider, settings = _CPU, dict(provider_options)
-    if device.backend == "cuda":
-        provider = _CUDA
-        if _CUDA in ort.get_available_providers():
+    ort, providers = onnxruntime(), providers_for(device, provider_options)
+    wanted, session = providers[0][0], None
+    if wanted in ort.get_available_providers():
+        if wanted != _CPU:
             ort.preload_dlls()
-        # Left alone, ONNX Runtime makes a stream of its own, which the device's events miss.
-        stream = device.stream.ptr  # type: ignore[attr-defined]
-        ours = {"device_id": device.info.index, "user_compute_stream": stream, "use_tf32": 0}
-        settings = ours | settings
-    session = None
-    if provider in ort.get_available_providers():
-        providers = [(provider, settings)]
         try:
             session = ort.InferenceSession(path, options, providers, enable_fallback=False)
         except Exception as error:  # its classes have no common base
             raise GpuperfError(f"ONNX Runtime cannot load {path}: {error}") from None
-    if session is None or session.get_providers()[0] != provider:
+    if session is not None and session.get_providers()[0] == wanted:
+        return session
+    if wanted == _TENSORRT:
         raise GpuperfError(
-            f"ONNX Runtime would run {path.name} on the CPU, not on {device.name}. Install "
-            "'onnxruntime-gpu[cuda,cudnn]' in place of onnxruntime, or use devices=['cpu']."
+            f"ONNX Runtime would run {path.name} without TensorRT. Install onnxruntime-gpu and "
+            "TensorRT's libraries, or take the trt_ options away."
         )
-    return session
+    raise GpuperfError(
+        f"ONNX Runtime would run {path.name} on the CPU, not on {device.name}. Install "
+        "'onnxruntime-gpu[cuda,cudnn]' in place of onnxruntime, or use devices=['cpu']."
+    )
 
 
 def model_digests(path: Path) -> list[str]:
