@@ -4,11 +4,16 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 from dataclasses import dataclass
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from pytest_gpuperf.devices import cgroup
+from pytest_gpuperf.timing import contention as counters
 from pytest_gpuperf.timing.contention import Contention
 from pytest_gpuperf.timing.samples import Sample, Samples
 from pytest_gpuperf.timing.stopwatch import Reading
@@ -90,3 +95,79 @@ if not os.fork():
             os.kill(job, 9)
     assert seen["load"] > 1 / 3
     assert seen["waited_s"] > 0.05
+
+
+@pytest.fixture
+def scripted_load(monkeypatch, tmp_path):
+    """The load and its taker after 100 s, in which each core was idle and stolen for its shares."""
+
+    def load(rows, affinity, throttled=0.0, has_helpers=False):
+        clock = SimpleNamespace(s=0.0)
+        (tmp_path / "stat").write_text("cpu 1\n" + "".join(f"cpu{n} 1\n" for n in rows))
+
+        def cpu_times(percpu):
+            return [
+                SimpleNamespace(idle=idle * clock.s, iowait=0, steal=steal * clock.s)
+                for idle, steal in rows.values()
+            ]
+
+        quota = SimpleNamespace(throttled_s=lambda: throttled * clock.s)
+        monkeypatch.setattr(counters, "_STAT", tmp_path / "stat")
+        monkeypatch.setattr(counters, "time", SimpleNamespace(monotonic=lambda: clock.s))
+        monkeypatch.setattr(Contention, "has_helpers", has_helpers)
+        monkeypatch.setattr(cgroup, "quota", lambda: quota)
+        monkeypatch.setattr(psutil, "cpu_times", cpu_times)
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: affinity)
+        with closing(Contention(None)) as found:
+            found.start()
+            clock.s = 100.0
+            return round(found.load(), 1), found.taker, found.exceeds_quota
+
+    return load
+
+
+IDLE, BUSY = (1, 0), (0, 0)
+
+
+def test_cores_are_found_however_they_are_numbered(scripted_load):
+    assert scripted_load({0: IDLE, 1: IDLE}, {8, 9})[0] == 0
+    assert scripted_load({0: BUSY, 2: IDLE, 3: BUSY}, {2})[0] == 0
+    assert scripted_load({0: IDLE, 2: BUSY, 3: IDLE}, {2})[:2] == (1, "other jobs")
+
+
+def test_stolen_time_and_a_quota_count_though_most_cores_are_idle(scripted_load):
+    cores = dict.fromkeys(range(8), IDLE)
+    assert scripted_load(cores | {0: (0, 0.4)}, {*cores})[:2] == (0.4, "other virtual machines")
+    assert scripted_load(cores, {*cores}, throttled=0.5)[:2] == (0.5, "the container's quota")
+    assert scripted_load(cores, {*cores}, throttled=0.5, has_helpers=True)[::2] == (0, True)
+
+
+def test_time_off_the_core_is_waiting_unless_the_thread_slept(monkeypatch):
+    with closing(Contention(None)) as found:
+        found.start()
+        before_s = found.waited_s()
+        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 100)
+        monkeypatch.setattr("resource.getrusage", lambda _: SimpleNamespace(ru_nvcsw=sleeps))
+        sleeps = found._last[2]
+        assert found.waited_s() - before_s == pytest.approx(100, abs=20)
+        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 100)
+        sleeps += 1
+        assert found.waited_s() - before_s == pytest.approx(100, abs=20)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"own": "0::/pod/box", "pod/box/cpu.max": "max 100000", "pod/cpu.max": "150000 100000"}
+        | {"pod/cpu.stat": "nr_throttled 9\nthrottled_usec 2000000"},
+        {"own": "3:cpu,cpuacct:/docker/abc", "cpu,cpuacct/cpu.stat": "throttled_time 2000000000"}
+        | {"cpu,cpuacct/cpu.cfs_quota_us": "150000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+    ],
+)
+def test_a_quota_is_found_in_both_versions_of_cgroups(tmp_path, files):
+    for name, text in files.items():
+        path = tmp_path / ("proc/self/cgroup" if name == "own" else f"sys/fs/cgroup/{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    quota = cgroup.quota(tmp_path)
+    assert (quota.cores, quota.throttled_s()) == (1.5, pytest.approx(2))

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
 from ..records import Hardware
-from . import nvml, registry
+from . import cgroup, nvml, registry
 from .base import Device, DeviceInfo
 from .cpu import cpu_name
 
@@ -50,6 +50,8 @@ def passed_over() -> str:
 def environment(device: Device) -> dict[str, str]:
     card = nvml.card_of(device.info)
     found = {"python": platform.python_version(), **device.environment()}
+    if quota := cgroup.quota():
+        found["CPU quota"] = f"{quota.cores:g} cores"
     if card:
         found |= card.environment()
         for package in ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"):

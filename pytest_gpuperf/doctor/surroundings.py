@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 from msgspec import structs
 
-from ..devices import machine, nvml
+from ..devices import cgroup, machine, nvml
 from ..devices.base import Device
 from ..units import percent
 
@@ -51,6 +51,8 @@ def disturbances(device: Device, spec: str) -> list[str]:
             found.append(f"another process keeps the GPU {tenant}% busy")
         if card.is_exclusive():
             found.append("the GPU is in exclusive-process mode, which shuts fresh processes out")
+    if (quota := cgroup.quota()) and quota.cores < (psutil.cpu_count() or 1):
+        found.append(f"a container's quota allows only {quota.cores:g} of the cores' time")
     if "hypervisor" in _text("/proc/cpuinfo"):
         found.append("it is a virtual machine, whose neighbours no counter shows")
     governor = _text("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").strip()

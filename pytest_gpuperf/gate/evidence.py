@@ -18,8 +18,8 @@ _DISTURBANCES = ("throttling", "tenant", "busy")
 TOO_LOADED_TO_RECORD = 2 / 3
 
 
-def busy(load: float, effect: str = "") -> Doubt:
-    return Doubt("busy", f"other jobs took {percent(load)} of the CPU{effect}")
+def busy(load: float, effect: str = "", taker: str = "other jobs") -> Doubt:
+    return Doubt("busy", f"{taker} took {percent(load)} of the CPU{effect}")
 
 
 @dataclass(frozen=True)

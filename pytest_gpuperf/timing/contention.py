@@ -1,22 +1,41 @@
-"""What other jobs did to a measurement, by the scheduler's counters. Only Linux has them."""
+"""What other jobs, a quota or a hypervisor did to a measurement. Only Linux has the counters."""
 
 import os
+import re
 import sys
 import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import psutil
 
+from ..devices import cgroup
+
 # Below this share of the CPU, other jobs are background noise.
 _LOAD_THAT_MATTERS = 1 / 3
+# A quota or a hypervisor stops our own threads, where other jobs may run beside them.
+_LOSS_THAT_MATTERS = 0.15
 # CPU times move in steps of 10 ms, so a shorter span says nothing.
 _SHORTEST_SPAN_S = 0.05
 # Waking a thread takes about this long even on an idle machine.
 WAKING_S = 50e-6
 _MOST_HELPERS = 8
+_STAT = Path("/proc/stat")
+
+
+class _Times(NamedTuple):
+    """The cores' figures are those of an average one."""
+
+    wall_s: float
+    idle_s: float
+    stolen_s: float
+    # Of this run's processes.
+    used_s: float
+    throttled_s: float
 
 
 class _Thread:
@@ -49,6 +68,11 @@ class Contention:
         # When a helper may have been kept waiting.
         self._stalls: list[tuple[float, float]] = []
         self._polled = 0.0
+        self._waited_s, self._last = 0.0, (0.0, 0.0, -1)
+        # Who took the CPU, once `load` has found that someone did.
+        self.taker = "other jobs"
+        # Whether the code's own threads ran into a quota, which is no excuse.
+        self.exceeds_quota = False
 
     def start(self) -> None:
         """Call it before the warm-up."""
@@ -94,8 +118,16 @@ class Contention:
         """How long this thread has been ready to run, and had no core."""
         if self._own is None:
             return 0.0
+        import resource  # Windows has none
+
         self._own.read()
-        return self._own.waited_s
+        sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        now = self._own.waited_s, time.monotonic() - time.thread_time(), sleeps
+        queued_s, off_core_s, slept = (b - a for a, b in zip(self._last, now, strict=True))
+        self._last = now
+        # The scheduler does not count stolen time. A thread that never slept lost all that it lacks.
+        self._waited_s += queued_s if slept else max(queued_s, off_core_s)
+        return self._waited_s
 
     def poll_helpers(self) -> None:
         """A wait is counted only when it ends, so it may reach back over several laps."""
@@ -118,29 +150,44 @@ class Contention:
         return any(min(end, ended) - max(start, began) > WAKING_S for start, end in self._stalls)
 
     def load(self) -> float:
-        """The share of our cores that other jobs have taken since the start, if it matters."""
+        """The share of the CPU that we were denied since the start, if it matters."""
         if self._own is None:
             return 0.0
-        span_s, idle_s, ours_s = (
-            b - a for a, b in zip(self._began, self._cpu_times(), strict=True)
-        )
-        share = 1 - (idle_s + ours_s) / (span_s * len(self._cores))
-        return min(share, 1) if span_s >= _SHORTEST_SPAN_S and share >= _LOAD_THAT_MATTERS else 0.0
+        since = _Times(*(b - a for a, b in zip(self._began, self._cpu_times(), strict=True)))
+        if since.wall_s < _SHORTEST_SPAN_S:
+            return 0.0
+        of_jobs = 1 - (since.idle_s + since.stolen_s + since.used_s) / since.wall_s
+        of_host = since.stolen_s / max(since.wall_s - since.idle_s, _SHORTEST_SPAN_S)
+        of_quota = since.throttled_s / since.wall_s
+        if self.has_helpers:
+            self.exceeds_quota, of_quota = of_quota >= _LOSS_THAT_MATTERS, 0.0
+        for taker, share, least in (
+            ("other jobs", of_jobs, _LOAD_THAT_MATTERS),
+            ("the container's quota", of_quota, _LOSS_THAT_MATTERS),
+            ("other virtual machines", of_host, _LOSS_THAT_MATTERS),
+        ):
+            if share >= least:
+                self.taker = taker
+                return min(share, 1)
+        return 0.0
 
     def close(self) -> None:
         for thread in filter(None, [self._own, *self._helpers]):
             thread.close()
 
-    def _cpu_times(self) -> tuple[float, float, float]:
-        """The time, our cores' idle time, and the CPU time of this run's processes."""
-        cores = enumerate(psutil.cpu_times(percpu=True))
-        idle_s = sum(times.idle + times.iowait for core, times in cores if core in self._cores)
-        ours_s = 0.0
-        run = psutil.Process(self._run_pid)
+    def _cpu_times(self) -> _Times:
+        cores, quota = _rows_of(self._cores), cgroup.quota()
+        used_s, run = 0.0, psutil.Process(self._run_pid)
         for process in [run, *run.children(recursive=True)]:
             with suppress(psutil.Error):
-                ours_s += sum(process.cpu_times()[:4])
-        return time.monotonic(), idle_s, ours_s
+                used_s += sum(process.cpu_times()[:4])
+        return _Times(
+            wall_s=time.monotonic(),
+            idle_s=fmean(times.idle + times.iowait for times in cores),
+            stolen_s=fmean(getattr(times, "steal", 0) for times in cores),
+            used_s=used_s / len(cores),
+            throttled_s=quota.throttled_s() if quota else 0.0,
+        )
 
     def _run_times(self) -> dict[Path, float]:
         """Of every other thread of this process and its children."""
@@ -151,6 +198,14 @@ class Contention:
                     with suppress(OSError):
                         found[path] = int((path / "schedstat").read_bytes().split()[0]) * 1e-9
         return found
+
+
+def _rows_of(cores: set[int]) -> list[Any]:
+    """Offline cores have no row. LXCFS gives only a container's own, and numbers them anew."""
+    numbers = re.findall(r"^cpu(\d+)", _STAT.read_text(), re.MULTILINE)
+    rows = psutil.cpu_times(percpu=True)
+    by_number = dict(zip(map(int, numbers), rows, strict=False))
+    return [by_number[core] for core in cores] if cores <= by_number.keys() else rows
 
 
 def running(threads: Iterable[Path]) -> set[Path]:

@@ -19,6 +19,9 @@ _KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
 _NOTABLE_HOST_WORK_S = 200e-6
 _IDLE_DEVICE = "next to nothing ran on the device, so it is timed on the host clock"
 _BLOCKS = "it synchronises or blocks, so its device time includes host delays"
+_OVER_QUOTA = (
+    "its threads ran into the container's CPU quota. Use fewer threads, or raise the quota"
+)
 _IF_INTENDED = 'If that is intended, set clock="host"'
 
 
@@ -34,7 +37,11 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
     gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
     doubts, share = list(_disturbances(sampler)), None
     if clock in taken.spoiled:
-        doubts.append(busy(taken.load, ", and spoiled nearly every sample"))
+        doubts.append(
+            busy(taken.load, ", and spoiled nearly every sample", stopwatch.contention.taker)
+        )
+    if stopwatch.contention.exceeds_quota:
+        notes.append(_OVER_QUOTA)
     if ratio := drift(samples):
         # With no figure, so that a report says it once for all such tests.
         if ratio > 1:
