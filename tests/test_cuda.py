@@ -274,6 +274,12 @@ def test_a_held_reading_is_not_compared_with_a_free_one(gpu):
     assert (result["verdict"], result["clock"]) == ("pass", "host")
 
 
+@pytest.mark.parametrize(("rate", "clock"), [(3 / 125, "device"), (0.1, "host"), (9, "host")])
+def test_a_clock_in_another_unit_is_converted_or_not_used(gpu, rate, clock):
+    result = timed(gpu, "kernel(1)", FAKE_CLOCK_RATE=str(rate)).results["a"]
+    assert (result["clock"], result["median_s"]) == (clock, pytest.approx(1e-3, rel=0.01))
+
+
 def test_a_limit_is_no_finer_than_the_tick(gpu):
     gpu.env["FAKE_TICK_S"] = "1.024e-6"
     gpu.record(KERNEL.format("kernel(0.005)", "setup=int"))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..devices.base import Device, Job
+from ..errors import GpuperfError
 from ..records import Measurement
 from ..settings import Settings
 from ..timing import calibration
@@ -43,6 +44,10 @@ class KnownWork:
 
     def __init__(self, device: Device) -> None:
         self._device, self._events = device, device.events
+        if self._events and not calibration.scale(self._events):
+            raise GpuperfError(
+                "the device's clock disagrees with the host's, so tests use the host's"
+            )
         if self._events:
             self._run: Callable[[int], object] = self._events.spin
             units = round(0.02 * calibration.steps_per_second(self._events))

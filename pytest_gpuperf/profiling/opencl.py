@@ -20,7 +20,8 @@ _COPIES = {
 
 
 class _Recorder:
-    def __init__(self, cl: Any) -> None:
+    def __init__(self, cl: Any, scale: float) -> None:
+        self._tick_s = 1e-9 * scale
         self._cl, self._finish, self._wait = cl, cl.CommandQueue.finish, cl.Event.wait
         self._activities: list[Activity] = []
         self._enqueued: list[tuple[Activity, Any]] = []
@@ -79,7 +80,9 @@ class _Recorder:
         yield from self._activities
         for activity, event in self._enqueued:
             event.wait()
-            yield replace(activity, seconds=(event.profile.end - event.profile.start) * 1e-9)
+            yield replace(
+                activity, seconds=(event.profile.end - event.profile.start) * self._tick_s
+            )
 
 
 def _around(original: Any, stand_in: Callable[..., Any]) -> Callable[..., Any]:
@@ -88,8 +91,8 @@ def _around(original: Any, stand_in: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def _record(wait: Job) -> Iterator[list[Activity]]:
-    recorder, found = _Recorder(sys.modules["pyopencl"]), list[Activity]()
+def _record(scale: float, wait: Job) -> Iterator[list[Activity]]:
+    recorder, found = _Recorder(sys.modules["pyopencl"], scale), list[Activity]()
     with ExitStack() as stack:
         for holder, name, stand_in in recorder.patches():
             stack.enter_context(
@@ -100,4 +103,6 @@ def _record(wait: Job) -> Iterator[list[Activity]]:
     found += recorder.activities()
 
 
-SOURCE = Source(_record)
+def source(scale: float) -> Source:
+    """`scale` is the true length of a second on the device's clock."""
+    return Source(partial(_record, scale))

@@ -1,17 +1,39 @@
-"""What a device's own clock can resolve, measured once per process."""
+"""The unit of a device's own clock and what it can resolve, measured once per process."""
 
+import time
 from functools import cache
 from itertools import pairwise
 
 from ..devices.base import Events
 
 _TICK_READINGS = 24
+# Apple's OpenCL counts ticks of this many nanoseconds, and calls them nanoseconds.
+_APPLE_TICK = 125 / 3
+# No delay of the host's is a large share of a kernel this long.
+_LONG_KERNEL_S = 0.5
+
+
+@cache
+def scale(events: Events) -> float | None:
+    """The true length of a second on this clock. None if the host's clock cannot explain it."""
+    steps = 1000
+    while steps < 2**36:
+        began, start = time.perf_counter(), events.mark()
+        events.spin(steps)
+        read_s = events.seconds(start, events.mark())
+        host_s = time.perf_counter() - began
+        if host_s / 2 < read_s < 2 * host_s:
+            return 1.0
+        if steps > 1000 and max(host_s, read_s) > _LONG_KERNEL_S:  # the first may have compiled
+            return _APPLE_TICK if 0.75 < read_s * _APPLE_TICK / host_s < 1.1 else None
+        steps *= 4
+    return None
 
 
 def _spun_s(events: Events, steps: int) -> float:
     start = events.mark()
     events.spin(steps)
-    return events.seconds(start, events.mark())
+    return events.seconds(start, events.mark()) * (scale(events) or 1)
 
 
 @cache

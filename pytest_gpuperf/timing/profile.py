@@ -13,6 +13,7 @@ from ..devices.base import Job
 from ..profiling import cupti, jax, opencl, python, torch
 from ..profiling.activity import COUNTED_CALLS, Activity, Source, profile_of
 from ..records import Profile
+from . import calibration
 from .contention import move_to_next_core
 from .stopwatch import Lap, Stopwatch
 
@@ -58,7 +59,10 @@ def _unprofiled(wait: Job) -> Iterator[list[Activity]]:
 def _sources(stopwatch: Stopwatch) -> list[Source]:
     used = stopwatch.libraries
     has_jax = not used.isdisjoint(("jax", "jaxlib"))
-    found = [opencl.SOURCE] if "pyopencl" in {*used, *stopwatch.device.libraries} else []
+    found = []
+    if "pyopencl" in {*used, *stopwatch.device.libraries}:
+        clocks = (d.events for d in (stopwatch.device, *stopwatch.others) if d.backend == "opencl")
+        found.append(opencl.source(next((calibration.scale(c) for c in clocks if c), None) or 1))
     may_use_cuda = stopwatch.subject.info.is_gpu or stopwatch.sync
     # Each reader of CUPTI sees every library's work, so a second would count it twice.
     if "torch" in used and stopwatch.subject.info.is_gpu and torch.has_cuda():

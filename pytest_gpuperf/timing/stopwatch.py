@@ -57,6 +57,9 @@ class Stopwatch:
         self.device, self.contention, self.sync, self.now = device, contention, sync, now
         # A library's own queue is not the one that the device's events are on.
         self.events = device.events if use_events and not sync else None
+        self._scale = (self.events and calibration.scale(self.events)) or 0.0
+        if not self._scale:
+            self.events = None
         self._cold = cold
         self._flushes: dict[Device, Job | None] = {}
         self._idle_wait_s = 0.0
@@ -148,7 +151,7 @@ class Stopwatch:
         if self.events:
             end = self.events.mark()
             held = self._holding and not self.events.reached(self._mark)
-            device_s = self.events.seconds(self._mark, end)
+            device_s = self.events.seconds(self._mark, end) * self._scale
             drained = self.now()
         overhead_s = self._idle_wait_s
         if self._is_first:  # the first call may have started a library
@@ -172,7 +175,7 @@ class Stopwatch:
         if self.events and device_s is not None:
             kernel_s = self.events.kernel_seconds(result) if calls == 1 else None
             if kernel_s is not None:
-                device_s = max(kernel_s, device_s - _MARK_SLACK_S)
+                device_s = max(kernel_s * self._scale, device_s - _MARK_SLACK_S)
             device_s = max(device_s / calls, SHORTEST_S)
         return Reading(
             host_s=max((finished - self._began) / calls, SHORTEST_S),
