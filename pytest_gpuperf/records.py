@@ -35,6 +35,11 @@ Times = Annotated[dict[Statistic, Annotated[list[Seconds], Meta(min_length=1)]],
 Scalar = str | bool | int | float | None
 
 
+def net_s(reading_s: float, overhead_s: float) -> float:
+    """A device's reading less that of an empty kernel, which may take up to half of it."""
+    return max(reading_s - overhead_s, reading_s / 2)
+
+
 class Record(Struct, forbid_unknown_fields=True):
     """A misspelt field in a hand-edited file must be an error, not a default."""
 
@@ -109,6 +114,8 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     held: bool | None = None
     tick_s: float = 0.0
     empty_lap_s: float = 0.0
+    # What the device's clock reads for an empty kernel. `seconds` still includes it.
+    overhead_s: float = 0.0
     seconds: dict[Clock, Times]
     # Between-process noise taken over from the entry that this one replaced.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
@@ -126,7 +133,10 @@ class Entry(Record, omit_defaults=True, kw_only=True):
 
     @property
     def median_s(self) -> float:
-        return median(self.seconds[self.clock]["median"])
+        return self.net_s(median(self.seconds[self.clock]["median"]))
+
+    def net_s(self, reading_s: float) -> float:
+        return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
 
     @property
     def processes(self) -> int:
@@ -227,6 +237,7 @@ class Measurement(Record, kw_only=True):
     held: bool | None = None
     tick_s: float = 0.0
     empty_lap_s: float = 0.0
+    overhead_s: float = 0.0
     dtype: str | None = None
     profile: Profile | None = None
     doubts: list[Doubt] = []
@@ -234,7 +245,10 @@ class Measurement(Record, kw_only=True):
 
     @property
     def median_s(self) -> float:
-        return self.seconds[self.clock]["median"]
+        return self.net_s(self.seconds[self.clock]["median"])
+
+    def net_s(self, reading_s: float) -> float:
+        return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
 
     @property
     def load_on_clock(self) -> float:

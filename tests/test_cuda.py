@@ -1,5 +1,6 @@
 """The CUDA adapter against a double of CuPy, and the real pynvml against a stub library."""
 
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -97,6 +98,16 @@ def test_host_delays_between_launches_stay_out_of_the_device_time(gpu):
 
 def test_a_kernel_shorter_than_its_launch_reads_true(gpu):
     assert timed(gpu, "kernel(0.002)").results["a"]["median_s"] == pytest.approx(2e-6, rel=0.01)
+
+
+@pytest.mark.parametrize("setting", ["", "setup=int"])
+def test_an_empty_kernels_cost_is_taken_off_and_entries_with_it_stay_comparable(gpu, setting):
+    gpu.env["FAKE_GAP_S"] = "1.7e-6"
+    gpu.record(KERNEL.format("kernel(0.01)", setting))
+    gpu.baseline.write_text(re.sub(r', "overhead_s": [^,]+', "", gpu.baseline.read_text()))
+    result = gpu.gate().results["a"]
+    assert result["median_s"] == pytest.approx(10e-6, rel=0.002)
+    assert (result["verdict"], result["ratio"]) == ("pass", pytest.approx(1, rel=0.002))
 
 
 def test_code_that_synchronises_is_timed_and_told(gpu):

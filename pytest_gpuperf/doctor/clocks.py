@@ -36,7 +36,7 @@ def measure(device: Device, job: Job, turns: Turns | None = None) -> Measurement
 
 
 def fastest_s(measurement: Measurement) -> float:
-    return measurement.seconds[measurement.clock]["min"]
+    return measurement.net_s(measurement.seconds[measurement.clock]["min"])
 
 
 class KnownWork:

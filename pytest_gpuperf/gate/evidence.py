@@ -209,6 +209,7 @@ def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
         held=first.held,
         tick_s=first.tick_s,
         empty_lap_s=first.empty_lap_s if first.method == "events" else 0.0,
+        overhead_s=median_high(m.overhead_s for m in measurements),
         seconds={
             clock: {name: [m.seconds[clock][name] for m in measurements] for name in figures}
             for clock, figures in first.seconds.items()

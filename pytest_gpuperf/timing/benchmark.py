@@ -21,7 +21,8 @@ class Stats:
     """Read as `stats.mean`, `stats["mean"]` or `stats.stats.mean`, as pytest-benchmark's is."""
 
     def __init__(self, measurement: Measurement) -> None:
-        figures = measurement.seconds[measurement.clock]
+        read = measurement.seconds[measurement.clock]
+        figures = {name: measurement.net_s(reading_s) for name, reading_s in read.items()}
         self.min, self.median, self.mean = figures["min"], figures["median"], figures["mean"]
         self.rounds, self.iterations = measurement.samples, measurement.batch
         self.total, self.ops = self.mean * self.rounds, 1 / self.mean

@@ -32,6 +32,8 @@ _HOST_BATCH_S, _SYNCED_BATCH_S = 50e-6, 500e-6
 _MAX_QUEUED_CALLS = 32
 _MAX_HOLD_S, _HOLD_ATTEMPTS = 0.05, 4
 _HOST_SAMPLE_EVERY = 4
+# A launch's few microseconds are not worth measuring beside a call this long.
+_NO_OVERHEAD_FROM_S, _HOLD_PER_CALL_S = 0.002, 50e-6
 
 
 class Turns(Protocol):
@@ -62,7 +64,7 @@ class Sampler:
         self.telemetry: list[Telemetry] = []
         self.peak_memory_bytes: int | None = None
         self.batch = 1
-        self.hold_s = 0.0
+        self.hold_s = self.overhead_s = 0.0
         self._missed_holds = 0
 
     def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
@@ -158,6 +160,8 @@ class Sampler:
             self.batch = min(_MAX_QUEUED_CALLS, math.ceil(_SYNCED_BATCH_S / self._call_s))
         wanted_s = 2 * self.batch * submit_s + 200e-6
         self.hold_s = wanted_s if wanted_s <= _MAX_HOLD_S else 0.0
+        if self.hold_s and not warm[-1].from_kernel_events and self._call_s < _NO_OVERHEAD_FROM_S:
+            self.overhead_s = self.stopwatch.overhead_s(self.batch, _HOLD_PER_CALL_S * self.batch)
 
     def _sample(self) -> Generator[Lap, None, None]:
         """Add a sample. The device's is taken with its queue held, the host's with it free."""
@@ -185,7 +189,7 @@ class Sampler:
         if self._missed_holds < _HOLD_ATTEMPTS:
             self.hold_s = min(2 * self.hold_s, _MAX_HOLD_S)
         else:
-            self.hold_s = 0.0
+            self.hold_s = self.overhead_s = 0.0
             self.samples.by_clock["device"].clear()  # held readings are not like the free ones
 
     def _until_precise(self, single_threaded: bool) -> Generator[Lap, None, None]:

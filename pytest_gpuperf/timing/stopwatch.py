@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from statistics import median
+from statistics import median, median_low
 from types import TracebackType
 from typing import Any, Self
 
@@ -113,9 +113,17 @@ class Stopwatch:
             elsewhere_s=median(reading.elsewhere_s for reading in free),
         )
 
-    def _empty_lap(self, hold_s: float) -> Reading:
+    def overhead_s(self, calls: int, hold_s: float) -> float:
+        """What the device's clock reads per call, in a held lap of kernels that do nothing."""
+        laps = [self._empty_lap(hold_s + _EMPTY_HOLD_S, calls) for _ in range(_EMPTY_LAPS)]
+        return median_low([lap.device_s or 0.0 for lap in laps if lap.held] or [0.0])
+
+    def _empty_lap(self, hold_s: float, kernels: int = 0) -> Reading:
         self._begin(hold_s)
-        return self.stop(self.now(), None, calls=1)
+        if self.events:
+            for _ in range(kernels):
+                self.events.spin(0)
+        return self.stop(self.now(), None, calls=max(kernels, 1))
 
     def prepare(self) -> None:
         if self._cold:

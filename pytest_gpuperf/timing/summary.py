@@ -8,7 +8,7 @@ from typing import TypeVar
 from ..devices import machine
 from ..gate.evidence import busy
 from ..gate.statistics import drift, quantile, summarize
-from ..records import Clock, Doubt, Measurement
+from ..records import Clock, Doubt, Measurement, net_s
 from ..units import seconds
 from . import calibration, peaks
 from .sampler import Sampler
@@ -30,7 +30,8 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
     stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
     clock, notes = _clock(sampler)
     taken = sampler.samples
-    samples = taken.seconds(clock)
+    overhead_s = sampler.overhead_s if clock == "device" else 0.0
+    samples = [net_s(reading_s, overhead_s) for reading_s in taken.seconds(clock)]
     ordered = sorted(samples)
     median_s = quantile(ordered, 0.5)
     flops, bytes_moved = work.flops, work.bytes_moved
@@ -84,6 +85,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         held=bool(sampler.hold_s) if stopwatch.events else None,
         tick_s=calibration.tick_s(stopwatch.events) / sampler.batch if stopwatch.events else 0.0,
         empty_lap_s=sampler.empty.host_s / sampler.batch,
+        overhead_s=sampler.overhead_s,
         doubts=doubts,
         notes=notes,
     )

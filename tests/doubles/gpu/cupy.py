@@ -21,7 +21,8 @@ def _enqueue(milliseconds):
     """Put a kernel on the current stream, and return at once."""
     scripted.spend(_LAUNCH_MS)
     stream = _current.streams[-1] if _current.streams else _default_stream
-    stream._idle_at = max(stream._idle_at, scripted.now) + milliseconds / 1000
+    gap_s = float(os.environ.get("FAKE_GAP_S", 0))  # what each launch costs the card itself
+    stream._idle_at = max(stream._idle_at, scripted.now) + gap_s + milliseconds / 1000
 
 
 class Stream:
