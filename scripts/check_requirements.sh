@@ -17,10 +17,14 @@ beside() {
         echo "[$2] beside $3 installs two cuDNNs, which overwrite each other" >&2
         return 1
     fi
+    if grep -qE '^torch==(1\.|2\.[0-8]\.)' <<< "$resolved"; then
+        echo "[$2] beside $3 falls back to an old PyTorch" >&2
+        return 1
+    fi
 }
 for extras in cuda,cupti,history cuda,onnx-gpu onnx-gpu opencl,onnx pocl,onnx; do
     beside "$1" "$extras" 'torch>=2.11'
 done
-for extras in cuda12 cuda12,onnx; do
+for extras in cuda12 cuda12,cupti cuda12,onnx; do
     beside "$1" "$extras" 'torch<2.11'
 done
