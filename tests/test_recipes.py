@@ -70,6 +70,17 @@ def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
     assert (project.path / "gpuperf.html").exists()
 
 
+@pytest.mark.parametrize("recipe", ["against", "baseline", "comment", "history"])
+def test_the_gpu_machine_gets_no_fork_and_no_token_that_can_write(recipe):
+    workflow = load(f"github-{recipe}")
+    (job,) = (job for job in workflow["jobs"].values() if "self-hosted" in job["runs-on"])
+    assert job.get("permissions", workflow["permissions"]) == {"contents": "read"}
+    if workflow[True] == "pull_request":  # YAML reads the key `on` as true
+        guard = job["steps"][0]
+        assert "head.repo.full_name != github.repository" in guard["if"]
+        assert guard["run"].endswith("exit 1\n")
+
+
 def test_runs_are_kept_on_a_branch_and_drawn(project):
     project.use_gpus()
     project.tests(TEST.format(name="a", ms=1, least=0))

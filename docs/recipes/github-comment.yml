@@ -1,4 +1,6 @@
 # Gates a pull request, and keeps the report in one comment on it.
+# WARNING: this runs a pull request's code on your own machine. Use it in a private repository,
+# or first read "Pull requests from forks" in docs/ci.md.
 name: gpuperf
 on: pull_request
 permissions:
@@ -11,7 +13,16 @@ jobs:
   gpuperf:
     runs-on: [self-hosted, linux]
     steps:
+      # A skipped job would count as a passed check, so this one fails.
+      - name: Refuse a fork
+        if: github.event.pull_request.head.repo.full_name != github.repository
+        run: |
+          echo "A fork's code does not run on this machine. Review it, and push it to a branch here."
+          exit 1
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
@@ -22,10 +33,10 @@ jobs:
         if: always()
         with:
           name: gpuperf
+          overwrite: true # a re-run finds the last attempt's
           path: gpuperf.*
 
   # A job of its own, so that the pull request's code never runs with a token that can write.
-  # A fork's token cannot comment; its report is in the job summary.
   comment:
     needs: gpuperf
     if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}

@@ -10,8 +10,34 @@ permissions:
 jobs:
   gpuperf:
     runs-on: [self-hosted, linux]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install --editable '.[test]' # your project, with pytest-gpuperf
+      # On a mixed pool, add --gpuperf-against=${{ github.event.before }}.
+      - name: Measure
+        continue-on-error: true # a red run belongs in the history too
+        run: pytest --gpuperf --gpuperf-no-strict --gpuperf-device=cuda --gpuperf-json=gpuperf.json
+      - uses: actions/upload-artifact@v4
+        with:
+          name: gpuperf
+          overwrite: true # a re-run finds the last attempt's
+          path: gpuperf.json
+
+  # A job of its own, so that the GPU machine never holds a token that can write.
+  keep:
+    needs: gpuperf
+    runs-on: ubuntu-latest
     permissions:
       contents: write
+    outputs:
+      # Artifacts outlive an attempt, and Pages refuses two of one name.
+      site: site-${{ github.run_attempt }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -19,11 +45,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install --editable '.[test]' # your project, with pytest-gpuperf[history]
-      # On a mixed pool, add --gpuperf-against=${{ github.event.before }}.
-      - name: Measure
-        continue-on-error: true # a red run belongs in the history too
-        run: pytest --gpuperf --gpuperf-no-strict --gpuperf-device=cuda --gpuperf-json=gpuperf.json
+      - run: pip install --editable '.[test]' # or only pytest-gpuperf[history]
+      - uses: actions/download-artifact@v4
+        with:
+          name: gpuperf
       - name: Keep
         shell: bash
         run: |
@@ -46,10 +71,11 @@ jobs:
         run: gpuperf history "$RUNNER_TEMP/runs" --html "$RUNNER_TEMP/site/index.html"
       - uses: actions/upload-pages-artifact@v3
         with:
+          name: site-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
 
   publish:
-    needs: gpuperf
+    needs: keep
     runs-on: ubuntu-latest
     concurrency: pages
     permissions:
@@ -58,3 +84,5 @@ jobs:
     environment: github-pages
     steps:
       - uses: actions/deploy-pages@v4
+        with:
+          artifact_name: ${{ needs.keep.outputs.site }}

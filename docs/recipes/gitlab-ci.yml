@@ -1,4 +1,5 @@
 # Keep the one job that suits your runner.
+# WARNING: read a fork's changes before you run its pipeline in your project, on your runner.
 .gpuperf:
   tags: [gpu]
   rules:
