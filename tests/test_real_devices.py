@@ -142,7 +142,8 @@ def test_cpu_tensors_are_not_put_down_to_a_card_that_another_test_started(monkey
     answers |= {"memory_allocated": 512, "max_memory_allocated": 512, "get_device_properties": card}
     for name in [*answers, "synchronize", "reset_peak_memory_stats"]:
         monkeypatch.setattr(torch.cuda, name, lambda *_, name=name: answers.get(name))
-    for job in (lambda: torch.ones(10_000_000), lambda: torch.ones(10_000_000) is None):
+    kept, dropped = lambda: torch.ones(10_000_000), lambda: torch.ones(10_000_000) is None
+    for job in (kept, kept, dropped):
         measured = measure(registry.host(), job, memory_budget="1MB")
         assert measured.peak_memory_bytes == pytest.approx(40e6, rel=0.01)
         assert measured.hardware.gpu is None

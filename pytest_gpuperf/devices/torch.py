@@ -186,4 +186,6 @@ def cpu_peak_memory() -> Iterator[list[int]]:
         yield peak
     changes = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
     changes.sort(key=lambda event: event.start_ns())
-    peak.append(max(accumulate((event.nbytes() for event in changes), initial=0)))
+    # It also tells of freeing a block that an earlier profile saw, which makes no room in this one.
+    held = accumulate(changes, lambda total, event: max(total + event.nbytes(), 0), initial=0)
+    peak.append(max(held))

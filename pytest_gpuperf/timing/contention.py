@@ -125,7 +125,7 @@ class Contention:
         now = self._own.waited_s, time.monotonic() - time.thread_time(), sleeps
         queued_s, off_core_s, slept = (b - a for a, b in zip(self._last, now, strict=True))
         self._last = now
-        # The scheduler does not count stolen time. A thread that never slept lost all that it lacks.
+        # The scheduler does not count stolen time. Unless the thread slept, any gap is a wait.
         self._waited_s += queued_s if slept else max(queued_s, off_core_s)
         return self._waited_s
 
