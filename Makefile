@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEST := -m pytest -q -n 2 -p no:randomly -p no:benchmark
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-oldest lint gpu-check wheelhouse
+.PHONY: demo test test-oldest lint gpu-check wheelhouse gpu-rehearsal
 
 # The example suite beside a Titan X's figures; then this machine is recorded, and gated.
 demo: .venv/examples
@@ -29,15 +29,18 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# With whichever Python has CuPy, PyTorch and pytest. It needs no network.
+# With whichever Python has CuPy and PyTorch. It needs no network. STAGES may name some stages.
 gpu-check:
-	PYTHON=$(PYTHON) scripts/gpu_check.sh
+	$(PYTHON) -m gpu_check $(STAGES)
 
-# What a GPU machine with no network may lack. Set WHEELS_FOR to that machine's Python.
+# What must travel to a GPU machine with no network. Set WHEELS_FOR to that machine's Python.
 WHEELS_FOR ?= 3.12
 wheelhouse:
-	$(PYTHON) -m pip download --quiet --dest wheelhouse --only-binary :all: --no-deps \
-		--python-version $(WHEELS_FOR) filelock jinja2 markupsafe ml-dtypes msgspec psutil tabulate
+	$(PYTHON) -m gpu_check.luggage $(WHEELS_FOR)
+
+# The stages on the CPU, from a copy with no .git, no network and no installed plugin.
+gpu-rehearsal: .venv/dev
+	scripts/rehearse_gpu_check.sh $(STAGES)
 
 .venv/examples .venv/dev: .venv/%: requirements/%.txt requirements/examples.txt pyproject.toml
 	$(PYTHON) -m venv .venv

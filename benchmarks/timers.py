@@ -1,19 +1,16 @@
 """How truly the timer reads kernels of known duration, beside other timers.
 
-    python benchmarks/timers.py [cuda | opencl]
+    python benchmarks/timers.py [cuda | opencl] [PROCESSES]
 
 On CUDA the peers are Triton's do_bench and CuPy's benchmark. OpenCL has neither, so there they
 are the two usual methods: a pair of markers, and the host clock around a wait.
 """
 
-import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
-from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
@@ -25,11 +22,6 @@ from pytest_gpuperf.doctor.clocks import KnownWork, measure
 from pytest_gpuperf.units import seconds
 
 DURATIONS_S = (2e-6, 10e-6, 50e-6, 200e-6, 1e-3, 10e-3)
-RUNS = 5
-GATED_TEST = """
-def test_kernel(gpu_device, gpu_timer):
-    gpu_timer(lambda: gpu_device.events.spin({units}), tolerance="2%")
-"""
 
 
 def ours(device, job):
@@ -88,35 +80,20 @@ def one_run(spec):
         return {timer.__name__: [timer(device, job) for job in jobs] for timer in timers}
 
 
-def gate_is_red(spec, slowdowns):
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-B", "-m", "pytest", "-p", "pytest_gpuperf.plugin"]
-
-        def run(slowdown, flag):
-            Path(folder, "test_it.py").write_text(GATED_TEST.format(units=round(1e6 * slowdown)))
-            options = [flag, f"--gpuperf-device={spec}"]
-            return subprocess.run(command + options, cwd=folder, capture_output=True)
-
-        run(1, "--gpuperf-update").check_returncode()
-        return [b"regressed" in run(slowdown, "--gpuperf").stdout for slowdown in slowdowns]
-
-
-def main(spec):
+def main(spec="auto", processes=5):
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh_processes:
-        runs = list(fresh_processes.map(one_run, [spec] * RUNS))
+        runs = list(fresh_processes.map(one_run, [spec] * int(processes)))
     read = {name: np.array([run[name] for run in runs]) for name in runs[0]}
     errors = {name: np.median(taken, axis=0) / DURATIONS_S - 1 for name, taken in read.items()}
-    spreads = read["ours"].std(axis=0, ddof=1) / read["ours"].mean(axis=0)
+    spreads = read["ours"].std(axis=0, ddof=min(len(runs) - 1, 1)) / read["ours"].mean(axis=0)
     columns = {
         "kernel": map(seconds, DURATIONS_S),
         **{f"{name}: error": [f"{e:+.1%}" for e in found] for name, found in errors.items()},
         "ours: spread of runs": [f"{spread:.1%}" for spread in spreads],
     }
-    print(f"{registry.resolve(spec).name}, {RUNS} processes\n")
+    print(f"{registry.resolve(spec).name}, {processes} processes\n")
     print(tabulate(columns, "keys", tablefmt="github", disable_numparse=True))
-    unchanged, slower = gate_is_red(spec, [1, 1.03])
-    print(f"\nAt a 2% tolerance: unchanged code red: {unchanged}; 3% slower red: {slower}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else "auto")
+    main(*sys.argv[1:])

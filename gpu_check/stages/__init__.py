@@ -1,0 +1,13 @@
+"""A stage is a module with `MINUTES` and `run(stage)`. The most valuable come first."""
+
+from typing import Any
+
+from . import causes, devices, gate, suite, timers
+
+STAGES: dict[str, Any] = {
+    "devices": devices,
+    "gate": gate,
+    "causes": causes,
+    "suite": suite,
+    "timers": timers,
+}

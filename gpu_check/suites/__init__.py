@@ -1,0 +1,1 @@
+"""Test files that the stages copy into scratch projects."""
