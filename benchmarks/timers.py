@@ -17,8 +17,8 @@ from unittest.mock import patch
 import numpy as np
 from tabulate import tabulate
 
+from pytest_gpuperf.commands.doctor.clocks import KnownWork, measure
 from pytest_gpuperf.devices import nvml, registry
-from pytest_gpuperf.doctor.clocks import KnownWork, measure
 from pytest_gpuperf.units import seconds
 
 DURATIONS_S = (2e-6, 10e-6, 50e-6, 200e-6, 1e-3, 10e-3)

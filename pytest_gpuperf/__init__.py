@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .accuracy import assert_close
+    from .arrays.accuracy import assert_close
     from .devices.base import Device, DeviceInfo
     from .errors import DeviceUnavailable, GpuperfError
     from .inputs.corpus import Corpus
@@ -34,7 +34,7 @@ _MODULES = {
     "Measurement": ".records",
     "Model": ".models.onnx",
     "Timer": ".timing.timer",
-    "assert_close": ".accuracy",
+    "assert_close": ".arrays.accuracy",
 }
 
 

@@ -9,20 +9,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .baselines import choose
-from .bisection.command import bisect
+from .commands.bisection.command import bisect
+from .commands.doctor.report import examine
+from .commands.history.runs import read_all
+from .commands.history.trends import trends
+from .commands.saved import compare, sources
+from .commands.saved.accept import accept, baseline_of
+from .commands.saved.merge import merge
 from .devices import machine, registry
-from .doctor.report import examine
 from .errors import DeviceUnavailable, GpuperfError
-from .files import write_text
 from .gate.evidence import Terms
-from .history.runs import read_all
-from .history.trends import trends
 from .inputs import manifest
 from .reports import github, history, html, outputs, side_by_side, spreadsheet, terminal
 from .reports.text import log_safe, printable
-from .saved import compare, sources
-from .saved.accept import accept, baseline_of
-from .saved.merge import merge
+from .storage.files import write_text
 from .units import count, parse_fraction
 
 

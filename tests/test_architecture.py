@@ -5,33 +5,9 @@ from .project import ROOT
 PACKAGE = ROOT / "pytest_gpuperf"
 # Imports point down this list, as docs/architecture.md shows it.
 LAYERS = [
-    "__main__",
-    "plugin",
-    "cli",
-    "bisection",
-    "history",
-    "saved",
-    "doctor",
-    "reruns",
-    "models",
-    "timing",
-    "profiling",
-    "baselines",
-    "reports",
-    "devices",
-    "gate",
-    "inputs",
-    "accuracy",
-    "precision",
-    "arrays",
-    "locks",
-    "files",
-    "migrations",
-    "trend",
-    "records",
-    "settings",
-    "units",
-    "errors",
+    *("__main__", "plugin", "cli", "commands", "reruns", "models", "timing", "profiling"),
+    *("baselines", "reports", "devices", "gate", "causes", "inputs", "arrays", "storage"),
+    *("records", "settings", "policy", "units", "errors"),
 ]
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from pytest_gpuperf.bisection.command import Search
-from pytest_gpuperf.bisection.commits import Commits
-from pytest_gpuperf.bisection.comparison import Unusable
-from pytest_gpuperf.bisection.search import narrow
+from pytest_gpuperf.commands.bisection.command import Search
+from pytest_gpuperf.commands.bisection.commits import Commits
+from pytest_gpuperf.commands.bisection.comparison import Unusable
+from pytest_gpuperf.commands.bisection.search import narrow
 
 from . import records
 

@@ -5,7 +5,7 @@ from itertools import repeat
 import pytest
 from msgspec.structs import replace
 
-from pytest_gpuperf.gate import profiles
+from pytest_gpuperf.causes import profiles
 from pytest_gpuperf.records import Doubt, Part, Profile, Recording
 from pytest_gpuperf.reports import failures, markdown, terminal
 from pytest_gpuperf.settings import Settings

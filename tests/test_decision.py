@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pytest_gpuperf.gate import policy
+from pytest_gpuperf.gate import strict
 from pytest_gpuperf.gate.decision import decide
 from pytest_gpuperf.gate.evidence import Terms, from_result
 from pytest_gpuperf.records import Doubt, Hardware, Key
@@ -186,7 +186,7 @@ def test_the_load_of_the_cpu_does_not_excuse_a_gpu():
 def test_a_pattern_excuses_only_what_it_names(pattern, matched):
     names = ["test_conv[3]", "test_conv[32]", "test_conv_big", "test_other"]
     keys = {name: Key(f"test_conv.py::{name}", "main", "host") for name in names}
-    assert [name for name in names if policy.matches(keys[name], [pattern])] == matched
+    assert [name for name in names if strict.matches(keys[name], [pattern])] == matched
 
 
 def test_against_a_ref_a_changed_model_is_judged_like_changed_code():

@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gpuperf import GpuperfError, files
+from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.baselines import store
 from pytest_gpuperf.baselines.update import merge, update
+from pytest_gpuperf.commands.saved.sources import read_run
 from pytest_gpuperf.records import Recording
-from pytest_gpuperf.saved.sources import read_run
+from pytest_gpuperf.storage import files
 
 from . import records
 from .project import ROOT

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.history import runs, steps, trends
+from pytest_gpuperf.commands.history import runs, steps, trends
 from pytest_gpuperf.records import Hardware
 from pytest_gpuperf.reports import outputs
 

@@ -7,6 +7,8 @@ import sysconfig
 
 import pytest
 
+from pytest_gpuperf.reruns.proof.ownership import declared_names
+
 AGAINST = "--gpuperf-against=main"
 USES = "import {0}\ndef test_a(gpu_timer): gpu_timer(lambda: spend({0}.MS))"
 IMPORT_HOOK = """
@@ -232,3 +234,17 @@ def test_tests_may_live_in_a_submodule(project):
     project.env["PYTHONPATH"] += f":{project.path}"
     assert project.gate(AGAINST, "perf").verdicts == {"a": "regressed"}
     assert f"Run pytest from {project.path}" in project.gate(AGAINST, cwd="perf")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pyproject.toml", '[[tool.uv.index]]\nname = "other"\n[project]\nname = "tiles"'),
+        ("pyproject.toml", '[tool.poetry]\nauthors = [{name = "other"}]\nname = "tiles"'),
+        ("setup.cfg", "[tool]\nname = other\n[metadata]\nname = tiles"),
+        ("setup.py", "fast = Extension(name='other')\nsetuptools.setup(name='tiles')"),
+    ],
+)
+def test_only_the_distributions_own_name_is_read(tmp_path, file, text):
+    (tmp_path / file).write_text(text)
+    assert declared_names(tmp_path / file) == ["tiles"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_gpuperf.baselines import store
-from pytest_gpuperf.locks import lock_devices
+from pytest_gpuperf.storage.locks import lock_devices
 
 from . import records
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from ..errors import GpuperfError
-from ..files import read_json
-from ..migrations import baseline_from_1
 from ..records import Baseline, Entry
+from ..storage.files import read_json
+from ..storage.migrations import baseline_from_1
 
 
 def read(path: Path) -> Baseline:

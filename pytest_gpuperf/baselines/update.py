@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
-from ..files import make_folder, write_text
 from ..gate import comparable, deltas
 from ..gate.decision import decide
 from ..gate.evidence import Terms, from_result
-from ..locks import lock_folder
 from ..records import BASELINE_FORMAT, Baseline, Clock, Entry, Hardware, Key, Recording, Result, Run
+from ..storage.files import make_folder, write_text
+from ..storage.locks import lock_folder
 from . import store
 
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
-from ..arrays import to_numpy
+from ..arrays.convert import to_numpy
 from ..errors import DeviceUnavailable
 
 Job = Callable[[], object]

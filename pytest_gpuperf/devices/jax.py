@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import leaves, require_array
+from ..arrays.convert import leaves, require_array
 from .base import Device, DeviceInfo, Job, import_vendor
 from .cpu import cpu_name
 

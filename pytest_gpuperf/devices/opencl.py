@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import require_array
+from ..arrays.convert import require_array
 from ..errors import DeviceUnavailable
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 from .cpu import CpuDevice

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import is_narrow, require_array
+from ..arrays.convert import is_narrow, require_array
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 from .cpu import CpuDevice, cpu_name
 

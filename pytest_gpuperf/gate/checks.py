@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median_high
 
-from ..precision import BITS, bits
+from ..arrays.precision import BITS, bits
 from ..units import seconds, size
 from . import deltas
 from .evidence import Evidence, Terms

@@ -5,9 +5,12 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from ..causes import profiles
+from ..causes import slowdown as causes
 from ..records import Entry, Profile, Result, Statistic, Verdict
 from ..units import percent
-from . import causes, checks, deltas, latency, order, policy, profiles, watch
+from . import checks, deltas, latency, order, watch
+from . import strict
 from .evidence import TOO_LOADED_TO_RECORD, Evidence, Terms
 from .findings import Finding, is_loaded
 
@@ -78,7 +81,7 @@ def decide(evidence: Evidence, terms: Terms) -> Decision:
     recordable = not binding and _is_sound(evidence, terms, timing)
     offences = [found for found in findings if _offends(found, terms)]
     allowed = bool(offences) and not any(found.binding for found in offences)
-    allowed = allowed and policy.matches(evidence.new.key, terms.allow)
+    allowed = allowed and strict.matches(evidence.new.key, terms.allow)
     wants_more = not evidence.failure and any(found.wants_more for found in findings)
     # A first suspicion is checked in order at once, or a process without them would clear it.
     is_first = sum(evidence.in_order) == 1 and not evidence.turn_ratios

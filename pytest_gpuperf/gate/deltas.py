@@ -7,10 +7,10 @@ from statistics import fmean, median, median_high
 
 from ..records import STATISTIC_NAMES, Clock, Entry, Statistic
 from ..settings import Settings
+from ..timing.statistics import median_bounds, median_interval, robust_deviation
 from ..units import change, interval, percent, seconds
 from .comparable import fair_clock, held_alike
 from .evidence import Evidence
-from .statistics import median_bounds, median_interval, robust_deviation
 
 # statistic -> (its least limit, in tolerances; the most that noise can widen that to).
 # The fastest call is the steadiest; the others catch a slowdown that hits only some calls.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..causes import profiles
 from ..records import COUNTS, Entry, Profile
 from ..units import change, count, seconds, size
-from . import profiles
 from .evidence import Evidence, Terms, busy
 from .findings import Finding, can_retry
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..arrays import children, dtype_of, is_narrow, to_numpy
+from ..arrays.convert import children, dtype_of, is_narrow, to_numpy
 from ..errors import GpuperfError, called_as, is_for_users
 from . import manifest as manifests
 from .fingerprint import array_digest, file_digest, files_under, fingerprint

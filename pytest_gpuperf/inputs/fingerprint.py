@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import to_numpy
+from ..arrays.convert import to_numpy
 from ..errors import GpuperfError, is_for_users
 
 __tracebackhide__ = is_for_users

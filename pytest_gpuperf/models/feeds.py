@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import dtype_of, is_narrow, to_numpy
+from ..arrays.convert import dtype_of, is_narrow, to_numpy
 from ..devices.base import Device, import_vendor
 from ..errors import GpuperfError, is_for_users
 from . import runtime

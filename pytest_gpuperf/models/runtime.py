@@ -12,10 +12,10 @@ from typing import Any
 
 from ..devices.base import Device, import_vendor
 from ..errors import GpuperfError, is_for_users
-from ..files import head, refuse_lfs_pointer
 from ..inputs.fingerprint import file_digest
 from ..profiling.activity import Activity, profile_of
 from ..records import Profile
+from ..storage.files import head, refuse_lfs_pointer
 
 __tracebackhide__ = is_for_users
 

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from ..inputs.packages import Packages
-from ..locks import lock_devices
+from ..storage.locks import lock_devices
 from ..timing.timer import Mode
 from . import benchmark, keys, options
 from .ids import Ids, tree_of

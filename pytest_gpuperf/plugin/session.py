@@ -8,18 +8,18 @@ import pytest
 
 from ..devices import registry
 from ..errors import GpuperfError
-from ..files import scratch_errors
 from ..gate.evidence import Terms
 from ..reports import failures
 from ..reports.text import printable_lines
-from ..reruns import checkout
 from ..reruns.against import AgainstRef
 from ..reruns.case import Case
-from ..reruns.cleanup import Cleanup
 from ..reruns.rounds import Rounds
+from ..reruns.sides import checkout
 from ..reruns.single import SingleProcess
 from ..reruns.suite import Suite
+from ..reruns.workers.cleanup import Cleanup
 from ..settings import parse_count
+from ..storage.files import scratch_errors
 from ..units import count, parse_seconds
 from . import options
 from .baseline import BaselineChoice

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .. import accuracy, precision
+from ..arrays import accuracy, precision
 from ..devices import machine, registry
 from ..devices.base import Device, DeviceInfo
 from ..errors import DeviceUnavailable, GpuperfError, called_as, is_for_users

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from ..baselines.update import update
 from ..devices import machine
 from ..errors import GpuperfError
-from ..gate import policy
+from ..gate import strict
 from ..gate.evidence import Terms
 from ..records import Hardware, Key, Result, Run
 from ..reports import github, outputs, table, terminal
-from ..reruns import git
+from ..reruns.sides import git
 from ..units import count
 from . import keys, options
 from .baseline import BaselineChoice
@@ -88,9 +88,7 @@ class Summary:
         if not problems and (ending.interrupted or (is_cut_short and not tally.failed_tests)):
             problems.append("the run was stopped early")
         if terms.strict and (ending.complete or not (results or ending.problems)):
-            problems += policy.strict_problems(
-                results, missing, terms.allow, terms.mode == "against"
-            )
+            problems += strict.problems(results, missing, terms.allow, terms.mode == "against")
             problems += [
                 f"{backend} has baseline entries, but its tests were skipped for want of a device"
                 for backend in scope.absent_backends(unvisited)

@@ -14,10 +14,11 @@ from ..devices import registry
 from ..inputs.packages import Packages
 from ..records import Trial
 from ..reports.text import printable
-from ..reruns import commands, messages
-from ..reruns.link import Link
-from ..reruns.messages import Collected, Command, Finished, Project, Reply, RunTest
-from ..reruns.origins import OriginWriter
+from ..reruns.proof import commands
+from ..reruns.proof.origins import OriginWriter
+from ..reruns.workers import messages
+from ..reruns.workers.link import Link
+from ..reruns.workers.messages import Collected, Command, Finished, Project, Reply, RunTest
 from ..timing.timer import Mode
 from ..units import parse_seconds
 from . import keys, options

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..gate import profiles
+from ..causes import profiles
 from ..records import Measurement, Result
 from ..units import percent, seconds, size, three_digits
 

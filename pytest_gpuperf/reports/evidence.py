@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from ..gate import profiles
+from ..causes import profiles
 from ..records import Profile, Result
 from . import columns, table
 

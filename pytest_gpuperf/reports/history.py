@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any
 
-from ..trend import Point, Trend
+from ..records.trend import Point, Trend
 from ..units import count, seconds
 from . import table
 from .layout import aligned, wrapped

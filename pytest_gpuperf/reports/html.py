@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from ..gate.variants import groups
 from ..records import Key, Result, Run
-from ..trend import Trend
+from ..records.trend import Trend
 from ..units import seconds
 from . import columns, evidence, failures, history, scaling, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
+from .variants import groups
 
 Json = dict[str, Any]
 _SCRIPTS = ("drawing.js", "charts.js", "results.js", "page.js")

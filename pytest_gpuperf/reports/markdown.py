@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..gate.variants import groups
 from ..records import Result, Run
 from . import columns, failures, table, winners
 from .text import markdown as escaped
+from .variants import groups
 
 _MARKS = {"pass": "✅", "improved": "🚀"}
 _PARTS = 5

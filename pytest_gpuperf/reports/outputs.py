@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from ..errors import GpuperfError
-from ..files import read_bytes, write_text
 from ..records import Run
+from ..storage.files import read_bytes, write_text
 from . import html, markdown
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import get_args
 
-from ..gate.causes import changed_software
+from ..causes.slowdown import changed_software
 from ..records import STATISTIC_NAMES, Key, Result, Run, Verdict
 from ..units import count
 from .columns import outcome

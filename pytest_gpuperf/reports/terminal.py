@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..gate.variants import groups
 from ..records import Result, Run
 from . import columns, table, winners
 from .layout import aligned, under_their_functions, width_of, wrapped
 from .text import log_safe
+from .variants import groups
 
 _ROWS, _FAILURES, _BESIDE_FAILURES, _REMARKS, _CASES, _PARTS = 20, 40, 5, 10, 12, 5
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"

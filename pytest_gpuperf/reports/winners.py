@@ -1,7 +1,7 @@
 """The table of each group of variants."""
 
-from ..gate.variants import Group
 from ..units import seconds
+from .variants import Group
 
 
 def _factor(ratio: float | None) -> str:

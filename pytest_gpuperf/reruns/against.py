@@ -7,20 +7,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
-from ..locks import lock_devices
 from ..records import DEFAULT_TIMER, Key
-from . import checkout, lending, profiles
+from ..storage.locks import lock_devices
+from . import profiles
 from .case import Case
-from .checkout import OldCode
-from .cleanup import Cleanup
-from .messages import Launch, RunTest
-from .ownership import same_content
 from .pairs import Meeting, Pairs
-from .proof import Proof
+from .proof.check import Proof
+from .proof.ownership import same_content
 from .rounds import Progress, Round
-from .sides import Side, WorkingTree
+from .sides import checkout, lending
+from .sides.checkout import OldCode
+from .sides.side import Side, WorkingTree
 from .single import SingleProcess
-from .worker import Worker, WorkerLost
+from .workers.cleanup import Cleanup
+from .workers.messages import Launch, RunTest
+from .workers.worker import Worker, WorkerLost
 
 _IGNORED_FILES = (
     "The old code lacks files that git ignores. The ini key gpuperf_build can build them, or "

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..gate.evidence import Observation
 from ..records import Measurement, Profile, Trial
-from .messages import Finished
+from .workers.messages import Finished
 
 
 @dataclass(frozen=True)

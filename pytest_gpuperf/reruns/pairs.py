@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .case import Case
-from .cleanup import Cleanup
-from .messages import Collected, Finished
-from .proof import Proof
+from .proof.check import Proof
 from .rounds import Round, Step, replay
-from .sides import Side
+from .sides.side import Side
 from .turns import alternate
-from .worker import Worker, WorkerBlocked, WorkerLost
+from .workers.cleanup import Cleanup
+from .workers.messages import Collected, Finished
+from .workers.worker import Worker, WorkerBlocked, WorkerLost
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ..records import Measurement, Profile
 from .case import Case, Profiled
-from .cleanup import Cleanup
-from .messages import Finished, Launch, RunTest
 from .rounds import Round, replay
-from .worker import Worker, WorkerBlocked, WorkerLost
+from .workers.cleanup import Cleanup
+from .workers.messages import Finished, Launch, RunTest
+from .workers.worker import Worker, WorkerBlocked, WorkerLost
 
 # Where compilers keep their results between processes.
 _CACHES = (

@@ -8,12 +8,12 @@ from typing import Protocol
 
 from ..gate import watch
 from ..gate.findings import MOST_PROCESSES
-from ..locks import lock_devices
+from ..storage.locks import lock_devices
 from ..units import count, seconds
 from .case import Case
-from .messages import RunTest
 from .suite import Suite
-from .worker import Worker
+from .workers.messages import RunTest
+from .workers.worker import Worker
 
 # Some rounds may be lost to a disturbance, or to running without the tests before.
 _MOST_ROUNDS = MOST_PROCESSES + 4

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from . import profiles
-from .cleanup import Cleanup
-from .messages import Launch, RunTest
 from .rounds import Round, replay
-from .worker import Worker, WorkerLost
+from .workers.cleanup import Cleanup
+from .workers.messages import Launch, RunTest
+from .workers.worker import Worker, WorkerLost
 
 # A process takes a second to start, so a few suspects may as well look for a quiet moment.
 _LINGER_PER_ROUND_S, _LINGER_PER_TIMER_S = 1.2, 0.4

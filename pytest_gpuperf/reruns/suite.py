@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ..gate.causes import changed_software
+from ..causes.slowdown import changed_software
 from ..gate.decision import Decision, decide, result_of
 from ..gate.evidence import Evidence, Terms, gather
 from ..records import Baseline, Entry, Key, Result, Variant

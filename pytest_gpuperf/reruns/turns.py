@@ -5,10 +5,19 @@ import random
 import time
 from dataclasses import dataclass
 
-from ..gate.statistics import median_interval
+from ..timing.statistics import median_interval
 from .case import Case
-from .messages import Command, EndTurns, Finished, Ready, Reply, RunTest, TakeTurn, TurnTaken
-from .worker import Worker
+from .workers.messages import (
+    Command,
+    EndTurns,
+    Finished,
+    Ready,
+    Reply,
+    RunTest,
+    TakeTurn,
+    TurnTaken,
+)
+from .workers.worker import Worker
 
 _LEAST_TURNS, _MOST_TURNS = 20, 60
 # A slow call, or one with no partner, gets only a few.

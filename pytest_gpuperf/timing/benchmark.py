@@ -10,8 +10,8 @@ from statistics import pstdev
 from typing import Any, Self
 
 from ..errors import GpuperfError, called_as, is_for_users
-from ..gate.statistics import quantile
 from ..records import DEFAULT_TIMER, Measurement
+from .statistics import quantile
 from .timer import Timer
 
 __tracebackhide__ = is_for_users

@@ -9,12 +9,12 @@ from typing import Protocol
 
 from ..devices import nvml
 from ..errors import GpuperfError, is_for_users
-from ..gate.statistics import median_interval
 from ..records import Clock, Telemetry
 from ..settings import Settings
 from . import memory
 from .contention import move_to_next_core
 from .samples import Sample, Samples
+from .statistics import median_interval
 from .stopwatch import Lap, Reading, Stopwatch
 from .unseen import UnseenWork
 

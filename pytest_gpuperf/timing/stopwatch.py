@@ -9,7 +9,7 @@ from statistics import median, median_low
 from types import TracebackType
 from typing import Any, Self
 
-from .. import precision
+from ..arrays import precision
 from ..devices import registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, is_for_users

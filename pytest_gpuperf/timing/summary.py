@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from ..devices import machine
 from ..gate.evidence import busy
-from ..gate.statistics import drift, quantile, summarize
 from ..records import Clock, Doubt, Measurement, net_s
 from ..units import seconds
 from . import calibration, peaks
 from .sampler import Sampler
+from .statistics import drift, quantile, summarize
 from .work import Work
 
 T = TypeVar("T")

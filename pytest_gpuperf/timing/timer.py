@@ -154,7 +154,7 @@ class Timer:
         rate = self.mode.rate_against_peak
         measurement = measurement_of(sampler, name, work, rate)
         if self.mode.profiles and name not in self.mode.profiled:
-            from . import profile  # few processes need it
+            from . import profile
 
             measurement.profile = yield from profile.laps(stopwatch)
         self.measurements[name] = measurement

@@ -1,0 +1,1 @@
+"""Why a test got slower, from two profiles. Nothing here decides a verdict."""

@@ -1,0 +1,125 @@
+"""Why a regression is one, as lines of text with the largest cause first."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..gate.deltas import Delta
+from ..gate.evidence import Evidence
+from ..records import Profile
+from ..units import percent, seconds
+from . import profiles
+from .profiles import Change, is_work, kind
+
+_MOST_CAUSES = 3
+# A cause explains at least this share of the slowdown, and grew by more than a part's noise.
+_REAL_SHARE, _NOISE = 0.15, 1.1
+
+
+@dataclass(frozen=True)
+class _Cause:
+    change: Change
+    added_s: float
+
+
+def of(evidence: Evidence, delta: Delta | None) -> list[str]:
+    """`delta` is the figure that regressed, if the latency did."""
+    old, new = evidence.old.profile if evidence.old else None, evidence.new.profile
+    lines = []
+    if old and new:
+        lines += _of_slowdown(old, new, delta, evidence) if delta else []
+        if counts := profiles.changed_counts(old, new):
+            lines.append("; ".join(counts))
+    elif new and (parts := profiles.longest(new, evidence.new.median_s)):
+        name, part = parts[0]
+        lines.append(f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}")
+    if evidence.changed_software:
+        lines.append(f"software changed: {', '.join(evidence.changed_software)}")
+    return lines
+
+
+def changed_software(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} {before[name]} -> {value}"
+        for name, value in sorted(now.items())
+        if before.get(name, value) != value
+    ]
+
+
+def _of_slowdown(old: Profile, new: Profile, delta: Delta, evidence: Evidence) -> list[str]:
+    slowdown_s, changes = delta.new_s - delta.old_s, profiles.changes(old, new)
+    work = [change for change in changes if is_work(change.name)]
+    if not _have_one_source(old, new):
+        work = []
+    functions = [change for change in changes if kind(change.name) == "function"]
+    if delta.clock == "device" and evidence.new.held:  # that clock saw no host time
+        functions = []
+    causes = _standing_out(work, delta)
+    unexplained_s = slowdown_s - max(sum(change.added_s for change in work), 0)
+    if unexplained_s > slowdown_s / 2:
+        # A wait lasts as long as the work that it waits for, and costs only what is left over.
+        waits = [
+            _Cause(change, min(change.added_s, unexplained_s))
+            for change in changes
+            if kind(change.name) == "sync" and change.is_added
+        ]
+        waits = [wait for wait in waits if wait.added_s >= unexplained_s / 3]
+        causes += waits or _on_the_host(functions, work if _waits_for_work(new) else [], delta)
+    if not causes:
+        return [_without_a_cause([work, functions], slowdown_s)]
+    causes = sorted(causes, key=lambda cause: -cause.added_s)[:_MOST_CAUSES]
+    # What the new parts replaced, as when a fusion is lost.
+    gone = [c for c in work[-1:] if not c.new.count and -c.added_s >= _REAL_SHARE * slowdown_s]
+    return _aligned([*causes, *(_Cause(change, change.added_s) for change in gone)])
+
+
+def _have_one_source(old: Profile, new: Profile) -> bool:
+    """Or every part would look new, as when layers are compared with kernels."""
+    before, after = ({kind(name) for name in side.parts if is_work(name)} for side in (old, new))
+    return not before.isdisjoint(after)
+
+
+def _waits_for_work(profile: Profile) -> bool:
+    """Operators run on the caller's own thread."""
+    return bool(profile.totals.get("syncs")) or "operator" in map(kind, profile.parts)
+
+
+def _on_the_host(
+    functions: Sequence[Change], awaited: Sequence[Change], delta: Delta
+) -> list[_Cause]:
+    """The functions' times include the work that they waited for, which is not their doing."""
+    own_s = sum(max(change.added_s, 0) for change in functions)
+    own_s -= max(sum(change.added_s for change in awaited), 0)
+    if own_s < _REAL_SHARE * (delta.new_s - delta.old_s):
+        return []
+    found = _standing_out(functions, delta)
+    return [_Cause(cause.change, min(cause.added_s, own_s)) for cause in found]
+
+
+def _standing_out(changes: Sequence[Change], delta: Delta) -> list[_Cause]:
+    drift, slowdown_s = profiles.drift(changes), delta.new_s - delta.old_s
+    noise = min(_NOISE, 1 + (delta.ratio - 1) / 3)  # a part that is all of the call grows as it did
+    grown_s = sum(change.added_s for change in changes if change.added_s > 0)
+    return [
+        _Cause(change, change.added_s)
+        for change in changes
+        if change.new.seconds > noise * drift * change.old.seconds
+        # A profiler's own overhead can make every part grow by more than the whole did.
+        and change.new.seconds - drift * change.old.seconds
+        >= _REAL_SHARE * max(slowdown_s, grown_s / 2)
+    ]
+
+
+def _without_a_cause(views: Sequence[Sequence[Change]], slowdown_s: float) -> str:
+    if any(sum(change.added_s for change in view) >= slowdown_s / 3 for view in views):
+        return f"the slowdown is spread out: no part stands out by {percent(_REAL_SHARE)} of it"
+    return "the profiled calls were not slower, so it may strike only some calls or processes"
+
+
+def _aligned(causes: Sequence[_Cause]) -> list[str]:
+    amounts = [f"{'+' if c.added_s > 0 else '-'}{seconds(abs(c.added_s))}" for c in causes]
+    amount_width = max(map(len, amounts))
+    name_width = max(len(cause.change.name) for cause in causes)
+    return [
+        f"{amount:{amount_width}}  {cause.change.name:{name_width}}  {cause.change}"
+        for amount, cause in zip(amounts, causes, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""What the `gpuperf` command does. `cli.py` reads its arguments."""

@@ -1,0 +1,193 @@
+"""From two ends to the first slow commit, saying each step."""
+
+import math
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Protocol
+
+from ...errors import GpuperfError
+from ...records import Key, Result
+from ...reports import table
+from ...reruns.sides import git
+from ...reruns.workers.cleanup import Cleanup
+from ...storage.files import scratch_errors
+from ...units import change, count
+from .commits import Commits
+from .comparison import Comparisons, Unusable
+from .search import narrow
+
+# A commit that explains less of the whole slowdown than this is one step of several.
+_MOST_OF_IT = 0.7
+_SEARCHES = 3
+
+
+class Comparer(Protocol):
+    def compare(self, old: str, new: str, *, in_full: bool) -> list[Result]: ...
+
+
+def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str], None]) -> bool:
+    """Whether it found the commit."""
+    if not (trees := git.enclosing_trees(Path())):
+        raise GpuperfError("this is no git repository. Run gpuperf bisect in your project's.")
+    commits = Commits(trees[0])
+    first, last = (_commit(name, trees[0]) for name in (good, bad))
+    if first == last or commits.merge_base(first, last) != first:
+        raise GpuperfError(
+            f"{good} must be an ancestor of {bad}, and not the same commit. "
+            f"If they have diverged, start from: git merge-base {good} {bad}"
+        )
+    with scratch_errors(), closing(Cleanup()) as cleanup:
+        comparisons = Comparisons(trees[0], pytest_args, cleanup)
+        say(f"good  {commits.describe(first)}")
+        say(f"bad   {commits.describe(last)}")
+        left_out = comparisons.select(last)
+        results = table.worst_first(comparisons.compare(first, last, in_full=True))
+        left_out += [f"{r.key}: {r.reason}" for r in results if r.verdict == "failed"]
+        if all(result.verdict == "failed" for result in results):
+            raise GpuperfError("\n".join(["no test runs on both ends:", *left_out[:5]]))
+        for cause in left_out:
+            say(f"left out: {cause}")
+        if not (slower := [result for result in results if result.verdict == "regressed"]):
+            for result in (r for r in results[:5] if r.verdict != "failed"):
+                say(f"{result.key}: {result.verdict}, {_finding(result)}")
+            say(f"{bad} is not shown to be slower than {good} here, so there is nothing to find")
+            return False
+        say(f"{slower[0].key}: {_finding(slower[0])}")
+        if others := [str(result.key) for result in slower[1:]]:
+            say(f"also slower, and to be bisected by name: {table.some(others, 3)}")
+        comparisons.keep_only(slower[0].key)
+        search = Search(commits, comparisons, slower[0].key, pytest_args, say)
+        return search.run(first, last, slower[0])
+
+
+def _commit(name: str, repository: Path) -> str:
+    if commit := git.commit_of(name, repository):
+        return commit
+    if Path(name.partition("::")[0]).exists():
+        raise GpuperfError(f"{name!r} is a path, not a commit. Put pytest's arguments after --.")
+    raise GpuperfError(
+        f"{name!r} is no commit in this clone. To fetch it: {git.fetch_command(name, repository)}"
+    )
+
+
+def _finding(result: Result) -> str:
+    return result.reason.partition("\n")[0] or change(result.ratio or 1)
+
+
+class Search:
+    def __init__(
+        self,
+        commits: Commits,
+        comparer: Comparer,
+        key: Key,
+        pytest_args: Sequence[str],
+        say: Callable[[str], None],
+    ) -> None:
+        self._commits, self._comparer, self._key, self._say = commits, comparer, key, say
+        self._pytest_args = pytest_args
+
+    def _compare(self, old: str, new: str, *, in_full: bool) -> Result:
+        results = self._comparer.compare(old, new, in_full=in_full)
+        result = next(result for result in results if result.key == self._key)
+        if result.verdict in ("failed", "incomparable", "new") or result.ratio is None:
+            raise Unusable(result.reason)
+        return result
+
+    def run(self, good: str, bad: str, whole: Result) -> bool:
+        """`whole` is the regression from `good` to `bad`."""
+        line = self._commits.line(good, bad)
+        self._say(f"searching {count(len(line) - 1, 'commit')}")
+        known: dict[str, bool | None] = {}
+
+        def is_slow(commit: str, *, anew: bool = False) -> bool | None:
+            if anew or commit not in known:
+                known[commit] = self._probe(good, commit, whole, in_full=anew)
+            return known[commit]
+
+        for _ in range(_SEARCHES):
+            before, *untested, culprit = narrow(line, is_slow)
+            if untested:
+                self._say("these cannot be told apart, since only the last can be tested:")
+                return self._list([*untested, culprit])
+            is_whole = (before, culprit) == (good, bad)
+            step = whole if is_whole else self._compare(before, culprit, in_full=True)
+            if step.verdict == "regressed":
+                return self._found(before, culprit, step, whole, bad)
+            # Noise may have sent the search the wrong way.
+            ends = {at: known[at] for at in (before, culprit) if at in known}
+            if all(is_slow(at, anew=True) == was_slow for at, was_slow in ends.items()):
+                break
+        self._say(f"{culprit[:12]} against its parent: {step.verdict}, {_finding(step)}")
+        if step.verdict == "inconclusive":
+            self._say("noise keeps the candidates from being told apart. The likeliest:")
+        else:
+            self._say("the slowdown built up in several steps, and no single one is shown to be")
+            self._say("over the limit. Their sum passes it at:")
+        return self._list([culprit])
+
+    def _list(self, commits: Sequence[str]) -> bool:
+        for commit in commits:
+            self._say(f"  {self._commits.describe(commit)}")
+        return False
+
+    def _probe(self, good: str, commit: str, whole: Result, *, in_full: bool) -> bool | None:
+        name = self._commits.describe(commit)
+        try:
+            result = self._compare(good, commit, in_full=in_full)
+        except Unusable as error:
+            self._say(f"  skip  {'':>7}  {name} ({str(error).splitlines()[0].rstrip(':')})")
+            return None
+        is_slow = _is_slow(result, whole)
+        self._say(f"  {'slow' if is_slow else 'fast'}  {change(result.ratio or 1):>7}  {name}")
+        return is_slow
+
+    def _found(self, before: str, culprit: str, step: Result, whole: Result, bad: str) -> bool:
+        if _share(step, whole) < _MOST_OF_IT:
+            self._say(
+                f"the slowdown built up in several steps: this one is {change(step.ratio or 1)} of "
+                f"{change(whole.ratio or 1)} in all."
+            )
+            if culprit != bad:
+                command = ["gpuperf", "bisect", culprit[:12], bad[:12], "--", *self._pytest_args]
+                self._say(f"Go on with: {shlex.join(command).removesuffix(' --')}")
+        if branch := self._slow_branch(before, culprit):
+            self._say(f"it came with the branch that {self._commits.describe(culprit)} merged")
+            return self.run(*branch)
+        self._say(f"against its parent: {_finding(step)}")
+        for cause in step.causes:
+            self._say(f"  {cause}")
+        self._say(
+            f"first slow commit: {culprit} {self._commits.describe(culprit).partition(' ')[2]}"
+        )
+        return True
+
+    def _slow_branch(self, before: str, merge: str) -> tuple[str, str, Result] | None:
+        """None if the merge itself is at fault, or if its branches cannot be tested."""
+        for tip in (parent for parent in self._commits.parents(merge) if parent != before):
+            fork = self._commits.merge_base(before, tip)
+            try:
+                result = self._compare(fork, tip, in_full=True) if fork not in ("", tip) else None
+            except Unusable as error:
+                self._say(f"the merged branch cannot be tested: {str(error).splitlines()[0]}")
+                continue
+            if result and result.verdict == "regressed":
+                return fork, tip, result
+        return None
+
+
+def _is_slow(result: Result, whole: Result) -> bool:
+    """Over its limit or, where the whole slowdown is small, nearer to its end than its start."""
+    # Where the latency is within its limit, it was a watched figure that rose.
+    if result.verdict == "regressed" or not whole.is_over_its_limit:
+        return result.verdict == "regressed"
+    is_over = result.verdict != "pass" and result.is_over_its_limit
+    return is_over or (result.ratio or 1) > math.sqrt(whole.ratio or 1)
+
+
+def _share(step: Result, whole: Result) -> float:
+    """The most of the whole slowdown that the step may explain."""
+    if not (whole.is_over_its_limit and step.ratio_interval and whole.ratio):
+        return 1.0
+    return math.log(max(step.ratio_interval[1], 1)) / math.log(whole.ratio)

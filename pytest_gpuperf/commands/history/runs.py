@@ -1,0 +1,183 @@
+"""Saved runs, read for their few figures alone, and put in commit order."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ...errors import GpuperfError
+from ...records import RUN_FORMAT, Clock, Hardware, Key, Seconds, Times, Verdict
+from ...reruns.sides import git
+from ...storage.files import read_json
+from ..saved import sources
+
+_UNDATED = datetime.min.replace(tzinfo=UTC)
+
+
+class Reading(NamedTuple):
+    seconds: float
+    # What must stay the same for two readings to be compared; None where it is not known.
+    terms: dict[str, str | None] | None = None
+    # Against a ref: the change, and whether fresh processes confirmed it.
+    ratio: float | None = None
+    is_confirmed: bool = False
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    # Its commit or, with none, its file.
+    name: str
+    commit: str | None
+    time: datetime
+    hardware: str
+    environment: dict[str, str]
+    readings: dict[Key, Reading]
+    # The start of the commit that it was compared with, or the folder.
+    ref: str | None = None
+
+
+class _Entry(Struct):
+    method: str
+    cache: str
+    clock: Clock
+    seconds: dict[Clock, Times]
+    inputs: str | None = None
+    model: str | None = None
+
+
+class _Result(Struct):
+    id: str
+    timer: str
+    backend: str
+    verdict: Verdict
+    median_s: Seconds
+    now_s: Seconds
+    statistic: str = "min"
+    ratio: Seconds | None = None
+    entry: _Entry | None = None
+
+
+class _Run(Struct):
+    """Samples are most of a file, and decoding them would take most of the time."""
+
+    format: int
+    results: list[_Result]
+    mode: str = "gate"
+    commit: str | None = None
+    time: datetime | None = None
+    hardware: Hardware = Hardware()
+    environment: dict[str, str] = {}
+    baseline: str | None = None
+
+
+def read_all(paths: Sequence[Path]) -> tuple[list[SavedRun], list[str]]:
+    """The runs in order, and why any file of a folder was passed over."""
+    runs, passed_over = [], []
+    for file, is_named in dict(_files(paths)).items():
+        try:
+            runs.append(_read(file))
+        except GpuperfError as error:
+            if is_named:
+                raise
+            passed_over.append(str(error))
+    if not runs:
+        raise GpuperfError(
+            "\n".join(
+                ["found no run. Write them with pytest --gpuperf-json=FILE.", *passed_over[:3]]
+            )
+        )
+    return _in_commit_order(runs), passed_over
+
+
+def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+    for path in paths:
+        if path.is_dir():
+            yield from ((file, False) for file in sorted(path.rglob("*.json")))
+        else:
+            yield path, True
+
+
+def _read(file: Path) -> SavedRun:
+    try:
+        run = read_json(file, _Run)
+    except GpuperfError:
+        return _of_another_kind(file)
+    if not 1 <= run.format <= RUN_FORMAT:
+        return _of_another_kind(file)
+    is_paired = run.mode == "against"
+    readings = {
+        Key(result.id, result.timer, result.backend): reading
+        for result in run.results
+        if (reading := _paired_reading(result) if is_paired else _reading(result))
+    }
+    short = re.search(r"\(([0-9a-f]{8})\)$", run.baseline or "")
+    ref = (short[1] if short else run.baseline or "") if is_paired else None
+    hardware, time = str(run.hardware), _aware(run.time)
+    return SavedRun(
+        run.commit or file.stem, run.commit, time, hardware, run.environment, readings, ref
+    )
+
+
+def _of_another_kind(file: Path) -> SavedRun:
+    """pytest-benchmark's. For anything else, the full reader says what is wrong."""
+    source = sources.read(file, file.stem)
+    if not source.foreign:
+        raise GpuperfError(f"{file} is a baseline, not a run. Write runs with --gpuperf-json=FILE.")
+    run = source.run
+    readings = {
+        result.key: Reading(result.entry.seconds["host"]["min"][0], {"timing tool": "another"})
+        for result in run.results
+        if result.entry
+    }
+    hardware = f"{run.hardware}, by pytest-benchmark"
+    return SavedRun(
+        run.commit or file.stem, run.commit, _aware(run.time), hardware, run.environment, readings
+    )
+
+
+def _reading(result: _Result) -> Reading | None:
+    """The fastest call, which is the steadiest figure."""
+    if entry := result.entry:
+        figures = entry.seconds.get(entry.clock, {})
+        terms = {"inputs": entry.inputs, "model": entry.model, "cache policy": entry.cache}
+        terms["timing method"] = f"{entry.method} {entry.clock}"
+        return Reading(min(figures.get("min", [result.median_s])), terms)
+    is_over_a_budget = result.verdict == "regressed" and result.statistic == "min"
+    return Reading(result.now_s) if is_over_a_budget else None
+
+
+def _paired_reading(result: _Result) -> Reading | None:
+    if result.verdict == "incomparable":
+        return Reading(result.now_s, {"inputs": "changed"}, 1.0)
+    if result.verdict not in ("pass", "improved", "regressed") or result.ratio is None:
+        return None
+    return Reading(result.now_s, None, result.ratio, result.verdict != "pass")
+
+
+def _aware(time: datetime | None) -> datetime:
+    return time.replace(tzinfo=time.tzinfo or UTC) if time else _UNDATED
+
+
+def _in_commit_order(runs: Sequence[SavedRun]) -> list[SavedRun]:
+    """A run whose commit is not in this clone follows the run that was made before it."""
+    commits = sorted({run.commit for run in runs if run.commit and run.commit.isalnum()})
+    listing = ["rev-list", "--topo-order", "--reverse", "--ignore-missing", *commits, "--"]
+    known = git.run(Path(), *listing).stdout.split()
+    places = {commit: place for place, commit in enumerate(known)}
+    place, placed = -1, []
+    for run in sorted(runs, key=lambda run: run.time):
+        place = places.get(run.commit or "", place)
+        placed.append((place, run))
+    return [run for _, run in sorted(placed, key=lambda pair: pair[0])]
+
+
+def subjects(commits: Sequence[str]) -> dict[str, str]:
+    """Of those that are in this clone."""
+    names = [commit for commit in commits if commit.isalnum()]
+    listing = ["log", "--no-walk", "--ignore-missing", "--format=%H %s", *names, "--"]
+    lines = git.run(Path(), *listing).stdout.splitlines() if names else []
+    return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines)}

@@ -1,0 +1,125 @@
+"""From runs in order to a `Trend` for each timer on each hardware."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from ...causes.slowdown import changed_software
+from ...records import Key
+from ...records.trend import Point, Step, Trend
+from . import steps
+from .runs import Reading, SavedRun, subjects
+
+CHAINED = "any hardware, by the ratios against each run's ref"
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """One commit. `order` is its place among all the runs."""
+
+    run: SavedRun
+    reading: Reading
+    order: int
+
+
+def trends(runs: Sequence[SavedRun]) -> list[Trend]:
+    series: dict[tuple[str, Key], dict[str, list[_Seen]]] = defaultdict(lambda: defaultdict(list))
+    for order, run in enumerate(runs):
+        hardware = run.hardware if run.ref is None else CHAINED
+        for key, reading in run.readings.items():
+            series[hardware, key][run.name].append(_Seen(run, reading, order))
+    typical = {name: list(map(_typical, commits.values())) for name, commits in series.items()}
+    titles = subjects(sorted({run.commit for run in runs if run.commit}))
+    points = {run.name: Point(run.name, titles.get(run.name, "")) for run in runs}
+    found = {name: _trend(*name, seen, points) for name, seen in typical.items()}
+    _mark_new_hardware(found, typical)
+    return [found[name] for name in sorted(found)]
+
+
+def _typical(repeats: Sequence[_Seen]) -> _Seen:
+    ordered = sorted(repeats, key=lambda seen: seen.reading.ratio or seen.reading.seconds)
+    return ordered[(len(ordered) - 1) // 2]
+
+
+def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Point]) -> Trend:
+    marks, breaks = _changes(seen)
+    is_chained = hardware == CHAINED
+    seconds = _chained(seen) if is_chained else [one.reading.seconds for one in seen]
+    logs = list(map(math.log, seconds))
+    # With one fixed ref, each run's error is its own, and does not add up along a chain.
+    is_linked = is_chained and len({one.run.ref for one in seen}) > len(seen) / 2
+    found, creeps, net = [], [], 0.0
+    for start, end in pairwise([0, *breaks, len(seen)]):
+        if is_linked:
+            confirmed = [one.reading.is_confirmed for one in seen[start:end]]
+            heights, creep = steps.in_chain(logs[start:end], confirmed)
+        else:
+            heights, creep = steps.in_levels(logs[start:end])
+        found += [Step(start + at, math.exp(height)) for at, height in heights.items()]
+        creeps += [creep] if creep else []
+        ends = max(min(5, (end - start) // 3), 1)
+        moved = median(logs[end - ends : end]) - median(logs[start : start + ends])
+        net += sum(heights.values()) + (creep or 0) if heights or creep else moved
+    for step in found if is_chained else ():
+        before, now = (seen[at].run.hardware for at in (step.at - 1, step.at))
+        if before != now:
+            marks[step.at].append(f"hardware changed: {before} -> {now}")
+    return Trend(
+        key=key,
+        hardware=hardware,
+        points=[points[one.run.name] for one in seen],
+        seconds=seconds,
+        change=math.exp(net),
+        steps=sorted(found, key=lambda step: step.at),
+        creep=math.exp(sum(creeps)) if creeps else None,
+        marks=marks,
+    )
+
+
+def _changes(seen: Sequence[_Seen]) -> tuple[dict[int, list[str]], list[int]]:
+    """What changed beside the code, and where that makes the two sides incomparable."""
+    marks, breaks = defaultdict[int, list[str]](list), []
+    terms, software = seen[0].reading.terms, {seen[0].run.hardware: seen[0].run.environment}
+    for at, one in enumerate(seen[1:], 1):
+        before, now = software.get(one.run.hardware, one.run.environment), one.run.environment
+        if before != now and (changed := changed_software(before, now)):
+            marks[at].append(f"software changed: {', '.join(changed)}")
+        software[one.run.hardware] = now
+        if one.run.ref is not None and one.reading.terms:
+            marks[at].append("inputs changed")
+        elif terms and one.reading.terms and one.reading.terms != terms:
+            marks[at] += [
+                f"{name} changed" for name in terms if terms[name] != one.reading.terms[name]
+            ]
+            breaks.append(at)
+        terms = one.reading.terms or terms
+    return marks, breaks
+
+
+def _chained(seen: Sequence[_Seen]) -> list[float]:
+    """As if every commit had run on the first run's machine."""
+    first = seen[0].reading
+    levels, chained = dict[str, float](), [first.seconds / (first.ratio or 1)]
+    for one in seen:
+        ref_s = levels.setdefault(one.run.ref or "", chained[-1])
+        chained.append(ref_s * (one.reading.ratio or 1))
+        if one.run.commit and one.run.commit[:8] != one.run.ref:
+            levels[one.run.commit[:8]] = chained[-1]
+    return chained[1:]
+
+
+def _mark_new_hardware(
+    found: dict[tuple[str, Key], Trend], typical: dict[tuple[str, Key], list[_Seen]]
+) -> None:
+    """A trend that starts where another of its test has ended took over from it."""
+    by_test = defaultdict(list)
+    for hardware, key in (name for name in typical if name[0] != CHAINED):
+        by_test[key[:2]].append((hardware, key))
+    for names in by_test.values():
+        names.sort(key=lambda name: typical[name][0].order)
+        for old, new in pairwise(names):
+            if old[0] != new[0] and typical[old][-1].order < typical[new][0].order:
+                found[new].marks[0].append(f"hardware changed: {old[0]} -> {new[0]}")

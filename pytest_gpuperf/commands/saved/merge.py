@@ -1,0 +1,63 @@
+"""The runs of CI shards, joined into one."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ...errors import GpuperfError
+from ...gate import strict
+from ...records import DEFAULT_TIMER, Key, Run
+from ...reports import table
+
+
+def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
+    runs = list(shards.values())
+    # A shard that measured nothing has met no hardware, and so chosen no baseline.
+    measuring = {name: run for name, run in shards.items() if run.results} or shards
+    for field in ("hardware", "mode", "baseline"):
+        found = {str(getattr(run, field)): name for name, run in measuring.items()}
+        if len(found) > 1:
+            each = ", ".join(f"{value} in {name}" for value, name in found.items())
+            raise GpuperfError(
+                f"the shards differ in their {field}: {each}. Merge only the shards of one job; "
+                "`gpuperf compare` lays others side by side."
+            )
+    first, is_strict = next(iter(measuring.values())), any(run.strict for run in runs)
+
+    every = [result for run in runs for result in run.results]
+    results = table.one_per_key(every)
+    measured = {result.key[:2] for result in results}
+    unvisited = set.intersection(*(set(run.unvisited) for run in measuring.values()))
+    absent = unvisited.union(*(run.missing for run in runs))
+    expected = {id for run in runs for id in run.expected}
+    unmeasured = {id for run in runs for id in run.unmeasured}
+    if first.mode == "against":  # no baseline lists the suite
+        unrun = expected - unmeasured - {result.id for result in results}
+        absent |= {Key(id, DEFAULT_TIMER, "unknown") for id in unrun}
+    missing = sorted(key for key in absent if key[:2] not in measured)
+
+    problems = [f"{name}: {text}" for name, run in shards.items() for text in run.problems]
+    if twice := [str(key) for key, n in Counter(r.key for r in every).items() if n > 1]:
+        problems.append(f"more than one shard ran {table.some(twice, 3)}: check how they are split")
+    if is_strict:
+        problems += [
+            f"{name} was stopped before its end"
+            for name, run in shards.items()
+            if not run.complete and not run.fails
+        ]
+        problems += strict.problems(results, missing, allow, first.mode == "against")
+    return replace(
+        first,
+        strict=is_strict,
+        complete=all(run.complete for run in runs),
+        environment={name: value for run in runs for name, value in run.environment.items()},
+        results=results,
+        unvisited=sorted(unvisited),
+        missing=missing,
+        expected=sorted(expected),
+        unmeasured=sorted(unmeasured),
+        failed_tests=[test for run in runs for test in run.failed_tests],
+        problems=problems,
+        notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
+    )

@@ -1,0 +1,1 @@
+"""The proof that each side ran its own code."""

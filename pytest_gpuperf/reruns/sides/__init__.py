@@ -1,0 +1,1 @@
+"""The old code: finding its commit, writing it out and building it."""

@@ -1,0 +1,90 @@
+"""What the plugin asks of git. It never changes a repository."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ...errors import GpuperfError
+
+# As it is before any test has run, and perhaps changed PATH.
+_ENVIRON = dict(os.environ)
+
+
+def run(folder: Path, *args: str, **environ: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            ["git", "-C", str(folder), *args],
+            capture_output=True,
+            encoding=sys.getfilesystemencoding(),
+            errors="surrogateescape",
+            env=_ENVIRON | environ,
+        )
+    except FileNotFoundError:
+        return subprocess.CompletedProcess(args, 127, "", "git is not installed")
+
+
+def commit_of(name: str, folder: Path) -> str | None:
+    found = run(
+        folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
+    )
+    return found.stdout.strip() if found.returncode == 0 else None
+
+
+def enclosing_trees(folder: Path) -> list[Path]:
+    """The working tree that holds the folder, then each that has the last as a submodule."""
+    trees, question = [], "--show-toplevel"
+    while top := run(folder, "rev-parse", question).stdout.removesuffix("\n"):
+        folder, question = Path(top).resolve(), "--show-superproject-working-tree"
+        trees.append(folder)
+    return trees
+
+
+def listing(tree: Path) -> set[str] | None:
+    """The files that git tracks or would, with those of submodules. None outside a repository."""
+    found = run(tree, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if found.returncode:
+        return None
+    names = set()
+    for name in filter(None, found.stdout.split("\0")):
+        if (tree / name / ".git").exists():
+            names |= {f"{name.rstrip('/')}/{inner}" for inner in listing(tree / name) or ()}
+        elif os.path.lexists(tree / name):
+            names.add(name)
+    return names
+
+
+def fetch_command(name: str, repository: Path) -> str:
+    shallow = run(repository, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
+    remotes = run(repository, "remote").stdout.split() or ["origin"]
+    remote, _, branch = name.partition("/")
+    if "~" in name or "^" in name:
+        return shlex.join(["git", "fetch", *(["--unshallow"] if shallow else []), remotes[0]])
+    if remote in remotes and branch:
+        wanted = f"{branch}:refs/remotes/{name}"
+    else:
+        is_hash = len(name) == 40 and not name.strip("0123456789abcdef")
+        remote, wanted = remotes[0], name if is_hash else f"{name}:{name}"
+    return shlex.join(["git", "fetch", *(["--depth=1"] if shallow else []), remote, wanted])
+
+
+def write_out(repository: Path, commit: str, target: Path, scratch: Path) -> None:
+    """Through an index of our own, so that the repository keeps no trace, even after a crash."""
+    if commit_of(commit, repository) is None:
+        raise GpuperfError(f"{repository} lacks the commit {commit[:8]}. Run `git fetch` there.")
+    index = str(Path(tempfile.mkdtemp(dir=scratch)) / "index")
+    target.mkdir(parents=True, exist_ok=True)
+    for args in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={target}/"]):
+        done = run(repository, *args, GIT_INDEX_FILE=index)
+        if done.returncode:
+            cause = "; ".join(done.stderr.strip().splitlines()[:3]) or "git was stopped"
+            raise GpuperfError(
+                f"cannot write out {commit[:8]} of {repository}: {cause}. "
+                f"If {scratch.parent} is short of space, point TMPDIR at another folder."
+            )
+    for line in run(repository, "ls-tree", "-r", "-z", commit).stdout.split("\0"):
+        details, _, path = line.partition("\t")
+        if " commit " in details and (repository / path / ".git").exists():
+            write_out(repository / path, details.split()[2], target / path, scratch)

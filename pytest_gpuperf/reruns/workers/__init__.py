@@ -1,0 +1,1 @@
+"""Fresh pytest processes: starting them, talking to them, and cleaning up after them."""
