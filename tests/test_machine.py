@@ -68,3 +68,14 @@ def test_a_package_is_named_once_whatever_its_build(monkeypatch):
     installed = {"cupy": ["cupy-cuda13x"], "cuda": ["cuda-bindings", "cuda-core"]}
     monkeypatch.setattr(packages, "_distributions", lambda: installed)
     assert list(map(packages._shown, ["cupy-cuda13x", "cuda-core"])) == ["cupy", "cuda-core"]
+
+
+def test_imports_are_read_as_python_reads_them():
+    source = b"""import a.b, c as d; from . import e
+from f.g import (h,
+    i)
+"import j"
+k = pytest.importorskip("l.m")
+def n(): import o, cupy
+"""
+    assert packages._imported_by(source) == {"a", "c", "f", "l", "o"}

@@ -9,8 +9,7 @@ from ..causes import profiles
 from ..causes import slowdown as causes
 from ..records import Entry, Profile, Result, Statistic, Verdict
 from ..units import percent
-from . import checks, deltas, latency, order, watch
-from . import strict
+from . import checks, deltas, latency, order, strict, watch
 from .evidence import TOO_LOADED_TO_RECORD, Evidence, Terms
 from .findings import Finding, is_loaded
 

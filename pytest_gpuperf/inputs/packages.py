@@ -1,16 +1,16 @@
 """The versions of the third-party packages that the tests import, and of no others."""
 
+import ast
 import re
 import sys
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires, version
 from pathlib import Path
 
-_IMPORT = re.compile(
-    r"""(?:^|[;:])(\s*)(?:from\s+(\w+)|import\s+([\w., ]+))|import\w+\(["'](\w+)""", re.MULTILINE
-)
+_IMPORTERS = ("import_module", "importorskip", "__import__")
 # Looking for devices loads these, so that they are loaded says nothing about the tests.
 _PROBED = {"cupy", "pyopencl", "pynvml"}
 _TOOLS = {"pytest", "_pytest", "pytest_gpuperf"}
@@ -40,8 +40,8 @@ class Packages:
             top = name.partition(".")[0]
             if top not in _TOOLS and isinstance(file, str) and self._is_own(file):
                 self._own.add(top)
-                with suppress(OSError):
-                    self._named |= _imported_by(Path(file).read_text(errors="replace"))
+                with suppress(OSError, SyntaxError):
+                    self._named |= _imported_by(Path(file).read_bytes())
 
     def _is_own(self, file: str) -> bool:
         is_installed = "site-packages" in file or "dist-packages" in file
@@ -57,15 +57,29 @@ def versions_of(modules: set[str]) -> dict[str, str]:
     return {m: _version(_distributions()[m][0]) for m in modules if _distributions().get(m)}
 
 
-def _imported_by(source: str) -> set[str]:
+def _imported_by(source: bytes) -> set[str]:
+    with warnings.catch_warnings(action="ignore"):  # importing it has given them already
+        module = ast.parse(source)
     names = set()
-    for indent, origin, listed, quoted in _IMPORT.findall(source):
-        tops = {
-            re.split(r"[. ]", part.strip())[0] for part in (origin or quoted or listed).split(",")
-        }
-        is_conditional = not indent.endswith("\n") and indent != ""
+    for statement in module.body:
+        tops = {name.partition(".")[0] for node in ast.walk(statement) for name in _named(node)}
+        is_conditional = not isinstance(statement, ast.Import | ast.ImportFrom | ast.Assign)
         names |= tops - _PROBED if is_conditional else tops
     return names
+
+
+def _named(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Import(names=aliases):
+            return [alias.name for alias in aliases]
+        case ast.ImportFrom(module=str(name), level=0):
+            return [name]
+        case ast.Call(
+            func=ast.Name(id=function) | ast.Attribute(attr=function),
+            args=[ast.Constant(value=str(name)), *_],
+        ) if function in _IMPORTERS:
+            return [name]
+    return []
 
 
 @cache

@@ -1,6 +1,6 @@
 """Which baseline entries this run should have visited, and which no longer have a test."""
 
-import re
+import ast
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
@@ -27,6 +27,11 @@ def _function(id: str) -> tuple[str, str]:
     """The test's file and the name of its function."""
     parts = id.partition("[")[0].split("::")
     return parts[0], parts[-1]
+
+
+def _defined_in(file: Path) -> set[str]:
+    nodes = ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ()
+    return {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
 
 
 class Scope:
@@ -110,8 +115,7 @@ class Scope:
             if file not in files:
                 return not self._file(id).exists()
             if (file, name) not in functions:  # a condition or a hook may be hiding it
-                definition = rf"\bdef {re.escape(name)}\(".encode()
-                return not re.search(definition, self._file(id).read_bytes())
+                return name not in _defined_in(self._file(id))
             return id not in known and id.partition("[")[0] not in collection.empty
 
         return [key for key in unvisited if (key.id, key.backend) in ran or is_gone(key.id)]
