@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from . import policy
 from .errors import GpuperfError, is_for_users
 from .units import parse_bytes, parse_fraction, parse_seconds
 
@@ -21,6 +22,8 @@ class Settings:
     max_warmup_s: float = 0.5
     min_time_s: float = 0.1
     max_time_s: float = 0.25
+    # Past the default `max_time`, slow calls go on for this long, to show a stall of some.
+    slow_calls_s: float = policy.SLOW_CALLS_S
     min_samples: int = 5
     watch: tuple[str, ...] = ()
 
@@ -37,6 +40,7 @@ class Settings:
             except GpuperfError as error:
                 raise GpuperfError(f"{where}: {name}: {error}") from None
         if "max_time_s" in changes:
+            changes["slow_calls_s"] = 0.0
             changes.setdefault("min_time_s", min(self.min_time_s, changes["max_time_s"]))
         return replace(self, **changes)
 

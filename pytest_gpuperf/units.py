@@ -55,6 +55,13 @@ def size(amount: float) -> str:
     return _scaled(amount, _BYTES, ("GB", "MB", "kB", "B"))
 
 
+def amount(value: float, unit: str) -> str:
+    if unit in ("s", "B") and value >= 0:
+        return seconds(value) if unit == "s" else size(value)
+    number = f"{value:.0f}" if value == int(value) else f"{value:.3g}"
+    return f"{number} {unit}".rstrip()
+
+
 def change(ratio: float) -> str:
     """A ratio as a signed percentage, or as a factor once percentages stop being readable."""
     return f"{ratio - 1:+z.1%}" if ratio < 3 else f"{three_digits(ratio)}x"

@@ -13,12 +13,9 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from .. import policy
 from ..devices import cgroup
 
-# Below this share of the CPU, other jobs are background noise.
-_LOAD_THAT_MATTERS = 1 / 3
-# A quota or a hypervisor stops our own threads, where other jobs may run beside them.
-_LOSS_THAT_MATTERS = 0.15
 # CPU times move in steps of 10 ms, so a shorter span says nothing.
 _SHORTEST_SPAN_S = 0.05
 # Waking a thread takes about this long even on an idle machine.
@@ -160,11 +157,11 @@ class Contention:
         of_host = since.stolen_s / max(since.wall_s - since.idle_s, _SHORTEST_SPAN_S)
         of_quota = since.throttled_s / since.wall_s
         if self.has_helpers:
-            self.exceeds_quota, of_quota = of_quota >= _LOSS_THAT_MATTERS, 0.0
+            self.exceeds_quota, of_quota = of_quota >= policy.LOSS_THAT_MATTERS, 0.0
         for taker, share, least in (
-            ("other jobs", of_jobs, _LOAD_THAT_MATTERS),
-            ("the container's quota", of_quota, _LOSS_THAT_MATTERS),
-            ("other virtual machines", of_host, _LOSS_THAT_MATTERS),
+            ("other jobs", of_jobs, policy.LOAD_THAT_MATTERS),
+            ("the container's quota", of_quota, policy.LOSS_THAT_MATTERS),
+            ("other virtual machines", of_host, policy.LOSS_THAT_MATTERS),
         ):
             if share >= least:
                 self.taker = taker

@@ -7,11 +7,12 @@ from dataclasses import replace
 from statistics import median
 from typing import Protocol
 
+from .. import policy
 from ..devices import nvml
 from ..errors import GpuperfError, is_for_users
 from ..records import Clock, Telemetry
 from ..settings import Settings
-from . import memory
+from . import memory, probes
 from .contention import move_to_next_core
 from .samples import Sample, Samples
 from .statistics import median_interval
@@ -21,11 +22,9 @@ from .unseen import UnseenWork
 __tracebackhide__ = is_for_users
 
 _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
-# Enough for the mean to show a stall that hits one call in a hundred.
-_SAMPLES_FOR_THE_MEAN = 100
 # On a busy machine: the undisturbed samples that make a measurement, and the tries to get them.
 _UNSPOILED_SAMPLES, _TRIES_UNDER_LOAD = 10, 3
-_TURN_S, _ON_ONE_CORE_S = 0.003, 0.05
+_ON_ONE_CORE_S = 0.05
 _TELEMETRY_EVERY_S = 0.05
 # A batch lasts long enough for the cost of reading the clock to vanish in it.
 _HOST_BATCH_S, _SYNCED_BATCH_S = 50e-6, 500e-6
@@ -54,6 +53,7 @@ class Sampler:
         self._may_batch = may_batch and settings.cache == "warm"
         self._now = stopwatch.now
         self.first_call_s = 0.0
+        self.probes_s: dict[str, float] = {}
         self.warmup_s: list[float] = []
         self.clock: Clock = "device" if stopwatch.events else "host"
         self.samples = Samples()
@@ -70,6 +70,8 @@ class Sampler:
     def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
         stopwatch, contention = self.stopwatch, self.stopwatch.contention
         unseen = UnseenWork(contention, self._lap) if self._checks_clock else None
+        if self.settings.max_time_s:  # before the timed code can have left anything running
+            self.probes_s = probes.measure(self._now, stopwatch.events)
         self.first_call_s = (yield from self._lap()).host_s
         if stopwatch.others or self._wants_memory():
             yield from self._lap(watched=True)
@@ -90,7 +92,7 @@ class Sampler:
         if unseen:
             self.unseen = yield from unseen.find(self._call_s)
         if self.unseen:  # more calls would only add to the backlog
-            self.settings = replace(self.settings, min_time_s=0, max_time_s=0)
+            self.settings = replace(self.settings, min_time_s=0, max_time_s=0, slow_calls_s=0)
         self._began = self._next_telemetry = self._now()
         if turns:
             yield from self._take_turns(turns, timer, alone and not self.stopwatch.events)
@@ -195,7 +197,7 @@ class Sampler:
     def _until_precise(self, single_threaded: bool) -> Generator[Lap, None, None]:
         """Sample until the median is known to within the tolerance, or time is up."""
         gated, settings = self.samples.by_clock[self.clock], self.settings
-        began, next_check, next_move_s = self._now(), _SAMPLES_FOR_THE_MEAN, _ON_ONE_CORE_S
+        began, next_check, next_move_s = self._now(), policy.CALLS_FOR_THE_MEAN, _ON_ONE_CORE_S
         while True:
             yield from self._sample()
             elapsed_s = self._now() - began
@@ -205,7 +207,9 @@ class Sampler:
             if len(gated) < settings.min_samples or elapsed_s < settings.min_time_s:
                 continue
             if elapsed_s >= settings.max_time_s:
-                return
+                if len(gated) >= policy.SLOW_CALLS or elapsed_s >= settings.slow_calls_s:
+                    return
+                continue
             if len(gated) >= next_check:
                 low, high = median_interval(self.samples.seconds(self.clock))
                 if high - low <= max(settings.tolerance, 0.02) * low:
@@ -215,10 +219,10 @@ class Sampler:
     def _take_turns(self, turns: Turns, timer: str, alone: bool) -> Generator[Lap, None, None]:
         gated = self.samples.by_clock[self.clock]
         # The other side has had the caches, which matters to a short call: it gets a second.
-        least = 2 if self._call_s < _TURN_S else 1
+        least = 2 if self._call_s < policy.TURN_S else 1
         has_turn = turns.first(timer, alone)
         while has_turn:
-            start, ends = len(gated), self._now() + _TURN_S
+            start, ends = len(gated), self._now() + policy.TURN_S
             while len(gated) < start + least or (self._now() < ends and not self.unseen):
                 yield from self._sample()
             self.turns += 1

@@ -6,8 +6,7 @@ from statistics import median
 from typing import TypeVar
 
 from ..devices import machine
-from ..gate.evidence import busy
-from ..records import Clock, Doubt, Measurement, net_s
+from ..records import Clock, Doubt, Measurement, busy, net_s
 from ..units import seconds
 from . import calibration, peaks
 from .sampler import Sampler
@@ -48,7 +47,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         if ratio > 1:
             doubts.append(Doubt("drift", "latency drifted upwards during the measurement"))
         else:
-            notes.append("latency was still falling during the measurement. Raise max_warmup")
+            doubts.append(Doubt("settling", "latency was still falling during the measurement"))
     if rate and (flops or bytes_moved) and peaks.can_vouch_for(subject):
         share = peaks.share_of_peak(subject, gflops, gbps)
         if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
@@ -81,6 +80,8 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
             name: taken.turns(name, sampler.turns) for name in taken.by_clock if sampler.turns
         },
         load=taken.load,
+        probes_s=sampler.probes_s,
+        job={name: n for name, n in (("items", work.items), ("flops", flops)) if n},
         dtype=stopwatch.dtype,
         held=bool(sampler.hold_s) if stopwatch.events else None,
         tick_s=calibration.tick_s(stopwatch.events) / sampler.batch if stopwatch.events else 0.0,

@@ -131,7 +131,7 @@ class Timer:
             self.device.synchronize()
             return
         if self.mode.brief:
-            settings = replace(settings, min_time_s=0, max_time_s=0, max_warmup_s=0)
+            settings = replace(settings, min_time_s=0, max_time_s=0, slow_calls_s=0, max_warmup_s=0)
         if self.mode.profiles:
             settings = replace(settings, min_samples=1)
         if settings.max_time_s and self.mode.linger_s > settings.min_time_s:

@@ -1,0 +1,59 @@
+"""Every number that a verdict depends on, with its reason. docs/verdicts.md explains the rule."""
+
+# The vote. If a clean pair votes wrongly one time in ten, 1 in 6,500 clean tests reaches red.
+RED_VOTES, GREEN_VOTES = 4, 2
+# A change right at the tolerance would vote for ever.
+MOST_PAIRS = 16
+# False alarms add up over a suite, and pairs err more often at a fine tolerance. Each adds a vote.
+LARGE_SUITE, FINE_TOLERANCE = 300, 0.04
+# One process can be unlucky, so a second has a look before the old code is built.
+SCREEN_PROCESSES = 2
+# With no old code, the best of so many is likely to have met a quiet moment.
+FALLBACK_PROCESSES = 8
+# Processes that may be spent on waiting out a disturbance.
+RETRIES = 2
+
+# Limits, in tolerances. The steadiest figure gets one; these catch what hits only some calls.
+TOLERANCES_OF = {"median": 3, "p90": 6, "mean": 4}
+# The device's clock is blind to work on the host, whose own clock is noisier, and is another's
+# altogether beside another CPU.
+HOST_LIMIT, OTHER_CPU_LIMIT = 0.5, 2.0
+# Readings that differ by one tick may be of the same work.
+TICKS = 1.5
+# Allocators round, and a first call is a single reading in each process.
+MEMORY_LIMIT, MEMORY_FLOOR_BYTES = 0.10, 2**16
+FIRST_CALL_LIMIT, FIRST_CALL_FLOOR_S = 1.0, 0.02
+# Summing in another order can multiply an error a few times; a narrower type, by thousands.
+ERROR_GROWTH, NEGLIGIBLE_ERROR = 20, 1e-12
+# A gain this large is more often a cache than an optimisation.
+SUSPICIOUS_GAIN = 10
+
+# Probes are coarse. They show a changed machine from the first factor on, and a test may move by
+# the second factor more than they do.
+PROBE_NOISE, UNEXPLAINED = 1.05, 1.5
+# Probes this much slower than their best show a slow spell, in which they say little of how slow.
+SLOW_SPELL = 1.25
+# Fewer processes cannot show their noise, so this much is assumed.
+PROCESSES_THAT_SHOW_NOISE, UNKNOWN_NOISE = 3, 0.1
+# Other jobs are background noise below the first share of the CPU, and from the second on leave
+# even undisturbed calls too slow to record.
+LOAD_THAT_MATTERS, TOO_LOADED_TO_RECORD = 1 / 3, 2 / 3
+# A quota or a hypervisor stops our own threads, where other jobs may run beside them.
+LOSS_THAT_MATTERS = 0.15
+# Calls that nothing interrupted still share caches and memory with the other jobs.
+LOAD_MARGIN = 1.3
+
+# Enough calls for the mean to show a stall that hits one in a hundred.
+CALLS_FOR_THE_MEAN = 100
+# Slow calls cannot have that many. They get enough for one in twenty, if that fits the time.
+SLOW_CALLS, SLOW_CALLS_S = 40, 2.0
+# A turn is shorter than the machine's changes of speed, and longer than a switch of process.
+TURN_S = 0.003
+# A pair takes turns until its median ratio is clearly on one side of the tolerance.
+LEAST_TURNS, MOST_TURNS = 12, 60
+# Calls so slow that a pair has taken this long get only a few turns.
+FEW_TURNS, SLOW_PAIR_S = 8, 10
+# With no gpuperf_confirm_time: this long, or so many times the run's own tests if that is more.
+CONFIRM_S, CONFIRM_RUNS = 600, 10
+# The most time that a fresh process spends on the untimed tests before a suspect.
+UNTIMED_REPLAY_S = 30
