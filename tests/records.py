@@ -40,11 +40,11 @@ def baseline(*entries, hardware=MACHINE):
     return Baseline(format=BASELINE_FORMAT, hardware=hardware, entries=list(entries))
 
 
-def measurement(seconds, median=None, mean=None, **changes):
-    median = median or seconds
-    figures = {"min": seconds, "median": median, "p90": median, "mean": mean or median}
+def measurement(taken_s, /, median=None, mean=None, **changes):
+    median = median or taken_s
+    figures = {"min": taken_s, "median": median, "p90": median, "mean": mean or median}
     usual = {"timer": "main", "backend": "host", "method": "host", "clock": "host", "samples": 30}
-    usual |= {"hardware": MACHINE, "settings": Settings(), "first_call_s": seconds}
+    usual |= {"hardware": MACHINE, "settings": Settings(), "first_call_s": taken_s}
     return Measurement(**usual | {"seconds": {"host": figures}} | changes)
 
 
@@ -55,31 +55,44 @@ def suite_of(case, base=None, hardware=MACHINE, **terms):
     return suite
 
 
-def settled(processes, /, base=None, trial=TRIAL, size=1, profiles=None, **terms):
+def settled(processes, /, base=None, trial=TRIAL, size=1, profiles=None, pairs=None, **terms):
     """The result, once the engine has had all that it asks for of an endless run of processes.
 
-    A process is its time or its measurement; against a ref, a pair of those. Of `profiles`,
-    None is a process that failed.
+    A process is its time or its measurement. `pairs` gives two of those each time; with none,
+    there is no history. Against a ref, `processes` are the pairs. A profile is that of the new
+    side, or those of both; None is a process that failed.
     """
 
     def trial_of(taken):
         found = taken if isinstance(taken, Measurement) else measurement(taken)
         return replace(trial, measurements=[found])
 
-    processes = iter(processes)
-    paired = terms.get("mode") == "against"
+    def profiled(found):
+        return Profiled({"main": found} if found else {}, "it crashed")
+
+    processes, pairs = iter(processes), pairs and iter(pairs)
     first = next(processes)
-    case = Case(trial_of(first[1] if paired else first))
-    processes = chain([first], processes) if paired else processes
+    if terms.get("mode") == "against":
+        pairs, first = chain([first], processes), first[1]
+    case = Case(trial_of(first))
     suite = suite_of(case, base, **terms)
     suite.add(Case(replace(trial, measurements=case.trial.measurements * (size - 1))))
-    while suite.needs_timing(case):
-        old, new = next(processes) if paired else (None, next(processes))
-        case.repeats.append(Repeat(trial_of(new), True, old and trial_of(old)))
-    while profiles and suite.needs_profile(case, ""):
-        found = next(profiles)
-        case.profiled.append(Profiled({"main": found} if found else {}, "it crashed"))
-    return suite.results(case, "")[0]
+    while wants := set(suite.wants(case)):
+        if "pair" in wants and pairs:
+            old, new = map(trial_of, next(pairs))
+            case.repeats.append(Repeat(new, True, old, ["main"]))
+        elif "pair" in wants:
+            case.no_pairs["main"] = "there is no history"
+        elif "process" in wants:
+            case.repeats.append(Repeat(trial_of(next(processes)), True))
+        elif profiles is None:
+            break
+        elif isinstance(found := next(profiles), tuple):
+            case.old_profiled.setdefault("main", []).append(profiled(found[0]))
+            case.profiled.append(profiled(found[1]))
+        else:
+            case.profiled.append(profiled(found))
+    return suite.results(case)[0]
 
 
 def result(now, base=None, id=TRIAL.id, inputs=None, **changes):

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.baselines import store
 from pytest_gpuperf.baselines.update import merge, update
+from pytest_gpuperf.commands.saved import compare, sources
 from pytest_gpuperf.commands.saved.sources import read_run
+from pytest_gpuperf.gate.evidence import Terms
 from pytest_gpuperf.records import Recording
 from pytest_gpuperf.storage import files
 
@@ -24,7 +26,7 @@ DATA = Path(__file__).with_name("data")
 SAMPLES = [
     (DATA / f"{kind}-{version}.json", read)
     for kind, read in (("baseline", store.read), ("run", read_run))
-    for version in (1, 2)
+    for version in (1, 2, 3)
 ]
 
 
@@ -39,13 +41,25 @@ def holds(whole, part):
 @pytest.mark.parametrize(("sample", "read"), SAMPLES)
 def test_every_released_format_opens_whole(sample, read):
     opened, written = msgspec.to_builtins(read(sample)), json.loads(sample.read_bytes())
-    if written.pop("format") == 1:
+    version = written.pop("format")
+    if version < 3:
+        as_format_2(opened, written)
+    if version < 2:
         as_format_1(opened)
     assert holds(opened, written)
 
 
-def as_format_1(opened):
+def as_format_2(opened, written):
     """Put back what the migration moved."""
+    entries = opened.get("entries") or [result["entry"] for result in opened["results"]]
+    for entry in filter(None, entries):
+        entry["watched"] = entry.get("values", {})
+    for entry, original in zip(entries, written.get("entries", []), strict=False):
+        name = original.get("recording")
+        opened.setdefault("recordings", {})[name], entry["recording"] = entry["recording"], name
+
+
+def as_format_1(opened):
     if "recordings" in opened:
         (recording,) = opened["recordings"].values()
         opened["environment"] = recording["environment"]
@@ -56,16 +70,48 @@ def as_format_1(opened):
         holder["layers_s"] = {name.removeprefix("layer "): p[1] for name, p in parts.items()}
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_run_is_judged_by_its_earlier_baseline(version):
+    base = sources.read(DATA / f"baseline-{version}.json", "baseline")
+    run = compare.judge(sources.read(DATA / f"run-{version}.json", "run"), base, Terms("compare"))
+    assert {result.judged_by for result in run.results} <= {"screen", "entry"}
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@given(st.permutations(range(4)), st.booleans(), st.booleans())
+def test_branches_that_change_different_entries_merge(tmp_path_factory, order, adds, prunes):
+    def render(name, changed, added=(), pruned=None):
+        entries = [
+            records.entry(
+                n + (1.5 if n == changed else 1),
+                id=f"test_{n}",
+                values={"first_call": [n + 1]},
+                recording=Recording(name if n == changed else "base"),
+            )
+            for n in [*range(4), *added]
+            if n != pruned
+        ]
+        files.write_text(folder / name, store.render(records.baseline(*entries)))
+        return folder / name
+
+    folder, (ours, theirs, gone, _) = tmp_path_factory.mktemp("merge"), order
+    added, pruned = [9] * adds, gone if prunes else None
+    paths = render("ours", ours, added, pruned), render("base", None), render("theirs", theirs)
+    assert subprocess.run(["git", "merge-file", *paths]).returncode == 0
+    slower = {entry.id for entry in store.read(paths[0]).entries if entry.median_s % 1}
+    assert slower == {f"test_{ours}", f"test_{theirs}"}
+
+
 def test_adding_an_entry_leaves_what_the_others_were_measured_on(tmp_path):
     path, old = tmp_path / "b.json", store.read(DATA / "baseline-1.json")
     path.write_bytes((DATA / "baseline-1.json").read_bytes())
-    today = Recording(old.hardware.cpu, "c0ffee", {"numpy": "9.9"})
+    today = Recording("c0ffee", cpu=old.hardware.cpu, environment={"numpy": "9.9"})
     run = records.run(hardware=old.hardware, commit=today.commit, environment=today.environment)
     update(path, run, [records.result(0.001, hardware=old.hardware)])
     new = store.read(path)
     *others, added = new.entries
-    assert (others, new.recording_of(added)) == (old.entries, today)
-    assert {new.recording_of(entry).environment["numpy"] for entry in others} == {"2.4.6"}
+    assert (others, added.recording) == (old.entries, today)
+    assert {entry.recording.environment["numpy"] for entry in others} == {"2.4.6"}
 
 
 @pytest.mark.parametrize(("sample", "read"), SAMPLES)
@@ -89,7 +135,7 @@ def test_a_baseline_survives_the_round_trip(tmp_path_factory, timings):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ('"format": 2', '"format": 3', "Upgrade it"),
+        ('"format": 3', '"format": 4', "Upgrade it"),
         ('"cache"', '"cash"', "unknown field `cash`"),
         ('"warm"', '"tepid"', r"entries\[0\].cache"),
         ("0.001", "NaN", r"\.json:\d+ is not .* malformed"),
@@ -122,14 +168,14 @@ def test_a_measurement_replaces_an_imported_entry():
 
 
 UPDATER = """
-import os, random, resource, signal, sys, time
+import itertools, os, resource, signal, sys
 from pathlib import Path
 from pytest_gpuperf.baselines import store
 from pytest_gpuperf.baselines.update import update
 from tests import records
 
-path = Path(sys.argv[1])
-versions = [[records.result(s, id=f"test_{n}") for n in range(50)] for s in (0.001, 0.002)]
+path, DISK = Path(sys.argv[1]), ("open", "write", "flush", "fsync", "replace", "close")
+versions = [[records.result(s, id=f"test_{n}") for n in range(9)] for s in (0.001, 0.002)]
 def write(version): update(path, records.run(mode="update"), version)
 def medians(): return [entry.median_s for entry in store.read(path).entries]
 write(versions[0])
@@ -141,18 +187,26 @@ def run_updater(script, tmp_path):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-def test_an_update_killed_200_times_leaves_the_old_file_or_the_new(tmp_path):
+def test_an_update_killed_at_any_moment_leaves_the_old_file_or_the_new(tmp_path):
+    """Each child is killed at another of the calls by which its update reaches the disk."""
     script = """
-chance, seen = random.Random(0), set()
-began = time.monotonic(); write(versions[1]); update_s = time.monotonic() - began
-for _ in range(200):
+seen = []
+for fatal in range(1, 10**4):
     if not (child := os.fork()):
-        while True:
-            write(versions[medians()[0] == 0.001])
-    time.sleep(chance.uniform(0, min(4 * update_s, 0.2)))
-    os.kill(child, signal.SIGKILL); os.wait()
-    seen.add(tuple(medians()))
-assert seen <= {(0.001,) * 50, (0.002,) * 50}, seen
+        calls = itertools.count(1)
+        def die_at_the_disk(frame, event, function):
+            if event.startswith("c_") and function.__name__ in DISK and next(calls) == fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+        sys.setprofile(die_at_the_disk)
+        write(versions[1])
+        os._exit(0)
+    was_killed = os.wait()[1]
+    if not was_killed:
+        break
+    seen.append(set(medians()))
+    write(versions[0])
+assert all(found in ({0.001}, {0.002}) for found in seen), seen
+assert {0.001} in seen and {0.002} in seen, seen
 """
     done = run_updater(script, tmp_path)
     assert done.returncode == 0, done.stderr
@@ -163,7 +217,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
         "resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)); write(versions[1])", tmp_path
     )
     assert "It is unchanged" in done.stderr
-    assert [entry.median_s for entry in store.read(tmp_path / "b.json").entries] == [0.001] * 50
+    assert [entry.median_s for entry in store.read(tmp_path / "b.json").entries] == [0.001] * 9
     assert [path.name for path in tmp_path.iterdir()] == ["b.json"]
 
 
@@ -176,3 +230,8 @@ def test_an_update_gives_an_entry_of_format_1_the_figures_that_it_lacks():
         0.001,
         [0.00102],
     )
+
+
+def test_counts_and_the_size_of_the_job_are_not_rounded():
+    exact = records.entry(0.001, job={"flops": 15103548.5}, values={"launches": [12345.0]})
+    assert store.rounded(exact) == exact

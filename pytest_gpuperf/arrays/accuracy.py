@@ -1,5 +1,6 @@
 """`assert_close`: a comparison that a wrong result cannot slip through."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
@@ -21,8 +22,33 @@ _TOLERANCES = {
 }
 _CHUNK = 1 << 16  # compared a piece at a time, so float64 copies stay small
 
-# The type and error of each result that the current test compared; the plugin empties it.
-observed: list[tuple[str, float]] = []
+
+class Observed:
+    """What the current test compared. The plugin empties it."""
+
+    def __init__(self) -> None:
+        self.dtypes: set[str] = set()
+        self._by_place: dict[object, float] = {}
+
+    def add(self, dtype: str, error: float) -> None:
+        frame = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("pytest_gpuperf."):
+            frame = frame.f_back
+        place = frame.f_code, frame.f_lineno
+        self._by_place[place] = max(error, self._by_place.get(place, 0))
+        self.dtypes.add(dtype)
+
+    @property
+    def errors(self) -> list[float]:
+        """The largest at each line that asserted, least first."""
+        return sorted(self._by_place.values())
+
+    def clear(self) -> None:
+        self.dtypes.clear()
+        self._by_place.clear()
+
+
+observed = Observed()
 
 
 @called_as("assert_close(actual, expected, rtol=, atol=)")
@@ -136,7 +162,7 @@ def _difference(
         if excess.max() > worst_excess:
             worst, worst_excess = start + int(excess.argmax()), float(excess.max())
     if np.isfinite(error):
-        observed.append((got.dtype.name, error))
+        observed.add(got.dtype.name, error)
     if not wrong:
         return ""
     index = tuple(int(i) for i in np.unravel_index(worst, got.shape))

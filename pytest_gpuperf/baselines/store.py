@@ -9,12 +9,21 @@ import msgspec
 
 from ..errors import GpuperfError
 from ..records import Baseline, Entry
-from ..storage.files import read_json
-from ..storage.migrations import baseline_from_1
+from ..storage import migrations
+from ..storage.files import MAX_JSON_BYTES, decode_json, read_text
+
+# git merges changes that an unchanged line lies between, so the first line of an entry and its last
+# hold what an update hardly ever changes. Each line between them has figures of the entry's own:
+# among lines that many entries share, git can lose its place.
+_FIRST, _LAST = ("id", "timer", "backend"), ("method", "cache")
 
 
 def read(path: Path) -> Baseline:
-    baseline = read_json(path, Baseline, [baseline_from_1])
+    return parse(read_text(path, MAX_JSON_BYTES), path)
+
+
+def parse(text: str, path: Path) -> Baseline:
+    baseline = decode_json(text, path, Baseline, migrations.OF_BASELINES)
     for key, times in Counter(entry.key for entry in baseline.entries).items():
         if times > 1:
             raise GpuperfError(f"{path}: `entries` has {key} on {key.backend} twice. Remove one.")
@@ -22,40 +31,41 @@ def read(path: Path) -> Baseline:
 
 
 def rounded(entry: Entry) -> Entry:
-    """Four digits are finer than any limit, and few enough to read."""
+    """Four digits are finer than any limit, and few enough to read. Counts stay exact."""
 
     def shorten(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: shorten(part) for name, part in value.items()}
         if isinstance(value, list | tuple):
             return [shorten(part) for part in value]
-        return float(f"{value:.4g}") if isinstance(value, float) else value
+        return float(f"{value:.4g}") if isinstance(value, float) and value % 1 else value
 
-    return msgspec.convert(shorten(msgspec.to_builtins(entry)), Entry)
+    return msgspec.convert(shorten(msgspec.to_builtins(entry)) | {"job": entry.job}, Entry)
 
 
 def render(baseline: Baseline) -> str:
     head = msgspec.to_builtins(msgspec.structs.replace(baseline, entries=[]))
-    used = {entry.recording for entry in baseline.entries}
-    recordings = {name: r for name, r in head.pop("recordings", {}).items() if name in used}
-    if recordings:
-        head["recordings"] = json.loads(json.dumps(recordings, sort_keys=True))
-    head["entries"] = head.pop("entries")
     entries = ",\n".join(map(_render_entry, sorted(baseline.entries, key=lambda e: e.key)))
     opening = json.dumps(head, indent=2, ensure_ascii=False).removesuffix("]\n}")
     return f"{opening}\n{entries}\n  ]\n}}\n"
 
 
 def _render_entry(entry: Entry) -> str:
-    """One line says what was timed; each clock's figures, and the rest, get their own."""
+    """An entry shares no line with any other, so that branches which change two both merge."""
     fields = msgspec.to_builtins(entry)
-    clocks = [_members({clock: times}) for clock, times in fields.pop("seconds").items()]
+    fields = {name: value for name, value in fields.items() if value or not name.endswith("_s")}
+    for name, each in entry.values.items():
+        fields["values"][name] = [value if value % 1 else int(value) for value in each]
     for part in (parts := fields.get("profile", {}).get("parts", {})):
         parts[part] = parts[part] if parts[part][-1] else parts[part][:-1]  # no empty detail
-    bulky = [name for name in ("noise", "watched", "profile") if name in fields]
-    extras = [_members({name: fields.pop(name)}) for name in bulky]
-    seconds = '"seconds": {' + ",\n                 ".join(clocks) + "}"
-    return "    {" + ",\n     ".join([_members(fields), seconds, *extras]) + "}"
+    if environment := fields.get("recording", {}).get("environment"):
+        fields["recording"]["environment"] = dict(sorted(environment.items()))
+    first, last = (_members({name: fields.pop(name) for name in line}) for line in (_FIRST, _LAST))
+    seconds = _members({"seconds": fields.pop("seconds")})
+    lines = [first, seconds.replace('}, "', '},\n                 "')]  # a line for each clock
+    if parts:
+        lines.append(_members({"profile": fields.pop("profile")}))
+    return "    {" + ",\n     ".join([*lines, _members(fields), last]) + "\n    }"
 
 
 def _members(fields: dict[str, Any]) -> str:

@@ -1,21 +1,31 @@
 """Merging results into a baseline: the rules of `--gpuperf-update` and `gpuperf accept`."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
-from ..gate import comparable, deltas
-from ..gate.decision import decide
-from ..gate.evidence import Terms, from_result
-from ..records import BASELINE_FORMAT, Baseline, Clock, Entry, Hardware, Key, Recording, Result, Run
+from ..gate import premises, saved
+from ..gate.evidence import Terms
+from ..records import (
+    BASELINE_FORMAT,
+    PROBE,
+    Baseline,
+    Clock,
+    Entry,
+    Hardware,
+    Key,
+    Recording,
+    Result,
+    Run,
+)
 from ..storage.files import make_folder, write_text
 from ..storage.locks import lock_folder
 from . import store
+
+_DOUBTED = "the new figures are `inconclusive`. To take them all the same, remove its entry first"
 
 
 @dataclass
@@ -24,6 +34,8 @@ class Changes:
     replaced: dict[Key, str] = field(default_factory=dict)
     pruned: list[Key] = field(default_factory=list)
     kept: int = 0
+    # Entries that stay because the recording could not show that they are out of date.
+    doubted: list[Key] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.replaced or self.pruned)
@@ -38,6 +50,7 @@ class Changes:
             f"{'updated' if self else 'nothing to change in'} {file}: {counts}",
             *(f"  replaced {key}: {why}" for key, why in self.replaced.items()),
             *(f"  pruned {key}" for key in self.pruned),
+            *(f"  kept {key}: {_DOUBTED}" for key in self.doubted),
         ]
 
 
@@ -67,7 +80,7 @@ def _with_cpu(recorded: Hardware, now: Hardware) -> Hardware:
 def require_same_hardware(
     path: Path, baseline: Baseline, test: str, now: Hardware, clock: Clock
 ) -> None:
-    if not comparable.same_hardware(_with_cpu(baseline.hardware, now), now, clock):
+    if not premises.same_hardware(_with_cpu(baseline.hardware, now), now, clock):
         raise GpuperfError(
             f"{path} is for {baseline.hardware}, and {test} ran on {now}. "
             "A baseline never mixes hardware: name another with --gpuperf-baseline=NAME."
@@ -81,9 +94,8 @@ def merge(
     entries = {entry.key: entry for entry in baseline.entries}
     hardware, changes = baseline.hardware, Changes()
     terms = Terms("update" if run.mode == "update" else "accept")
-    recording = Recording(run.hardware.cpu, run.commit, run.environment)
-    # Named by its content, so that updates on two branches do not choose one name.
-    name = hashlib.sha256(msgspec.json.encode(recording, order="sorted")).hexdigest()[:8]
+    time = run.time and run.time.replace(microsecond=0)
+    recording = Recording(run.commit, run.clean, time, run.hardware.cpu, run.environment)
     for result in results:
         if result.entry is None:
             continue
@@ -91,13 +103,20 @@ def merge(
         if result.former_id and (former := entries.pop(result.former_key, None)):
             entries.setdefault(result.key, replace(former, id=result.id))
             changes.replaced[result.key] = "its id no longer holds an absolute path"
-        new, old = store.rounded(replace(result.entry, recording=name)), entries.get(result.key)
+        new, old = (
+            store.rounded(replace(result.entry, recording=recording)),
+            entries.get(result.key),
+        )
         if old is None:
             entries[new.key] = new
             changes.added.append(new.key)
-        elif why := decide(from_result(result, old, baseline.hardware_of(old)), terms).outdates:
-            entries[new.key] = _inheriting_noise(new, old)
-            changes.replaced[new.key] = why
+            continue
+        judged = saved.judge(result, old, baseline.hardware_of(old), terms)
+        if judged.outdates:
+            entries[new.key] = new
+            changes.replaced[new.key] = judged.outdates
+        elif judged.verdict == "inconclusive":
+            changes.doubted.append(new.key)
         elif run.mode == "update" and (gained := _with_newer_figures(old, new)) != old:
             entries[new.key] = gained
             changes.replaced[new.key] = "it gained figures that it lacked; its others stay"
@@ -108,23 +127,22 @@ def merge(
         baseline,
         hardware=hardware,
         credit=baseline.credit if any(entry.imported for entry in entries.values()) else None,
-        recordings=baseline.recordings | {name: recording},
         entries=list(entries.values()),
     )
     return merged, changes
 
 
 def _with_newer_figures(old: Entry, new: Entry) -> Entry:
-    """Format 1 lacks what rare stalls, lost precision and causes are found by."""
+    """Earlier formats lack what stalls, lost precision, a changed job and causes are found by."""
     if "mean" not in old.seconds[old.clock]:
         seconds = {clock: new.seconds.get(clock, {}) | old.seconds[clock] for clock in old.seconds}
         old = replace(old, seconds=seconds, dtype=new.dtype, error=new.error)
-    return replace(old, profile=old.profile or new.profile)
-
-
-def _inheriting_noise(new: Entry, old: Entry) -> Entry:
-    """Too few processes cannot show their noise. Without the old figure, the limit would widen."""
-    if new.processes >= deltas.PROCESSES_THAT_SHOW_NOISE or old.imported:
-        return new
-    noise = {name: min(deltas.noise(old, old.clock, name), 1.0) for name in old.seconds[old.clock]}
-    return store.rounded(replace(new, noise=noise))
+    # Probes say what state the machine was in for the latencies beside them, and for no others.
+    values = {name: each for name, each in new.values.items() if not name.startswith(PROBE)}
+    return replace(
+        old,
+        job=new.job | old.job,
+        errors=old.errors or (new.errors if old.error == new.error else []),
+        values=values | old.values,
+        profile=old.profile or new.profile,
+    )

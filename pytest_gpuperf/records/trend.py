@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from . import Key, Record
+from .basics import Key, Record
 
 
 class Point(NamedTuple):

@@ -63,7 +63,10 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 def read_json(path: Path, kind: type[T], migrations: Sequence[Migration] | None = None) -> T:
     """Decode and validate. `migrations` lead from format 1 to the present one, a step each."""
-    text = read_text(path, MAX_JSON_BYTES)
+    return decode_json(read_text(path, MAX_JSON_BYTES), path, kind, migrations)
+
+
+def decode_json(text: str, path: Path, kind: type[T], migrations: Sequence[Migration] | None) -> T:
     try:
         if migrations is None:
             return msgspec.json.decode(text, type=kind)
@@ -77,7 +80,7 @@ def read_json(path: Path, kind: type[T], migrations: Sequence[Migration] | None 
             return msgspec.json.decode(text, type=kind)
         content = msgspec.json.decode(text)
         # What a migration cannot follow is damaged, and validation then says where.
-        with suppress(AttributeError, TypeError):
+        with suppress(AttributeError, KeyError, TypeError):
             for migrate in migrations[version - 1 :]:
                 migrate(content)
         return msgspec.convert(content | {"format": newest}, kind)

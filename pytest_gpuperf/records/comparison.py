@@ -1,0 +1,105 @@
+"""A figure that is gated, and how it came out."""
+
+from typing import Literal
+
+from ..units import amount, change, interval, percent
+from .basics import STATISTIC_NAMES, Clock, Record, Statistic
+
+Method = Literal["screen", "pairs", "entry"]
+Outcome = Literal["regressed", "inconclusive", "improved", "pass"]
+
+
+class Metric(Record, omit_defaults=True):
+    name: str
+    title: str
+    kind: Literal["latency", "resource", "precision"] = "resource"
+    unit: str = ""
+    better: Literal["lower", "higher"] = "lower"
+    # It may get worse by this fraction or by this amount, whichever is more.
+    tolerance: float = 0.0
+    floor: float = 0.0
+    # One reading decides, since it has no noise.
+    exact: bool = False
+    # It does not depend on the hardware.
+    portable: bool = False
+    # It is read in a profiling process, and not in a timing one.
+    profiled: bool = False
+    # Of a latency.
+    clock: Clock | None = None
+    statistic: Statistic | None = None
+
+    @classmethod
+    def of_latency(
+        cls, clock: Clock, statistic: Statistic, tolerance: float = 0.0, floor_s: float = 0.0
+    ) -> "Metric":
+        title = f"{STATISTIC_NAMES[statistic]}, {clock} clock"
+        name = f"{clock}.{statistic}"
+        return cls(
+            name,
+            title,
+            "latency",
+            "s",
+            "lower",
+            tolerance,
+            floor_s,
+            clock=clock,
+            statistic=statistic,
+        )
+
+    def margin(self, old: float) -> float:
+        return max(self.tolerance * abs(old), self.floor)
+
+    def is_worse(self, old: float, new: float, times: float = 1.0) -> bool:
+        """Whether `new` is past the limit, even once it is excused for being `times` as bad."""
+        if self.better == "lower":
+            return new - abs(new) * (1 - 1 / times) > old + self.margin(old)
+        return new + abs(new) * (times - 1) < old - self.margin(old)
+
+    def is_better(self, old: float, new: float, times: float = 1.0) -> bool:
+        return self.is_worse(new, old, times)
+
+    def best_first(self, values: list[float]) -> list[float]:
+        return sorted(values, reverse=self.better == "higher")
+
+
+class Comparison(Record, omit_defaults=True):
+    metric: Metric
+    old: float
+    new: float
+    outcome: Outcome = "pass"
+    # None if the figures are only shown side by side.
+    judged_by: Method | None = None
+    # Bounds on `new / old`.
+    interval: tuple[float, float] | None = None
+    # The value in each process that counted. With pairs, those at one index took turns.
+    old_values: list[float] = []
+    new_values: list[float] = []
+    # `old` is a limit that the test sets itself, which can be neither allowed nor recorded.
+    binding: bool = False
+    reason: str = ""
+
+    @property
+    def ratio(self) -> float | None:
+        return self.new / self.old if self.old > 0 and self.new > 0 else None
+
+    @property
+    def limit(self) -> float | None:
+        """The change that is allowed, as a fraction."""
+        is_known = self.judged_by and self.old
+        return self.metric.margin(self.old) / abs(self.old) if is_known else None
+
+    @property
+    def limit_text(self) -> str:
+        metric = self.metric
+        if self.judged_by and metric.floor > metric.tolerance * abs(self.old):
+            return amount(metric.floor, metric.unit)
+        return percent(metric.tolerance) if self.judged_by else ""
+
+    def __str__(self) -> str:
+        metric, ratio = self.metric, self.ratio
+        text = f"{amount(self.old, metric.unit)} -> {amount(self.new, metric.unit)}"
+        text += f", {change(ratio)}" if ratio and not metric.exact else ""
+        if metric.kind != "latency":
+            return f"{metric.title} {text}"
+        text += f" ({interval(ratio, *self.interval)})" if ratio and self.interval else ""
+        return f"{text}, limit +{self.limit_text} ({metric.title})"

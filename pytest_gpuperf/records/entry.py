@@ -1,0 +1,125 @@
+"""A timer's figures over several processes, and the baseline that holds them."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from statistics import median
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from .basics import Clock, Hardware, Key, Profile, Record, Statistic, Times, net_s
+
+BASELINE_FORMAT = 3
+# Among an entry's values: how the names of probes start, and a first call with empty caches.
+PROBE, COLD_FIRST_CALL = "probe ", "cold first call"
+
+
+class Recording(Record, omit_defaults=True):
+    """What an entry was measured on."""
+
+    commit: str | None = None
+    # Whether the working tree was that commit and nothing else.
+    clean: bool = False
+    time: datetime | None = None
+    cpu: str | None = None
+    environment: dict[str, str] = {}
+
+
+class Entry(Record, omit_defaults=True, kw_only=True):
+    """Each metric's value in each process, and what must match for a comparison."""
+
+    id: str
+    timer: str
+    backend: str
+    method: Literal["events", "host"]
+    cache: Literal["warm", "cold"]
+    # The clock that stands for the latency: `host` with `events` when work escaped the events.
+    clock: Clock
+    inputs: str | None = None
+    model: str | None = None
+    # How much one call does, and a digest of the parameters that the id only numbers.
+    job: dict[str, float | str] = {}
+    imported: bool = False
+    # Of the result: its floating-point types, and the error at each `assert_close`, least first.
+    dtype: str | None = None
+    error: float | None = None
+    errors: list[float] = []
+    # With events: whether the queue was held while the work was submitted; and, per call, the
+    # device clock's step and the host's cost of a lap with nothing in it.
+    held: bool | None = None
+    tick_s: float = 0.0
+    empty_lap_s: float = 0.0
+    # What the device's clock reads for an empty kernel. `seconds` still includes it.
+    overhead_s: float = 0.0
+    # The latencies, whose metrics are named like `host.median`, and all the other metrics.
+    seconds: dict[Clock, Times]
+    values: dict[str, list[float]] = {}
+    # From earlier formats: the noise between processes of the entry that this one replaced.
+    noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
+    profile: Profile | None = None
+    recording: Recording | None = None
+
+    def __post_init__(self) -> None:
+        if "median" not in self.seconds.get(self.clock, {}):
+            raise ValueError(f"`seconds.{self.clock}.median` is missing")
+
+    @property
+    def key(self) -> Key:
+        return Key(self.id, self.timer, self.backend)
+
+    def of(self, metric: str) -> list[float]:
+        """Its value in each process that measured it."""
+        for clock, times in self.seconds.items():
+            for statistic, values in times.items():
+                if metric == f"{clock}.{statistic}":
+                    return values
+        return self.values.get(metric, [])
+
+    @property
+    def median_s(self) -> float:
+        overhead_s = self.overhead_s if self.clock == "device" else 0.0
+        return net_s(median(self.seconds[self.clock]["median"]), overhead_s)
+
+    @property
+    def processes(self) -> int:
+        return len(self.seconds[self.clock]["median"])
+
+    @property
+    def digest(self) -> str:
+        """The same for an entry in a run and, rounded, in a baseline."""
+        figures = [*self.seconds[self.clock].items(), *self.values.items()]
+        rounded = sorted((name, [f"{value:.4g}" for value in each]) for name, each in figures)
+        identity = rounded, self.inputs, self.model, self.dtype
+        return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+
+class Baseline(Record, omit_defaults=True, kw_only=True):
+    format: int
+    hardware: Hardware
+    credit: str | None = None
+    entries: list[Entry]
+
+    def hardware_of(self, entry: Entry) -> Hardware:
+        """A GPU's entries may have been measured beside different CPUs."""
+        if self.hardware.gpu and entry.clock == "device" and entry.recording:
+            return Hardware(self.hardware.gpu, entry.recording.cpu)
+        return self.hardware
+
+
+def environment_of(entries: Iterable[Entry], now: Mapping[str, str]) -> dict[str, str]:
+    """What they were measured on. Where they differ, a value that is not today's."""
+    found: dict[str, str] = {}
+    for recording in (entry.recording for entry in entries if entry.recording):
+        for name, value in recording.environment.items():
+            if name not in found or value != now.get(name):
+                found[name] = value
+    return found
+
+
+def changed_software(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [
+        f"{name} {before[name]} -> {value}"
+        for name, value in sorted(now.items())
+        if before.get(name, value) != value
+    ]

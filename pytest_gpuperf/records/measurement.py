@@ -1,0 +1,149 @@
+"""What one process saw of one test."""
+
+from typing import Any, Literal
+
+from ..settings import Settings
+from ..units import percent
+from .basics import Clock, Hardware, Profile, Record, Scalar, Statistic, net_s
+
+
+class Telemetry(Record):
+    """The card's state at one moment of a measurement. Any query may have failed."""
+
+    at_s: float
+    memory_bytes: int | None = None
+    load_percent: int | None = None
+    power_w: float | None = None
+    sm_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    temperature_c: int | None = None
+    throttling: str | None = None
+
+
+_REMEDIES = {
+    "throttling": "Let the card cool, and run it again",
+    "tenant": "Run it again when the GPU is free",
+    "busy": "Run it again when the machine is quieter",
+    "drift": "Look for state that builds up from call to call",
+    "settling": "Raise max_warmup",
+    "tracer": "Time it in a run without that",
+}
+
+
+class Doubt(Record):
+    """Why a measurement cannot be trusted."""
+
+    kind: Literal[
+        "throttling", "tenant", "busy", "drift", "settling", "tracer", "impossible", "unseen"
+    ]
+    text: str
+
+    def __str__(self) -> str:
+        """With what to do about it."""
+        return f"{self.text}. {_REMEDIES[self.kind]}" if self.kind in _REMEDIES else self.text
+
+
+def busy(load: float, effect: str = "", taker: str = "other jobs") -> Doubt:
+    return Doubt("busy", f"{taker} took {percent(load)} of the CPU{effect}")
+
+
+class Measurement(Record, kw_only=True):
+    """What one timer saw in one process. The named figures are on `clock`."""
+
+    timer: str
+    backend: str
+    hardware: Hardware
+    settings: Settings
+    method: Literal["events", "host"]
+    clock: Clock
+    seconds: dict[Clock, dict[Statistic, float]]
+    first_call_s: float
+    samples: int
+    batch: int = 1
+    spread: float = 0.0  # interquartile range over the median
+    p95_s: float | None = None
+    p99_s: float | None = None
+    p999_s: float | None = None
+    items_per_s: float | None = None
+    unit: str = "item"
+    gflops: float | None = None
+    gbps: float | None = None
+    share_of_peak: float | None = None
+    peak_memory_bytes: int | None = None
+    # Evenly thinned, in order, for drawing.
+    warmup_s: list[float] = []
+    samples_s: list[float] = []
+    telemetry: list[Telemetry] = []
+    # Against a ref: the typical call of each turn, or 0 where another job spoiled them all.
+    turns_s: dict[Clock, list[float]] = {}
+    # The share of the CPU that other jobs took, if that was enough to matter.
+    load: float = 0.0
+    # The fastest call of each piece of fixed work, just before the timer's first.
+    probes_s: dict[str, float] = {}
+    # As in an entry.
+    job: dict[str, float | str] = {}
+    held: bool | None = None
+    tick_s: float = 0.0
+    empty_lap_s: float = 0.0
+    overhead_s: float = 0.0
+    dtype: str | None = None
+    profile: Profile | None = None
+    doubts: list[Doubt] = []
+    notes: list[str] = []
+
+    @property
+    def median_s(self) -> float:
+        return self.net_s(self.seconds[self.clock]["median"])
+
+    def net_s(self, reading_s: float) -> float:
+        return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
+
+    @property
+    def load_on_clock(self) -> float:
+        """A GPU's own clock does not feel the CPU's load."""
+        return 0.0 if self.hardware.gpu and self.clock == "device" else self.load
+
+    @property
+    def host_median_s(self) -> float:
+        return self.seconds["host"]["median"]
+
+
+class Variant(Record):
+    """A timer's place among the ways of doing one job. With no `reference`, they are ranked."""
+
+    group: str
+    case: str
+    name: str
+    reference: str
+    required_speedup: float | None = None
+
+
+class Trial(Record, kw_only=True):
+    """One test, run once, in one process."""
+
+    id: str
+    # What a worker knows it by. Repetitions of one test share their id, and differ in this.
+    address: str = ""
+    # The id that format 1 stored it under, if that had an absolute path in it.
+    former_id: str = ""
+    path: str = ""
+    line: int = 0
+    measurements: list[Measurement] = []
+    inputs: str | None = None
+    model: str | None = None
+    # The largest error at each `assert_close`, least first.
+    errors: list[float] = []
+    # A digest of the parameters that the id only numbers, as in `shape0`.
+    parameters: str | None = None
+    # The types that `assert_close` was given.
+    dtype: str | None = None
+    params: dict[str, Scalar] = {}
+    extra_info: dict[str, Any] = {}
+    variants: dict[str, Variant] = {}
+    environment: dict[str, str] = {}
+    machine: Hardware = Hardware()
+    # Set when the test was skipped because this back end has no device.
+    absent_backend: str | None = None
+    # What another process needs to run the test on the same device, alone.
+    slot: int = 0
+    locks: list[str] = []

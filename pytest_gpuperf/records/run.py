@@ -1,0 +1,146 @@
+"""The verdicts of a run. Every report renders them, and none judges again."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from ..settings import Settings
+from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
+from .comparison import Comparison, Method
+from .entry import Entry
+from .measurement import Measurement, Variant
+
+RUN_FORMAT = 3
+
+
+class Result(Record, kw_only=True):
+    """The verdict on one timer. Its plain figures are those of `shown`, for readers of the file."""
+
+    id: str
+    timer: str
+    backend: str
+    verdict: Verdict = "new"
+    clock: Clock
+    median_s: float
+    first_call_s: float | None = None
+    statistic: Statistic = "min"
+    baseline_s: float | None = None
+    now_s: float
+    ratio: float | None = None
+    ratio_interval: tuple[float, float] | None = None
+    limit: float | None = None
+    unit: str = "s"
+    better: Literal["lower", "higher"] = "lower"
+    value: float | None = None
+    baseline_value: float | None = None
+    judged_by: Method | None = None
+    # Of every metric that was compared. The latency that decided comes first.
+    comparisons: list[Comparison] = []
+    # Where old and new code were both far from the entry: today's latency over the recorded one.
+    shift: float | None = None
+    error: float | None = None
+    params: dict[str, Scalar] = {}
+    extra_info: dict[str, Any] = {}
+    former_id: str = ""
+    reason: str = ""
+    causes: list[str] = []
+    profile: Profile | None = None
+    old_profile: Profile | None = None
+    # The commit whose code its entry recorded, and that entry's digest.
+    old_commit: str | None = None
+    old_entry: str | None = None
+    # Why an update would replace that entry; empty if it would keep it.
+    outdates: str = ""
+    notes: list[str] = []
+    # `binding` verdicts rest on the test's own terms (a budget, a speed-up), not on a baseline.
+    binding: bool = False
+    allowed: bool = False
+    fails: bool = False
+    # Whether its entry was too noisy to judge by.
+    noisy: bool = False
+    tolerance: float = Settings.tolerance
+    floor_s: float = 0.0
+    processes: int = 1
+    # The figures of each process that counted. Against a ref, those at one index took turns.
+    old_seconds: dict[Clock, Times] = {}
+    new_seconds: dict[Clock, Times] = {}
+    path: str = ""
+    line: int = 0
+    variant: Variant | None = None
+    hardware: Hardware = Hardware()
+    # What a baseline would record: absent when the test failed or its timing is untrusted.
+    entry: Entry | None = None
+    # In its place: what was measured all the same.
+    unrecorded: Entry | None = None
+    measurement: Measurement | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.id, self.timer, self.backend)
+
+    @property
+    def former_key(self) -> Key:
+        return Key(self.former_id or self.id, self.timer, self.backend)
+
+    @property
+    def node_id(self) -> str:
+        """As pytest takes it: from the rootdir, while `id` starts beside the baselines."""
+        return f"{self.path}::{self.id.partition('::')[2]}"
+
+    @property
+    def shown(self) -> Comparison | None:
+        return next(
+            (c for c in self.comparisons if c.metric.kind == "latency" and not c.binding), None
+        )
+
+    @property
+    def regressions(self) -> list[Comparison]:
+        return [found for found in self.comparisons if found.outcome == "regressed"]
+
+    @property
+    def is_slower(self) -> bool:
+        return bool(self.shown and self.shown.outcome == "regressed")
+
+    @property
+    def checked(self) -> bool:
+        return self.verdict in ("pass", "improved", "regressed")
+
+
+class Run(Record, kw_only=True):
+    format: int = RUN_FORMAT
+    # `compare` is that of a saved run that was judged anew, and is never written.
+    mode: Literal["gate", "update", "against", "compare"] = "gate"
+    # Options of the run that a command needs too, if it is to measure the same thing.
+    options: list[str] = []
+    strict: bool = False
+    complete: bool = True
+    # Whether --gpuperf-profile asked where each timer's time goes.
+    profiled: bool = False
+    commit: str | None = None
+    # Whether the working tree was that commit and nothing else.
+    clean: bool = False
+    time: datetime | None = None
+    hardware: Hardware = Hardware()
+    environment: dict[str, str] = {}
+    # The baseline's name, or the ref.
+    baseline: str | None = None
+    # From the rootdir: its file, or the one that an update would make.
+    baseline_path: str | None = None
+    baseline_hardware: Hardware | None = None
+    baseline_environment: dict[str, str] = {}
+    # Against a ref: how many of the project's files that were loaded differ, and of how many.
+    differing_files: tuple[int, int] | None = None
+    results: list[Result]
+    # Entries that no test of this run visited, and those of them that one should have.
+    unvisited: list[Key] = []
+    missing: list[Key] = []
+    # The ids of the suite's timed tests, and of those that ran here and measured nothing.
+    expected: list[str] = []
+    unmeasured: list[str] = []
+    failed_tests: list[str] = []
+    # Reasons for which the run fails as a whole.
+    problems: list[str] = []
+    notes: list[str] = []
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.problems or self.failed_tests) or any(r.fails for r in self.results)
