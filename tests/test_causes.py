@@ -22,9 +22,10 @@ def profile(totals=None, **parts):
     return Profile(found, totals or {})
 
 
-def judged(old, new, now_ms, watch=(), watched=None, **changes):
+def judged(old, new, now_ms, watch=(), values=None, **changes):
     """`new` is the profile of every process, or a list with each one's."""
-    entry = records.entry(0.002, 0.002, 0.002, profile=old, watched=watched or {})
+    counts = {name: [number] for name, number in old.totals.items()} if old else {}
+    entry = records.entry(0.002, 0.002, 0.002, profile=old, values=counts | (values or {}))
     process = records.measurement(now_ms / 1000, settings=Settings(watch=watch), **changes)
     each = iter(new) if isinstance(new, list) else repeat(new)
     return records.settled(repeat(process), entry, profiles=each)
@@ -97,7 +98,7 @@ def test_a_part_that_a_short_profile_left_out_is_not_called_new():
 def test_a_profiler_that_fails_changes_no_verdict():
     result = judged(profile(kernel_a=2), None, 4)
     assert (result.verdict, result.causes) == ("regressed", [])
-    assert "could not be profiled" in result.notes[0]
+    assert "could not be profiled" in result.notes[-1]
 
 
 def test_a_clean_run_is_not_profiled():
@@ -112,9 +113,9 @@ ONE, TWO = profile({"launches": 1}, kernel_a=2), profile({"launches": 2}, kernel
     [
         (ONE, [ONE], "pass", ""),
         (TWO, [ONE], "pass", "Keep the gain"),
-        (ONE, [TWO] * 3, "regressed", "launches 1 -> 2 (1 more of kernel pad), over 3 processes"),
-        (ONE, [TWO, TWO, ONE], "pass", ""),
-        (ONE, [TWO, None], "inconclusive", "could not be profiled"),
+        (ONE, [TWO], "regressed", "launches 1 -> 2 (1 more of kernel pad)"),
+        (profile({"launches": 0}), [ONE], "regressed", "launches 0 -> 1"),
+        (ONE, [None], "inconclusive", "could not be profiled"),
         (ONE, [profile(function_f=2)], "inconclusive", "no profiler here sees"),
         (None, [ONE], "inconclusive", "--gpuperf-update"),
     ],
@@ -149,14 +150,14 @@ def test_watched_memory(peak, verdict):
     ],
 )
 def test_a_watched_first_call(recorded, alone, own, verdict):
-    watched = {"first_call": [1.0, recorded, recorded]}
+    watched = {"first_call": [1.0, recorded, recorded], "cold first call": [recorded]}
     old, new = (Profile(first_call_s=s) for s in (recorded, alone))
     assert judged(old, new, 2, ("first_call",), watched, first_call_s=own).verdict == verdict
 
 
 def test_every_report_has_the_causes_and_the_software_that_changed():
-    baseline = records.baseline(records.entry(0.002, 0.002, 0.002, profile=ONE, recording="r"))
-    baseline.recordings = {"r": Recording(records.MACHINE.cpu, "c" * 40, {"driver": "570"})}
+    recording = Recording("c" * 40, cpu=records.MACHINE.cpu, environment={"driver": "570"})
+    baseline = records.entry(0.002, 0.002, 0.002, profile=ONE, recording=recording)
     trial = replace(records.TRIAL, environment={"driver": "580"})
     result = records.settled(repeat(0.004), baseline, trial, profiles=repeat(profile(kernel_a=4)))
     run = records.run(result)

@@ -1,4 +1,4 @@
-"""The decision engine, on scripted figures."""
+"""The deciding layer, on scripted figures."""
 
 from itertools import chain, cycle, repeat
 
@@ -7,18 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pytest_gpuperf.gate import strict
-from pytest_gpuperf.gate.decision import decide
-from pytest_gpuperf.gate.evidence import Terms, from_result
-from pytest_gpuperf.records import Doubt, Hardware, Key
+from pytest_gpuperf.gate import saved, strict
+from pytest_gpuperf.gate.evidence import Terms
+from pytest_gpuperf.records import Doubt, Hardware, Key, Metric, Recording
+from pytest_gpuperf.reports import terminal
 from pytest_gpuperf.reruns.case import Case, Repeat
 from pytest_gpuperf.settings import Settings
 
-from .records import MACHINE, TRIAL, entry, measurement, settled, suite_of
+from .records import MACHINE, TRIAL, entry, measurement, run, settled, suite_of
 
-QUIET = entry(1, 1, 1, 1, 1)
+QUIET = entry(1, 1, 1, 1, 1, values={"probe python": [1] * 5})
+NOISY = entry(1.25, 1, 1.3, 1.35, 1.4)
 BUSY = Doubt("busy", "other jobs took 80% of the CPU")
-noise = st.lists(st.floats(1, 1.5), min_size=1, max_size=8)
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 
 
@@ -26,49 +26,107 @@ def against(pairs, **terms):
     return settled(pairs, mode="against", **terms)
 
 
-@seeded
-@given(noise, noise, st.floats(1, 2))
-def test_twice_the_limit_never_passes_whatever_the_noise(recorded, now, beyond):
-    """The code's own speed is that of its best process, since noise only adds time."""
-    base = entry(*recorded, *recorded, *recorded)
-    limit = settled(repeat(min(recorded)), base).limit
-    slowed = min(recorded) * (1 + 2 * limit) * beyond * 1.001
-    result = settled((slowed * factor for factor in cycle(now)), base)
-    assert result.verdict in ("regressed", "inconclusive")
+def on(machine, code=1, base=QUIET, *, probes=1, history=True, **terms):
+    """The result where the machine, the code and the probes each take so many times as long."""
+    old, new = (measurement(machine * by, probes_s={"python": probes}) for by in (1, code))
+    return settled(repeat(new), base, pairs=repeat((old, new)) if history else None, **terms)
+
+
+@pytest.mark.parametrize(
+    ("machine", "code", "probes", "verdict", "judged_by"),
+    [
+        (1, 1.04, 1, "pass", "screen"),
+        (1, 1.06, 1, "regressed", "pairs"),
+        (1, 0.9, 1, "improved", "pairs"),
+        (1.4, 1, 1, "pass", "pairs"),
+        (1.4, 1.1, 1, "regressed", "pairs"),
+        (0.8, 1, 0.8, "pass", "pairs"),
+        (0.9, 1.11, 0.9, "regressed", "pairs"),  # the two cancel, and the probes give it away
+        (3, 1, 2.5, "pass", "pairs"),
+        (2, 1, 1, "inconclusive", "pairs"),  # nothing explains it
+    ],
+)
+def test_the_entry_screens_and_the_old_code_decides(machine, code, probes, verdict, judged_by):
+    result = on(machine, code, probes=probes)
+    assert (result.verdict, result.judged_by) == (verdict, judged_by)
+    assert (result.ratio, result.limit) == (pytest.approx(code), pytest.approx(0.05))
+
+
+@pytest.mark.parametrize(
+    ("base", "now", "probes", "verdict", "said"),
+    [
+        (QUIET, 1.1, 1, "regressed", "there is no history"),
+        (QUIET, 1.15, 1.15, "inconclusive", "the machine is slower"),
+        (QUIET, 2.5, 2, "inconclusive", "the machine is slower"),
+        (QUIET, 5, 2, "regressed", "over 8 processes"),
+        (QUIET, 0.8, 1, "improved", "by its entry alone"),
+        (QUIET, 0.8, 0.8, "pass", "the machine is faster too"),
+        (NOISY, 1.12, 1, "inconclusive", "too noisy"),
+        (NOISY, 1.4, 1, "inconclusive", "too noisy"),
+        (NOISY, 2, 1, "regressed", ""),
+        (entry(1), 1.1, 1, "inconclusive", "too few processes"),
+    ],
+)
+def test_with_no_history_the_entry_decides_or_says_why_it_cannot(base, now, probes, verdict, said):
+    result = on(now, base=base, probes=probes, history=False)
+    assert (result.verdict, result.judged_by) == (verdict, "entry")
+    assert said in " ".join([result.reason, *result.notes])
+
+
+def test_a_noisy_entry_widens_no_limit():
+    assert [on(1, code, NOISY).verdict for code in (1, 1.12)] == ["pass", "regressed"]
+
+
+def test_a_shift_of_both_sides_is_said_once_for_the_run():
+    results = [on(1.2), replace(on(1.2), id="test_it.py::test_b")]
+    said = " ".join(" ".join(terminal.render(run(*results))).split())
+    assert said.count("the recorded code too ran +20.0% from its entry") == 1
+
+
+@pytest.mark.parametrize(("machine", "verdict"), [(1, "pass"), (1.2, "regressed")])
+def test_a_new_driver_that_slows_both_sides_is_judged_by_the_entry(machine, verdict):
+    base = replace(QUIET, recording=Recording(environment={"driver": "570"}))
+    result = on(machine, base=base, trial=replace(TRIAL, environment={"driver": "580"}))
+    assert result.verdict == verdict
+    assert ("software changed: driver 570 -> 580" in result.causes) == (verdict == "regressed")
+
+
+@pytest.mark.parametrize(
+    ("votes", "verdict"),
+    [
+        ("--", "pass"),
+        ("++++", "regressed"),
+        ("+++-----", "pass"),
+        ("-+++++", "regressed"),
+        ("+-" * 8, "inconclusive"),
+    ],
+)
+def test_pairs_vote_until_one_side_is_far_enough_ahead(votes, verdict):
+    result = against([(1, 1.2 if vote == "+" else 1) for vote in votes])
+    assert (result.verdict, result.processes) == (verdict, len(votes))
+
+
+def test_a_large_suite_and_a_fine_tolerance_ask_for_more_votes():
+    fine = measurement(1.02, settings=Settings(tolerance=0.01))
+    usual = against(repeat((1, 2))).processes
+    assert against(repeat((1, 2)), size=1000).processes > usual
+    assert against(repeat((1, fine))).processes > usual
 
 
 @seeded
-@given(st.floats(0.96, 1.025), st.integers(1, 1000))
-def test_half_the_limit_passes(ratio, size):
-    assert settled(repeat(ratio), QUIET, size=size).verdict == "pass"
-    assert against(repeat((1, ratio)), size=size).verdict == "pass"
+@given(st.lists(st.floats(1, 1.5), min_size=1, max_size=8), st.floats(0.5, 3), st.booleans())
+def test_a_pass_is_within_its_limit_and_interval_or_explained(noise, by, has_history):
+    times = [by * factor for factor in noise]
+    pairs = ((1, taken) for taken in cycle(times)) if has_history else None
+    result = settled(cycle(times), QUIET, pairs=pairs)
+    low, high = result.ratio_interval
+    assert low * 0.999999 <= result.ratio <= high * 1.000001
+    if result.verdict == "pass":
+        assert result.ratio <= 1.050001
+        assert result.ratio > 1 / 1.0501 or "is not `improved`" in " ".join(result.notes)
 
 
-@seeded
-@given(noise, st.floats(0.5, 3))
-def test_every_judged_delta_lies_in_its_interval_and_a_pass_over_the_limit_is_explained(now, by):
-    for result in (
-        settled((by * factor for factor in cycle(now)), QUIET),
-        against((1, by * factor) for factor in cycle(now)),
-    ):
-        low, high = result.ratio_interval
-        assert low * 0.999999 <= result.ratio <= high * 1.000001
-        if result.verdict == "pass" and result.ratio > 1 + result.limit:
-            assert any("over its limit" in note for note in result.notes)
-
-
-def test_clear_cases_stop_early_and_close_ones_in_a_large_suite_take_more():
-    taken = [settled(repeat(ratio), QUIET).processes for ratio in (1, 2, 1.1)]
-    assert taken == [1, 5, 8]
-    assert settled(repeat(1.1), QUIET, size=100).processes == 10
-
-
-def test_one_wild_process_does_not_widen_a_limit_and_noise_widens_it_only_so_far():
-    assert settled(repeat(1), entry(1, 1.002, 1.001, 1.003, 9)).limit == 0.05
-    assert settled(repeat(1), entry(0.75, 1, 1, 1, 1)).limit == 0.4
-
-
-@pytest.mark.parametrize("pattern", [[3, 3, 3, 1], [3, 1, 3, 3], [1.5, 1, 1.5], [3, 1, 3, 1, 3]])
+@pytest.mark.parametrize("pattern", [[3, 3, 3, 1], [3, 3, 1]])
 def test_a_slowdown_in_most_processes_does_not_pass(pattern):
     assert settled(cycle(pattern), QUIET, strict=True).fails
     assert against(((1, new) for new in cycle(pattern)), strict=True).fails
@@ -81,34 +139,67 @@ def test_a_few_slow_processes_are_noise():
 
 def test_pairs_that_disagree_wildly_are_no_improvement():
     assert against(chain([(1, 4), (14, 4), (14, 4)], repeat((1, 4)))).verdict == "regressed"
-    result = against(chain([(1, 4)], repeat((14, 4))))
-    assert result.verdict == "inconclusive"
-    assert "from best process to best" in result.reason
 
 
 def test_an_improvement_is_confirmed_before_it_is_announced_or_accepted():
     assert settled(chain([0.8], repeat(1)), QUIET).verdict == "pass"
     assert against(chain([(1, 0.8)], repeat((1, 1)))).verdict == "pass"
-    confirmed = settled(repeat(0.8), QUIET)
-    assert (confirmed.verdict, confirmed.processes) == ("improved", 5)
-    lucky = settled([0.8])
+    confirmed, lucky = settled(repeat(0.8), QUIET), settled([0.8])
     outdated = [
-        bool(decide(from_result(result, QUIET, MACHINE), Terms("accept")).outdates)
-        for result in (confirmed, lucky)
+        saved.judge(r, QUIET, MACHINE, Terms("accept")).outdates for r in (confirmed, lucky)
     ]
-    assert outdated == [True, False]
+    assert outdated == ["-20.0% (min)", ""]
 
 
-def test_a_saved_result_is_judged_again_as_the_run_judged_it():
-    for processes in ([1.3, 1], [1.3], [0.5], [1.04], [3, 3, 3, 1]):
-        result = settled(cycle(processes), QUIET)
-        again = decide(from_result(result, QUIET, MACHINE), Terms("compare"))
-        assert again.verdict == result.verdict
+def test_work_that_is_only_put_off_is_no_improvement():
+    deferred = measurement(0.2, mean=1.1)
+    for result in (settled(repeat(deferred), QUIET), against(repeat((1, deferred)))):
+        assert result.verdict == "pass"
+        assert "its mean did not fall" in result.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("base", "now", "probes", "is_replaced"),
+    [
+        (QUIET, [1.3, 1, 1.3], 1, False),
+        (QUIET, [2, 2, 2], 2, False),
+        (NOISY, [1.3, 1.5, 1.6], 1, False),
+        (NOISY, [1, 1, 1], 1, True),
+        (QUIET, [0.8, 0.8, 0.8], 0.8, True),
+        (QUIET, [1.1, 1.1, 1.1], 1, True),
+    ],
+)
+def test_an_update_never_loosens_an_entry_on_noise(base, now, probes, is_replaced):
+    processes = [measurement(taken, probes_s={"python": probes}) for taken in now]
+    assert bool(settled(processes, base, mode="update", processes=3).outdates) == is_replaced
+
+
+@pytest.mark.parametrize(("kinds", "is_said"), [("d--", False), ("dd", False), ("ddd", True)])
+def test_drift_is_said_only_if_every_process_drifts(kinds, is_said):
+    drift = Doubt("drift", "it drifted")
+    processes = [measurement(1, doubts=[drift] * (kind == "d")) for kind in kinds]
+    result = settled(processes, mode="update", processes=len(kinds))
+    assert ("it drifted" in " ".join(result.notes), result.fails) == (is_said, is_said)
+
+
+@pytest.mark.parametrize(
+    ("better", "old", "new", "is_worse"),
+    [
+        ("lower", 0, 8, True),
+        ("lower", -10, -9.6, False),
+        ("lower", -10, -9, True),
+        ("higher", 100, 96, False),
+        ("higher", 100, 90, True),
+        ("higher", 0, -1, True),
+    ],
+)
+def test_a_metric_may_be_zero_negative_or_better_when_higher(better, old, new, is_worse):
+    assert Metric("m", "m", better=better, tolerance=0.05).is_worse(old, new) == is_worse
 
 
 def test_an_entry_of_format_1_is_judged_on_the_figures_that_it_has():
     old = entry(seconds={"host": {"min": [1, 1, 1], "median": [1, 1, 1]}})
-    trial = replace(TRIAL, dtype="float16", error=0.1)
+    trial = replace(TRIAL, dtype="float16", errors=[0.1])
     assert settled(repeat(measurement(1, mean=9)), old, trial).verdict == "pass"
     assert settled(repeat(measurement(1, mean=9)), QUIET).statistic == "mean"
 
@@ -124,11 +215,50 @@ def test_an_entry_of_format_1_is_judged_on_the_figures_that_it_has():
 )
 def test_a_loss_of_precision_is_no_free_speed_up(dtype, error, told):
     base = replace(QUIET, dtype="float32", error=1e-7)
-    trial = replace(TRIAL, dtype=dtype, error=error)
+    trial = replace(TRIAL, dtype=dtype, errors=[error])
     result = settled(repeat(0.5), base, trial)
     assert (result.verdict, result.fails) == (("regressed", True) if told else ("improved", False))
     assert (told or "") in result.reason
     assert not settled(repeat(0.5), base, trial, allow=["test_a"]).fails
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [([0], [0, 0.01], "pass"), ([0, 0.01], [0.01], "pass"), ([0], [0.001, 0.01], "regressed")],
+)
+def test_adding_or_removing_an_assertion_is_no_loss_of_precision(before, now, verdict):
+    base = replace(QUIET, error=max(before), errors=before)
+    assert settled([1], base, replace(TRIAL, errors=now)).verdict == verdict
+
+
+def test_a_budget_is_put_to_the_same_vote():
+    def judged(*times):
+        budget = Settings(budget_s=2)
+        return settled(measurement(taken, settings=budget) for taken in cycle(times)).verdict
+
+    assert [judged(1), judged(3), judged(3, 1, 1, 1), judged(3, 1)] == [
+        *("new", "regressed", "new", "inconclusive")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("now", "verdict"), [(1, "pass"), (1.2, "inconclusive"), (1.5, "regressed")]
+)
+def test_pairs_that_other_jobs_spoiled_show_only_a_large_slowdown(now, verdict):
+    old, new = (measurement(s, median=9 / s, load=0.8, doubts=[BUSY]) for s in (1, now))
+    assert settled(repeat(new), QUIET, pairs=repeat((old, new))).verdict == verdict
+
+
+def test_memory_is_settled_by_pairs_too():
+    def process(peak):
+        return measurement(1, peak_memory_bytes=peak, settings=Settings(watch=("memory",)))
+
+    base = replace(QUIET, values={"memory": [1e6]})
+    verdicts = [
+        settled(repeat(process(9e6)), base, pairs=repeat((process(old), process(9e6)))).verdict
+        for old in (1e6, 9e6)
+    ]
+    assert verdicts == ["regressed", "pass"]
 
 
 def test_no_check_hides_another():
@@ -160,7 +290,6 @@ def test_a_spoiled_measurement_is_inconclusive_soon_and_never_recorded(seconds):
 def test_under_load_only_a_large_slowdown_is_the_code(seconds, verdict):
     result = settled(repeat(measurement(seconds, load=0.8)), QUIET)
     assert result.verdict == verdict
-    assert result.processes <= 6
 
 
 def test_the_load_of_the_cpu_does_not_excuse_a_gpu():
@@ -194,7 +323,7 @@ def test_against_a_ref_a_changed_model_is_judged_like_changed_code():
         replace(TRIAL, model=model, measurements=[measurement(s)])
         for model, s in (("a", 1), ("b", 2))
     )
-    case = Case(new, repeats=[Repeat(new, True, old)] * 5)
+    case = Case(new, repeats=[Repeat(new, True, old, ["main"]) for _ in range(5)])
     (result,) = suite_of(case, mode="against").results(case, "")
     assert (result.verdict, result.ratio) == ("regressed", pytest.approx(2))
     assert "the model or its options changed" in result.notes[0]
@@ -226,19 +355,9 @@ def test_a_tenfold_gain_is_flagged():
     assert "no cache" in settled(repeat(0.05), QUIET).notes[0]
 
 
-def test_one_fast_process_does_not_clear_a_slowdown_of_most_calls():
-    processes = cycle(measurement(1, median) for median in (3, 1, 3, 3))
-    assert settled(processes, QUIET).verdict == "regressed"
-
-
 @pytest.mark.parametrize("dtype", ["float16", "int8", "float32+bfloat16"])
 def test_any_of_several_outputs_may_lose_precision(dtype):
     assert settled([1], replace(QUIET, dtype="float32+float16"), replace(TRIAL, dtype=dtype)).fails
-
-
-def test_a_doubling_does_not_pass_an_entry_that_was_mostly_recorded_in_a_busy_spell():
-    base = entry(736, 765, 788, 621, 769, 645, 763, 428, 440)
-    assert settled(repeat(2 * 428), base).verdict in ("regressed", "inconclusive")
 
 
 def test_two_lucky_pairs_do_not_clear_a_slowdown():

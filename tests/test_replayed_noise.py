@@ -1,93 +1,121 @@
-"""The engine's record on noise from a real machine. `inconclusive` is no catch, but is an alarm."""
+"""The engine's record on the noise of two real machines. `inconclusive` is no catch.
+
+With GPUPERF_REPLAYS=2000 and -s, it prints the figures that the manual gives.
+"""
 
 import csv
 import json
+import os
 import random
 from collections import Counter, defaultdict
-from pathlib import Path
-from statistics import median
+from functools import cache
+from statistics import fmean, median
 
 import pytest
 
 from pytest_gpuperf.settings import Settings
+from pytest_gpuperf.timing.statistics import summarize
 
-from .records import measurement, settled
+from .records import DATA, measurement, settled
 
-DATA = Path(__file__).with_name("data")
-SUITE_SIZE = 100
-
-
-def assert_rates(results, slowdown, least):
-    verdicts = Counter(result.verdict for result in results)
-    covered = sum(
-        r.ratio_interval[0] <= slowdown * 1.01 and slowdown <= r.ratio_interval[1] * 1.01
-        for r in results
-    )
-    print(f"x{slowdown}: {dict(verdicts)}; {covered} intervals within 1% of the truth")
-    if slowdown == 1:
-        assert verdicts["regressed"] + verdicts["inconclusive"] <= least * len(results)
-    else:
-        assert verdicts["regressed"] >= least * len(results)
+TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 60))  # for each workload
+SUITE_SIZE, PROBES = 100, ("python", "stream")
 
 
-def workloads():
-    found = defaultdict(list)
+def lines(name):
+    return list(map(json.loads, (DATA / name).read_text().splitlines()))
+
+
+@cache
+def host(name):
+    """By workload, in order of time: each process's figures, and each pair's turns."""
+    if name == "shared":
+        rows, statistics = lines("neighbour.jsonl"), ("min", "median", "p90", "mean")
+        alone = {
+            work: [dict(zip(statistics, row["alone"][work], strict=True)) for row in rows]
+            for work in rows[0]["alone"]
+        }
+        turns = {work: [row["turns"][work] for row in rows] for work in alone}
+        return alone, {w: [[(1e3 * a, 1e3 * b) for a, b in t] for t in turns[w]] for w in turns}
+    alone = defaultdict(list)
     with (DATA / "processes.csv").open() as file:
         for row in csv.DictReader(file):
-            found[row["workload"]].append([float(row[k]) * 1e-9 for k in ("min_ns", "median_ns")])
-    return found.values()
+            alone[row["workload"]].append({s: float(row[f"{s}_ns"]) for s in ("min", "median")})
+    pinned = [row for row in lines("pairs.jsonl") if row.pop("mode") == "pin"]
+    return alone, {work: [row[work] for row in pinned] for work in pinned[0]}
 
 
-def measurements(processes, slowdown=1):
-    return (measurement(slowdown * low, slowdown * middle) for low, middle in processes)
+class Replay:
+    def __init__(self, name, work, tolerance):
+        (self._alone, turns), self._work = host(name), work
+        self._turns, self._settings = turns[work], Settings(tolerance=tolerance)
+        self.length = len(self._alone[work])
 
+    def _measurement(self, figures, at, factor, **more):
+        kept = self._alone[self._work][0]
+        seconds = {name: figures[name] * factor * 1e-9 for name in kept}
+        # A workload cannot be its own probe, or a slowdown of it would look like the machine's.
+        probes = {p: self._alone[p][at]["min"] * 1e-9 for p in PROBES if p != self._work}
+        return measurement(
+            1, seconds={"host": seconds}, probes_s=probes, settings=self._settings, **more
+        )
 
-@pytest.mark.parametrize(
-    ("slowdown", "rate"), [(1, 0.003), (1.1, 0.6), (1.15, 0.9), (1.25, 0.95), (1.5, 0.99)]
-)
-def test_against_a_baseline(slowdown, rate):
-    results = []
-    for processes in workloads():
-        for start in range(0, 200, 10 if slowdown == 1 else 20):
-            recorded = settled(measurements(processes[start:]), mode="update", processes=5).entry
-            results += [
-                settled(measurements(processes[later:], slowdown), recorded, size=SUITE_SIZE)
-                for later in range(5, 195, 10 if slowdown == 1 else 20)
+    def processes(self, start, factor=1):
+        for at in range(start, self.length):
+            yield self._measurement(self._alone[self._work][at], at, factor)
+
+    def pairs(self, start, factor):
+        for at in range(start, self.length):
+            sides = zip(*self._turns[at % len(self._turns)], strict=True)
+            yield [
+                self._measurement(
+                    summarize(turns), at, by, turns_s={"host": [t * by for t in turns]}
+                )
+                for turns, by in zip(sides, (1, factor), strict=True)
             ]
-    assert_rates(results, slowdown, rate)
+
+    def verdict(self, gate, change, chance):
+        then, now = (chance.randrange(self.length - 20) for _ in range(2))
+        pairs = self.pairs(now + 2, change)
+        if gate == "ref":
+            return settled(pairs, mode="against", size=SUITE_SIZE)
+        recorded = settled(self.processes(then), mode="update", processes=5).entry
+        pairs = pairs if gate == "repository" else None
+        return settled(self.processes(now, change), recorded, size=SUITE_SIZE, pairs=pairs)
 
 
-def pairs(recorded, slowdown, tolerance, chance):
-    def side(turns):
-        settings = Settings(tolerance=tolerance)
-        return measurement(min(turns), median(turns), turns_s={"host": turns}, settings=settings)
+def shares(name, gate, change):
+    chance, tolerance = random.Random(0), 0.025 if gate == "ref" else 0.05
+    replays = [Replay(name, work, tolerance) for work in host(name)[1]]
+    results = [replay.verdict(gate, change, chance) for replay in replays for _ in range(TRIALS)]
+    found = Counter(result.verdict for result in results)
+    pairs = fmean(r.processes if r.judged_by == "pairs" else 0 for r in results)
+    said = ", ".join(f"{verdict} {n / len(results):.2%}" for verdict, n in found.most_common())
+    print(f"\n{name} host, {gate}, {change - 1:+.0%}: {said}; {pairs:.1f} pairs each")
+    if change > 1:
+        assert median(result.ratio for result in results) > 1 + tolerance
+    return found["regressed"] / len(results), found["inconclusive"] / len(results)
 
-    while True:
-        old, new = zip(*chance.choice(recorded), strict=True)
-        yield side([ns * 1e-9 for ns in old]), side([ns * 1e-9 * slowdown for ns in new])
+
+@pytest.mark.parametrize("name", ["calm", "shared"])
+@pytest.mark.parametrize(
+    ("gate", "most_red", "most_unsure"),
+    [("repository", 0.001, 0.005), ("no history", 0.003, 1), ("ref", 0.003, 1)],
+)
+def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
+    red, unsure = shares(name, gate, 1)
+    assert red <= most_red
+    assert unsure <= most_unsure
 
 
 @pytest.mark.parametrize(
-    ("tolerance", "slowdown", "rate"),
+    ("name", "gate", "change", "least"),
     [
-        (0.025, 1, 0.006),
-        (0.025, 1.05, 0.88),
-        (0.05, 1, 0.003),
-        (0.05, 1.1, 0.95),
-        (0.05, 1.25, 0.99),
+        *((name, "repository", 1.1, 0.9) for name in ("calm", "shared")),
+        *((name, "repository", 1.25, 0.98) for name in ("calm", "shared")),
+        *((name, "ref", 1.05, 0.95) for name in ("calm", "shared")),
+        ("calm", "no history", 1.25, 0.9),
     ],
 )
-def test_against_a_ref(tolerance, slowdown, rate):
-    """One workload in five scatters by twice the lower tolerance, and has most of its errors."""
-    lines = map(json.loads, (DATA / "pairs.jsonl").read_text().splitlines())
-    pinned, chance = [line for line in lines if line.pop("mode") == "pin"], random.Random(0)
-    results = [
-        settled(
-            pairs([pair[workload] for pair in pinned], slowdown, tolerance, chance),
-            mode="against",
-            size=SUITE_SIZE,
-        )
-        for workload in pinned[0]
-        for _ in range(200)
-    ]
-    assert_rates(results, slowdown, rate)
+def test_a_slowdown_is_caught(name, gate, change, least):
+    assert shares(name, gate, change)[0] >= least

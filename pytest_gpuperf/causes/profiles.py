@@ -13,6 +13,11 @@ _KEPT = {"work": 40, "function": 10}
 # How much a whole process may differ in speed from another.
 _MOST_DRIFT = 1.5
 _NOTHING = Part(0, 0.0)
+_COUNTED_AS = {
+    "launches": ("kernel", "operator", "operation", "layer"),
+    "copies": ("copy",),
+    "syncs": ("sync",),
+}
 
 
 def kind(name: str) -> str:
@@ -109,6 +114,16 @@ def changed_counts(old: Profile, new: Profile) -> list[str]:
         elif old.totals[name] != new.totals[name]:
             said.append(f"{name} {old.totals[name]} -> {new.totals[name]}")
     return said
+
+
+def what_was_added(total: str, old: Profile | None, new: Profile | None) -> str:
+    """The parts behind a count that rose, in brackets. Empty for any other figure."""
+    added = [
+        f"{found.new.count - found.old.count} more of {found.name}"
+        for found in (changes(old, new) if old and new and total in _COUNTED_AS else ())
+        if found.is_added and kind(found.name) in _COUNTED_AS[total]
+    ]
+    return f" ({', '.join(added[:3])}{', ...' if added[3:] else ''})" if added else ""
 
 
 def longest(profile: Profile, latency_s: float) -> list[tuple[str, Part]]:

@@ -1,11 +1,9 @@
 """Why a regression is one, as lines of text with the largest cause first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..gate.deltas import Delta
-from ..gate.evidence import Evidence
-from ..records import Profile
+from ..records import Comparison, Entry, Profile
 from ..units import percent, seconds
 from . import profiles
 from .profiles import Change, is_work, kind
@@ -21,39 +19,32 @@ class _Cause:
     added_s: float
 
 
-def of(evidence: Evidence, delta: Delta | None) -> list[str]:
-    """`delta` is the figure that regressed, if the latency did."""
-    old, new = evidence.old.profile if evidence.old else None, evidence.new.profile
-    lines = []
+def of(
+    before: Entry | None, now: Entry, slower: Comparison | None, changed_software: Sequence[str]
+) -> list[str]:
+    """`slower` is the latency that regressed, if one did."""
+    old, new, lines = before.profile if before else None, now.profile, []
     if old and new:
-        lines += _of_slowdown(old, new, delta, evidence) if delta else []
+        lines += _of_slowdown(old, new, slower, bool(now.held)) if slower else []
         if counts := profiles.changed_counts(old, new):
             lines.append("; ".join(counts))
-    elif new and (parts := profiles.longest(new, evidence.new.median_s)):
+    elif new and (parts := profiles.longest(new, now.median_s)):
         name, part = parts[0]
         lines.append(f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}")
-    if evidence.changed_software:
-        lines.append(f"software changed: {', '.join(evidence.changed_software)}")
+    if changed_software:
+        lines.append(f"software changed: {', '.join(changed_software)}")
     return lines
 
 
-def changed_software(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    return [
-        f"{name} {before[name]} -> {value}"
-        for name, value in sorted(now.items())
-        if before.get(name, value) != value
-    ]
-
-
-def _of_slowdown(old: Profile, new: Profile, delta: Delta, evidence: Evidence) -> list[str]:
-    slowdown_s, changes = delta.new_s - delta.old_s, profiles.changes(old, new)
+def _of_slowdown(old: Profile, new: Profile, slower: Comparison, is_held: bool) -> list[str]:
+    slowdown_s, changes = slower.new - slower.old, profiles.changes(old, new)
     work = [change for change in changes if is_work(change.name)]
     if not _have_one_source(old, new):
         work = []
     functions = [change for change in changes if kind(change.name) == "function"]
-    if delta.clock == "device" and evidence.new.held:  # that clock saw no host time
+    if slower.metric.clock == "device" and is_held:  # that clock saw no host time
         functions = []
-    causes = _standing_out(work, delta)
+    causes = _standing_out(work, slower)
     unexplained_s = slowdown_s - max(sum(change.added_s for change in work), 0)
     if unexplained_s > slowdown_s / 2:
         # A wait lasts as long as the work that it waits for, and costs only what is left over.
@@ -63,7 +54,7 @@ def _of_slowdown(old: Profile, new: Profile, delta: Delta, evidence: Evidence) -
             if kind(change.name) == "sync" and change.is_added
         ]
         waits = [wait for wait in waits if wait.added_s >= unexplained_s / 3]
-        causes += waits or _on_the_host(functions, work if _waits_for_work(new) else [], delta)
+        causes += waits or _on_the_host(functions, work if _waits_for_work(new) else [], slower)
     if not causes:
         return [_without_a_cause([work, functions], slowdown_s)]
     causes = sorted(causes, key=lambda cause: -cause.added_s)[:_MOST_CAUSES]
@@ -84,20 +75,22 @@ def _waits_for_work(profile: Profile) -> bool:
 
 
 def _on_the_host(
-    functions: Sequence[Change], awaited: Sequence[Change], delta: Delta
+    functions: Sequence[Change], awaited: Sequence[Change], slower: Comparison
 ) -> list[_Cause]:
     """The functions' times include the work that they waited for, which is not their doing."""
     own_s = sum(max(change.added_s, 0) for change in functions)
     own_s -= max(sum(change.added_s for change in awaited), 0)
-    if own_s < _REAL_SHARE * (delta.new_s - delta.old_s):
+    if own_s < _REAL_SHARE * (slower.new - slower.old):
         return []
-    found = _standing_out(functions, delta)
+    found = _standing_out(functions, slower)
     return [_Cause(cause.change, min(cause.added_s, own_s)) for cause in found]
 
 
-def _standing_out(changes: Sequence[Change], delta: Delta) -> list[_Cause]:
-    drift, slowdown_s = profiles.drift(changes), delta.new_s - delta.old_s
-    noise = min(_NOISE, 1 + (delta.ratio - 1) / 3)  # a part that is all of the call grows as it did
+def _standing_out(changes: Sequence[Change], slower: Comparison) -> list[_Cause]:
+    drift, slowdown_s = profiles.drift(changes), slower.new - slower.old
+    noise = min(
+        _NOISE, 1 + slowdown_s / slower.old / 3
+    )  # a part that is all of the call grows as it did
     grown_s = sum(change.added_s for change in changes if change.added_s > 0)
     return [
         _Cause(change, change.added_s)

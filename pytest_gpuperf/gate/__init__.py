@@ -1,4 +1,4 @@
-"""The decision engine, in pure functions. docs/verdicts.md explains the rules.
+"""The deciding layer, in pure functions. docs/verdicts.md explains the rule.
 
-Evidence -> a Finding from each check -> one Decision
+Evidence -> its premises -> a Comparison for each Metric -> one Result
 """

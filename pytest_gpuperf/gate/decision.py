@@ -1,186 +1,232 @@
 """The one place where verdicts are assigned, for every mode and command."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import median
 from typing import get_args
 
 from msgspec.structs import replace
 
-from ..causes import profiles
-from ..causes import slowdown as causes
-from ..records import Entry, Profile, Result, Statistic, Verdict
-from ..units import percent
-from . import checks, deltas, latency, order, strict, watch
-from .evidence import TOO_LOADED_TO_RECORD, Evidence, Terms
-from .findings import Finding, is_loaded
+from .. import policy
+from ..causes import profiles, slowdown
+from ..records import Comparison, Entry, Metric, Profile, Result, Statistic, Verdict
+from ..units import change
+from . import latency, metrics, premises, rule, strict, wording
+from .evidence import Evidence, Terms, Want
+from .premises import Finding
+from .rule import Judged
 
-_CHECKS = (
-    checks.outcome,
-    checks.trust,
-    checks.recording,
-    checks.budget,
-    checks.speedup,
-    checks.memory,
-    checks.precision,
-)
 _WORST_FIRST = get_args(Verdict)
-_IN_ORDER = "it is slower only after the tests before it, so look for state that they leave behind"
-_MOVED = (
-    "compared on the host clock: part of the work is, or was, off the device's. "
-    "See where with --gpuperf-profile"
-)
-_OTHER_MODEL = (
-    "the model or its options changed, and are judged like code. Check that you meant that"
-)
 
 
 @dataclass(frozen=True)
 class Decision:
-    verdict: Verdict
-    reason: str
-    notes: list[str]
-    binding: bool
-    allowed: bool
-    fails: bool
-    recordable: bool
-    # Why an update would replace the old entry; empty if it would keep it.
-    outdates: str
-    # Whether another process could change it, and whether that must run the earlier tests first.
-    wants_more: bool
-    wants_earlier_tests: bool
-    wants_profile: bool
-    delta: deltas.Delta | None
-    causes: list[str]
-    # What counted.
-    evidence: Evidence
+    result: Result
+    # The evidence that could still change it, or explain it.
+    wants: frozenset[Want]
 
 
-def decide(evidence: Evidence, terms: Terms) -> Decision:
-    """Every check has its say, so that none can hide another. The worst names the verdict."""
-    notes = []
-    if in_order := order.depends_on_order(evidence):  # as it was recorded, and as it is run
-        evidence = evidence.only(evidence.in_order)
-    timing = latency.check(evidence, terms)
-    others = filter(None, (check(evidence, terms) for check in _CHECKS))
-    comparable = timing.verdict not in ("reference", "incomparable") and not evidence.old_unusable
-    watched = watch.check(evidence, terms, comparable=comparable)
-    findings = [timing, *others, *watched]
-    findings.sort(key=lambda found: _WORST_FIRST.index(found.verdict))
-    is_regressed = findings[0].verdict == "regressed"
-    if evidence.profile_failure and not evidence.profiles:
-        notes.append(f"{evidence.profile_failure}. Make it pass under a profiler to see causes")
-    if in_order == "slower" and timing.verdict != "pass":
-        notes.append(_IN_ORDER)
-    if timing.delta and timing.delta.clock != evidence.new.clock and not evidence.foreign:
-        notes.append(_MOVED)
+def decide(evidence: Evidence, terms: Terms, subject: Result) -> Decision:
+    """Every check has its say, so that none can hide another. The worst names the verdict.
 
-    if evidence.turn_ratios and evidence.old and evidence.old.model != evidence.new.model:
-        notes.append(_OTHER_MODEL)
-
+    `subject` says what was timed.
+    """
+    unjudged = latency.why_not_judged(evidence)
+    timing = [unjudged] if unjudged else _of_latencies(evidence, terms)
+    findings = [
+        *timing,
+        *premises.of_the_measurement(evidence, terms),
+        *_of_other_metrics(evidence, terms, comparable=unjudged is None),
+    ]
+    verdict = min((found.verdict for found in findings), key=_WORST_FIRST.index)
     binding = any(found.binding for found in findings)
-    recordable = not binding and _is_sound(evidence, terms, timing)
-    offences = [found for found in findings if _offends(found, terms)]
-    allowed = bool(offences) and not any(found.binding for found in offences)
-    allowed = allowed and strict.matches(evidence.new.key, terms.allow)
-    wants_more = not evidence.failure and any(found.wants_more for found in findings)
-    # A first suspicion is checked in order at once, or a process without them would clear it.
-    is_first = sum(evidence.in_order) == 1 and not evidence.turn_ratios
-    has_use_for_one = terms.profiles_all or (recordable if terms.mode == "update" else is_regressed)
-    wants_profile = has_use_for_one and not evidence.profiles
-    wants_profile |= any(found.wants_profile for found in findings)
-    slower = timing.delta if timing.verdict == "regressed" else None
-    return Decision(
-        verdict=findings[0].verdict,
-        reason=_reasons(findings),
-        notes=notes + [found.note for found in findings if found.note],
+    is_recordable = not binding and (terms.mode == "update" or _is_sound(evidence, timing[0]))
+    result = replace(
+        _with_figures(subject, evidence, timing[0].comparison, is_recordable),
+        verdict=verdict,
+        reason=_reasons(findings, verdict),
+        comparisons=[found.comparison for found in findings if found.comparison],
         binding=binding,
-        allowed=allowed,
-        fails=not recordable if terms.mode == "update" else bool(offences) and not allowed,
-        recordable=recordable,
         outdates=next((f.outdates for f in findings if f.outdates), "")
-        or _narrows(evidence, terms),
-        wants_more=wants_more,
-        wants_earlier_tests=wants_more
-        and (bool(in_order) or (is_first and order.is_slow_in_order(evidence))),
-        wants_profile=wants_profile and evidence.can_profile(terms),
-        delta=timing.delta,
-        causes=causes.of(evidence, slower) if is_regressed else [],
-        evidence=evidence,
+        or _tightens(evidence, terms),
     )
+    notes = [*subject.notes, *(found.note for found in findings if found.note)]
+    if result.shown and not unjudged:
+        notes += wording.notes(result.shown, evidence, terms)
+    if evidence.profile_failure and not evidence.new.profile:
+        notes.append(f"{evidence.profile_failure}. Make it pass under a profiler to see causes")
+    result.notes = list(dict.fromkeys(notes))
+    if verdict == "regressed":
+        slower = result.shown if result.is_slower else None
+        old = evidence.sides.old if evidence.sides and evidence.sides.old.profile else evidence.old
+        result.causes = slowdown.of(old, evidence.new, slower, evidence.changed_software)
+    return Decision(strict.held_to(result, terms), _wants(findings, result, evidence, terms))
 
 
-def _reasons(findings: list[Finding]) -> str:
+def _finding(judged: Judged, evidence: Evidence, terms: Terms) -> Finding:
+    found = judged.comparison
+    if found.outcome == "regressed" and found.metric.unit == "s" and not found.metric.profiled:
+        is_disturbed = evidence.all_disturbed and found.judged_by != "pairs"
+        if is_disturbed or evidence.doubt("tracer", "unseen"):
+            judged = Judged(found := replace(found, outcome="inconclusive"))
+    found = replace(found, reason=wording.reason(judged, evidence, terms))
+    outdates = note = ""
+    if found.outcome in ("regressed", "improved") and not found.binding:
+        is_latency = found.metric.kind == "latency"
+        outdates = (
+            f"{change(found.ratio or 1)} ({found.metric.statistic})" if is_latency else found.reason
+        )
+    elif (
+        found.metric.kind == "resource"
+        and not found.binding
+        and found.metric.is_better(found.old, found.new)
+    ):
+        outdates = str(found)
+        note = f"{found}. Keep the gain with --gpuperf-update" if terms.mode == "gate" else ""
+    binding = found.binding and found.outcome != "pass"
+    return Finding(found.outcome, found.reason, binding, judged.wants, note, outdates, found)
+
+
+def _of_latencies(evidence: Evidence, terms: Terms) -> list[Finding]:
+    """One speaks for them all, and comes first."""
+    assert evidence.old
+    found = latency.judge(evidence, evidence.old, terms)
+    lead = latency.most_telling(found)
+    others = [judged for judged in found if judged is not lead]
+    means = (j.comparison for j in others if j.comparison.metric.statistic == "mean")
+    if lead.comparison.outcome == "improved" and any(mean.new >= mean.old for mean in means):
+        lead = Judged(replace(lead.comparison, outcome="pass"))  # the work was only put off
+    is_settled = lead.comparison.outcome == "regressed"
+    return [
+        _finding(lead, evidence, terms),
+        *(
+            Finding("pass", wants=None if is_settled else j.wants, comparison=j.comparison)
+            for j in others
+        ),
+    ]
+
+
+def _of_other_metrics(evidence: Evidence, terms: Terms, *, comparable: bool) -> Iterator[Finding]:
+    old, new = evidence.old, evidence.new
+    for metric, most in metrics.limits(evidence):
+        yield _finding(rule.within(metric, most, evidence, terms), evidence, terms)
+    for metric, before, now in metrics.precision(old, new) if old and not evidence.foreign else ():
+        if metric.portable or not premises.why_foreign(evidence):
+            judged = rule.exactly(metric, before, now, evidence.entry is None)
+            yield _finding(judged, evidence, terms)
+    if old and old.dtype and new.dtype and old.dtype != new.dtype:
+        yield Finding("pass", outdates=f"its type went from {old.dtype} to {new.dtype}")
+    for name in evidence.settings.watch:
+        metric = metrics.watched(name, evidence.settings)
+        yield premises.of_a_watch(name, metric, evidence, terms, comparable) or _finding(
+            rule.compare(metric, evidence, terms), evidence, terms
+        )
+
+
+def _wants(
+    findings: list[Finding], result: Result, evidence: Evidence, terms: Terms
+) -> frozenset[Want]:
+    wants = {found.wants for found in findings if found.wants}
+    has_use_for_one = (
+        bool(result.entry) if terms.mode == "update" else result.verdict == "regressed"
+    )
+    if (has_use_for_one or terms.profiles_all) and not evidence.new.profile:
+        wants.add("profiles" if evidence.sides and terms.mode != "update" else "profile")
+    if terms.exhausted or evidence.doubt("tracer", "unseen"):
+        wants -= {"process", "pair"}
+    if len(evidence.left_out) > policy.RETRIES + (
+        0 if evidence.all_disturbed else evidence.new.processes
+    ):
+        wants -= {"process"}
+    if evidence.profile_failure:
+        wants -= {"profile", "profiles"}
+    return frozenset(wants if terms.is_live and not evidence.failure else ())
+
+
+def _reasons(findings: list[Finding], verdict: Verdict) -> str:
     """A line for each thing that is wrong. Having nothing to compare with is said only alone."""
-    if findings[0].verdict == "failed":
-        return findings[0].reason
-    wrong = [f for f in findings if f.reason and f.verdict not in ("new", "reference")]
-    binding_first = sorted(wrong, key=lambda found: not found.binding)
-    return "\n".join(dict.fromkeys(f.reason for f in binding_first)) or findings[0].reason
+    ranked = sorted(findings, key=lambda f: (not f.binding, _WORST_FIRST.index(f.verdict)))
+    worst = next(found.reason for found in ranked if found.verdict == verdict)
+    wrong = (f.reason for f in ranked if f.reason and f.verdict not in ("new", "reference"))
+    return worst if verdict == "failed" else "\n".join(dict.fromkeys(wrong)) or worst
 
 
-def _offends(finding: Finding, terms: Terms) -> bool:
-    if finding.verdict in ("failed", "regressed", "incomparable"):
-        return True
-    # A ref cannot have what this very change adds.
-    is_unchecked = finding.verdict in ("inconclusive", "reference") or (
-        finding.verdict == "new" and terms.mode != "against"
-    )
-    return terms.strict and is_unchecked
-
-
-def _is_sound(evidence: Evidence, terms: Terms, timing: Finding) -> bool:
-    if terms.mode == "update":  # its own check has seen to that
-        return True
-    too_loaded = is_loaded(evidence) and evidence.load >= TOO_LOADED_TO_RECORD
-    is_disturbed = evidence.all_disturbed or too_loaded or evidence.doubt("tracer")
+def _is_sound(evidence: Evidence, timing: Finding) -> bool:
+    is_loaded = evidence.load >= policy.TOO_LOADED_TO_RECORD
+    is_disturbed = evidence.all_disturbed or is_loaded or evidence.doubt("tracer")
     return not is_disturbed and timing.verdict != "inconclusive"
 
 
-def _narrows(evidence: Evidence, terms: Terms) -> str:
-    """A quieter recording is worth taking, unless it would let a slowdown through."""
-    old, new = evidence.old, evidence.new
-    if terms.mode != "update" or old is None or not (found := deltas.deltas(evidence, old)):
+def _tightens(evidence: Evidence, terms: Terms) -> str:
+    """Why a recording replaces an entry that the code still meets. It never loosens one."""
+    old, new = evidence.entry, evidence.new
+    if terms.mode != "update" or old is None or not metrics.latencies(evidence, old):
         return ""
-    delta = found[0]
-    noise = deltas.noise(new, delta.clock, delta.statistic)
-    narrower = deltas.limit(delta.statistic, delta.new_s, evidence.settings, noise)
-    if narrower <= delta.limit / 2 and delta.ratio * (1 + narrower) <= 1 + delta.limit:
-        return f"limit narrowed from {percent(delta.limit)} to {percent(narrower)}"
+    fastest = Metric.of_latency(
+        new.clock, "min", evidence.settings.tolerance, evidence.settings.floor_s
+    )
+    recorded, now = (evidence.values(fastest, side) for side in (old, new))
+    if not recorded or len(now) < min(len(recorded), policy.PROCESSES_THAT_SHOW_NOISE):
+        return ""
+    if fastest.is_better(min(recorded), median(now)):
+        return f"{change(median(now) / min(recorded))} (min)"
+    is_steady = not fastest.is_worse(min(now), median(now))
+    if (
+        is_steady
+        and fastest.is_worse(median(now), median(recorded))
+        and not fastest.is_worse(min(recorded), min(now))
+    ):
+        return "the new recording is steadier"
+    is_lasting = latency.shift_of(evidence, fastest) > policy.UNEXPLAINED * evidence.slowness
+    if is_steady and is_lasting and not evidence.load:
+        return f"{change(min(now) / min(recorded))} (min), on a machine that is no slower"
     return ""
 
 
-def result_of(decision: Decision, subject: Result) -> Result:
-    """`subject`, which says what was timed, with the decision's verdict and figures."""
-    evidence, delta = decision.evidence, decision.delta
-    old, new = evidence.old, evidence.new
-    clock = delta.clock if delta else new.clock
-    usual: Statistic = "min" if "min" in new.seconds[clock] else "median"
-    is_judged = delta is not None and delta.limit != float("inf")
+def _with_figures(
+    subject: Result, evidence: Evidence, shown: Comparison | None, is_recordable: bool
+) -> Result:
+    new, sides = replace(evidence.new, profile=_short_profile(evidence.new)), evidence.sides
+    usual: Statistic = "min" if "min" in new.seconds[new.clock] else "median"
+    metric = shown.metric if shown else Metric.of_latency(new.clock, usual)
+    now_s = shown.new if shown else min(evidence.values(metric, new))
+    is_paired = sides and shown and shown.judged_by == "pairs"
+    old, counted = (sides.old, sides.new) if sides and is_paired else (evidence.old, new)
+    shift = (
+        latency.shift_of(evidence, metric) if is_paired and shown and shown.outcome == "pass" else 1
+    )
     return replace(
         subject,
-        verdict=decision.verdict,
-        reason=decision.reason,
-        notes=list(dict.fromkeys(subject.notes + decision.notes)),
-        causes=decision.causes,
-        profile=_short_profile(new),
-        old_profile=_short_profile(old) if new.profile else None,
-        binding=decision.binding,
-        allowed=decision.allowed,
-        fails=decision.fails,
-        clock=clock,
+        clock=metric.clock or new.clock,
+        statistic=metric.statistic or usual,
         median_s=new.median_s,
-        statistic=delta.statistic if delta else usual,
-        baseline_s=delta.old_s if delta else None,
-        now_s=delta.new_s if delta else min(new.seconds[clock][usual]),
-        ratio=delta.ratio if delta else None,
-        ratio_interval=(delta.low, delta.high) if delta and is_judged else None,
-        limit=delta.limit if delta and is_judged else None,
-        noisy=bool(delta and delta.noisy),
+        now_s=now_s,
+        value=now_s,
+        baseline_s=shown and shown.old,
+        baseline_value=shown and shown.old,
+        ratio=shown and shown.ratio,
+        ratio_interval=shown and shown.interval,
+        limit=shown and shown.limit,
+        judged_by=shown and shown.judged_by,
+        shift=shift
+        if metric.is_worse(now_s, now_s * shift) or metric.is_better(now_s, now_s * shift)
+        else None,
+        noisy=bool(
+            shown
+            and shown.judged_by == "entry"
+            and metric.is_worse(min(shown.old_values), shown.old)
+        ),
         tolerance=evidence.settings.tolerance,
         floor_s=evidence.settings.floor_s,
-        processes=new.processes,
+        processes=counted.processes,
         old_seconds=old.seconds if old else {},
-        new_seconds=new.seconds,
-        entry=replace(new, profile=_short_profile(new)) if decision.recordable else None,
+        new_seconds=counted.seconds,
+        profile=new.profile,
+        old_profile=(_short_profile(old) or _short_profile(evidence.old)) if new.profile else None,
+        old_entry=evidence.entry and evidence.entry.digest,
+        causes=[],
+        entry=new if is_recordable else None,
+        unrecorded=None if is_recordable else new,
     )
 
 

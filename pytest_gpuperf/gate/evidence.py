@@ -1,25 +1,16 @@
-"""What a decision is made from, and what each check says of it."""
+"""What a decision is made from, and what it may ask for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress
-from statistics import median_high
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Literal, NamedTuple
 
-from msgspec import structs
-
-from ..records import Clock, Doubt, Entry, Hardware, Measurement, Profile, Result, Trial, Variant
+from .. import policy
+from ..records import PROBE, Clock, Doubt, Entry, Hardware, Metric, Variant, net_s
 from ..settings import Settings
-from ..units import percent
 
-# Doubts that make a process no measurement of the code.
-_DISTURBANCES = ("throttling", "tenant", "busy")
-# Where other jobs took this share of the CPU, even undisturbed calls are too slow to record.
-TOO_LOADED_TO_RECORD = 2 / 3
-
-
-def busy(load: float, effect: str = "", taker: str = "other jobs") -> Doubt:
-    return Doubt("busy", f"{taker} took {percent(load)} of the CPU{effect}")
+# A fresh process of the new code, alone or by turns with the old; or a profile of it, or of both.
+Want = Literal["process", "pair", "profile", "profiles"]
 
 
 @dataclass(frozen=True)
@@ -34,185 +25,120 @@ class Terms:
     processes: int = 1
     # Whether every timer is profiled, and not only those that regress.
     profiles_all: bool = False
-    # Why no further process can be had; empty while one can.
+    # Why no further timing process can be had; empty while one can.
     exhausted: str = ""
 
     @property
+    def is_live(self) -> bool:
+        return self.mode in ("gate", "against", "update")
+
+    @property
     def confirms(self) -> bool:
-        """Saved figures, and those that an update takes, are judged as they stand."""
+        """Saved processes, and those that an update records, are judged as they stand."""
         return self.mode in ("gate", "against")
 
 
+class Pair(NamedTuple):
+    old: float
+    new: float
+    # Other jobs spoiled most laps, so these are the sides' fastest calls.
+    is_rough: bool = False
+
+
 @dataclass(frozen=True)
-class Observation:
-    """One timer in one process or, against a ref, in one pair of them."""
+class Sides:
+    """The old code and the new, with an item for each pair of processes."""
 
-    new: Measurement
-    old: Measurement | None = None
-    # Whether the tests before it ran in that process too.
-    in_order: bool = True
-
-    def doubts(self, recording: bool) -> list[Doubt]:
-        found = self.new.doubts + (self.old.doubts if self.old else [])
-        if recording and self.new.load_on_clock >= TOO_LOADED_TO_RECORD:
-            return [*found, busy(self.new.load)]
-        return found
+    old: Entry
+    new: Entry
+    turn_ratios: Sequence[dict[Clock, list[float]]]
+    are_rough: Sequence[bool]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """One timer. The sequences, like the figures of `new`, have an item for each process."""
+    """One timer."""
 
+    # Its undisturbed processes or, if there are none, the others.
     new: Entry
     hardware: Hardware
     settings: Settings
-    old: Entry | None = None
-    old_hardware: Hardware = field(default_factory=Hardware)
-    # Against a ref: the new side's time over the old side's, in each turn.
-    turn_ratios: Sequence[dict[Clock, list[float]]] = ()
-    in_order: Sequence[bool] = ()
-    # The share of the CPU that other jobs took.
+    entry: Entry | None = None
+    entry_hardware: Hardware = field(default_factory=Hardware)
+    sides: Sides | None = None
+    changed_software: Sequence[str] = ()
+    # The share of the CPU that other jobs took, where this timer's clock feels it.
     load: float = 0.0
-    # If every process was disturbed, `new` holds their figures all the same.
     all_disturbed: bool = False
     left_out: Sequence[Doubt] = ()
     doubts: Sequence[Doubt] = ()
     variant: Variant | None = None
-    reference: Entry | None = None
-    # From processes of their own. `new` and `old` hold the first of each.
-    profiles: Sequence[Profile] = ()
-    old_profiles: Sequence[Profile] = ()
-    changed_software: Sequence[str] = ()
+    # The latency of the variant that it must beat.
+    reference_s: float | None = None
     # Each of these is a reason, or empty.
     failure: str = ""
     profile_failure: str = ""
     no_old: str = "no baseline entry"
-    old_unusable: str = ""
+    no_pairs: str = ""
     foreign: str = ""
-    unmet_term: str = ""
 
     @property
-    def processes(self) -> int:
-        return 0 if self.all_disturbed else self.new.processes
-
-    def can_profile(self, terms: Terms) -> bool:
-        is_live = terms.mode in ("gate", "against", "update")
-        return is_live and not self.failure and not self.profile_failure
+    def old(self) -> Entry | None:
+        return self.entry or (self.sides.old if self.sides else None)
 
     def doubt(self, *kinds: str) -> str:
         return next((str(d) for d in (*self.left_out, *self.doubts) if d.kind in kinds), "")
 
-    def only(self, kept: Sequence[bool]) -> Self:
-        return replace(
-            self,
-            new=_only(self.new, kept),
-            old=_only(self.old, kept) if self.old and self.turn_ratios else self.old,
-            turn_ratios=list(compress(self.turn_ratios, kept)),
-            in_order=list(compress(self.in_order, kept)),
-        )
+    def values(self, metric: Metric, entry: Entry | None) -> list[float]:
+        """Every side loses today's overhead, so that its noise is in no ratio."""
+        values = entry.of(metric.name) if entry else []
+        overhead_s = self.new.overhead_s
+        return [net_s(s, overhead_s) for s in values] if metric.clock == "device" else values
 
+    def pairs(self, metric: Metric) -> list[Pair]:
+        if (sides := self.sides) is None:
+            return []
+        old, new = self.values(metric, sides.old), self.values(metric, sides.new)
+        if metric.clock is None:
+            return list(map(Pair, old, new[-len(old) :]))
+        fastest, found = Metric.of_latency(metric.clock, "min"), []
+        for at, is_rough in enumerate(sides.are_rough):
+            turns = sides.turn_ratios[at].get(metric.clock)
+            if is_rough and metric.statistic in ("min", "median"):
+                old_s, new_s = (self.values(fastest, side)[at] for side in (sides.old, sides.new))
+                found.append(Pair(old_s, new_s, is_rough))
+            elif metric.statistic == "median" and turns:  # turns back to back met the same noise
+                new_s = sides.old.of(metric.name)[at] * median(turns)
+                overhead_s = self.new.overhead_s if metric.clock == "device" else 0.0
+                found.append(Pair(old[at], net_s(new_s, overhead_s)))
+            elif not is_rough:
+                found.append(Pair(old[at], new[at]))
+        return found
 
-def _only(entry: Entry, kept: Sequence[bool]) -> Entry:
-    seconds = {
-        clock: {name: list(compress(values, kept)) for name, values in figures.items()}
-        for clock, figures in entry.seconds.items()
-    }
-    return structs.replace(entry, seconds=seconds)
+    def probes(self) -> list[tuple[list[float], list[float]]]:
+        """Each probe's time in the entry's processes, and in today's."""
+        on_gpu = self.hardware.gpu and self.new.clock == "device"
+        today = [self.new, *([self.sides.new] if self.sides else [])]
+        return [
+            (recorded, [seconds for side in today for seconds in side.of(name)])
+            for name, recorded in (self.entry.values if self.entry else {}).items()
+            if name.startswith(f"{PROBE}device" if on_gpu else PROBE) and self.new.of(name)
+        ]
 
+    @property
+    def machine_is_faster(self) -> bool:
+        """In every process, than in any that the entry recorded."""
+        return any(max(now) * policy.PROBE_NOISE < min(then) for then, now in self.probes())
 
-def gather(
-    trial: Trial,
-    observations: Sequence[Observation],
-    old_trial: Trial | None = None,
-    *,
-    recording: bool = False,
-) -> Evidence:
-    """Leave out the disturbed processes. A recording also leaves out those that drifted."""
-    kinds = (*_DISTURBANCES, "drift") if recording else _DISTURBANCES
-    sound, left_out = [], []
-    for observation in observations:
-        if found := [doubt for doubt in observation.doubts(recording) if doubt.kind in kinds]:
-            left_out.append(found[0])
-        else:
-            sound.append(observation)
-    counted, first = sound or observations, observations[0].new
-    pairs = [(seen.old, seen.new) for seen in counted if seen.old]
-    return Evidence(
-        new=entry_of(trial, [seen.new for seen in counted]),
-        hardware=first.hardware,
-        settings=first.settings,
-        old=entry_of(old_trial, [old for old, _ in pairs]) if old_trial and pairs else None,
-        old_hardware=first.hardware,
-        turn_ratios=[_turn_ratios(old, new) for old, new in pairs],
-        in_order=[seen.in_order for seen in counted],
-        load=median_high(seen.new.load for seen in counted),
-        all_disturbed=not sound,
-        left_out=left_out,
-        doubts=[doubt for seen in counted for doubt in seen.doubts(recording)],
-        variant=trial.variants.get(first.timer),
-    )
+    @property
+    def slowness(self) -> float:
+        """How much slower the machine usually is today than it was at its best."""
+        return max([1.0, *(median(now) / min(then) for then, now in self.probes())])
 
-
-def from_result(result: Result, old: Entry | None, old_hardware: Hardware) -> Evidence:
-    """A saved result, to be judged anew. What it failed on its own terms, it still fails."""
-    new = result.entry or Entry(
-        id=result.id,
-        timer=result.timer,
-        backend=result.backend,
-        method="host",
-        cache="warm",
-        clock=result.clock,
-        seconds=result.new_seconds or {result.clock: {"median": [result.median_s]}},
-    )
-    watch = result.measurement.settings.watch if result.measurement and result.entry else ()
-    evidence = Evidence(
-        new=new,
-        hardware=result.hardware,
-        settings=Settings(tolerance=result.tolerance, floor_s=result.floor_s, watch=watch),
-        old=old if result.entry else None,
-        old_hardware=old_hardware,
-    )
-    if result.verdict == "failed":
-        return replace(evidence, failure=result.reason or "it failed")
-    if result.binding and result.verdict == "regressed":
-        return replace(evidence, unmet_term=result.reason)
-    if result.entry is None and (old or result.binding):
-        return replace(evidence, old_unusable=result.reason or "its timing is not to be trusted")
-    return evidence
-
-
-def _turn_ratios(old: Measurement, new: Measurement) -> dict[Clock, list[float]]:
-    return {
-        clock: [b / a for a, b in zip(turns, new.turns_s.get(clock, []), strict=False) if a and b]
-        for clock, turns in old.turns_s.items()
-    }
-
-
-def entry_of(trial: Trial, measurements: Sequence[Measurement]) -> Entry:
-    """One timer's measurements, each from another process, as one entry."""
-    first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
-    is_held_alike = all(m.held == first.held for m in measurements)
-    watched = {"first_call": [m.first_call_s for m in measurements]}
-    if peaks := [m.peak_memory_bytes for m in measurements if m.peak_memory_bytes is not None]:
-        watched["memory"] = list(peaks)
-    return Entry(
-        id=trial.id,
-        timer=first.timer,
-        backend=first.backend,
-        method=first.method,
-        cache="cold" if first.settings.cache == "cold" else "warm",
-        clock="device" if 2 * on_device > len(measurements) and is_held_alike else "host",
-        inputs=trial.inputs,
-        model=trial.model,
-        dtype=first.dtype or trial.dtype,
-        error=trial.error,
-        held=first.held,
-        tick_s=first.tick_s,
-        empty_lap_s=first.empty_lap_s if first.method == "events" else 0.0,
-        overhead_s=median_high(m.overhead_s for m in measurements),
-        seconds={
-            clock: {name: [m.seconds[clock][name] for m in measurements] for name in figures}
-            for clock, figures in first.seconds.items()
-        },
-        watched=watched,
-    )
+    @property
+    def excuse(self) -> float:
+        """How much of a slowdown from the entry's typical process may be the machine's."""
+        if self.slowness > policy.SLOW_SPELL:
+            return self.slowness * policy.UNEXPLAINED
+        shared = (min(now) / median(then) for then, now in self.probes())
+        return max([policy.LOAD_MARGIN if self.load else 1.0, *shared])

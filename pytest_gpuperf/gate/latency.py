@@ -1,161 +1,85 @@
-"""The latency check.
+"""A timer's latencies as one finding, and what it means if old and new code moved together."""
 
-For a limit L, a true change of up to L/2 passes, and one of 2L or more never does.
-"""
-
-import math
 from dataclasses import replace
-from statistics import median_high
 
 from msgspec import structs
 
-from ..records import Entry
-from ..units import change, percent
-from . import comparable
-from .deltas import Delta, deltas
+from .. import policy
+from ..records import Comparison, Entry, Metric
+from ..units import change
+from . import metrics, premises, rule
 from .evidence import Evidence, Terms
-from .findings import (
-    CONFIRMING,
-    MOST_PROCESSES,
-    Finding,
-    can_go_on,
-    confirmed,
-    is_complete,
-    is_loaded,
-    undecided,
-)
+from .premises import Finding
+from .rule import Judged
 
-# A busy spell of a shared machine can add this much, for several processes on end.
-_SPELL = 1.75
-_CLOSE = (
-    "its latency is over its limit, but under twice that and within its noise. "
-    "Run it on a quieter machine"
-)
-_CACHED = "ten times as fast or more: check that no cache is answering the repeated call"
-_CLEARED = (
-    "its latency was over its limit in the run itself, but not in fresh processes. "
-    "If that recurs, run `gpuperf doctor`"
-)
+_OFF_THE_CLOCK = "its work left the device clock, or began to wait for the host"
 
 
-def check(evidence: Evidence, terms: Terms) -> Finding:
+def shift_of(evidence: Evidence, clock_metric: Metric) -> float:
+    """Today's fastest call in any process, over the entry's."""
+    assert clock_metric.clock
+    fastest = Metric.of_latency(clock_metric.clock, "min")
+    today = [evidence.new, *([evidence.sides.new] if evidence.sides else [])]
+    recorded = evidence.values(fastest, evidence.entry)
+    now = [seconds for side in today for seconds in evidence.values(fastest, side)]
+    return min(now) / min(recorded) if recorded and now else 1.0
+
+
+def judge(evidence: Evidence, old: Entry, terms: Terms) -> list[Judged]:
+    """Of each latency, the steadiest first."""
+    found = [
+        rule.compare(metric, evidence, terms, leads=number == 0)
+        for number, metric in enumerate(metrics.latencies(evidence, old))
+        if not evidence.sides or evidence.pairs(metric)
+    ]
+    if not (found and evidence.sides and evidence.entry):
+        return found
+    if any(judged.comparison.outcome in ("regressed", "inconclusive") for judged in found):
+        return found
+    lead, shift = found[0].comparison, shift_of(evidence, found[0].comparison.metric)
+    if evidence.changed_software and lead.metric.is_worse(lead.old, lead.old * shift):
+        why = f"the old code is as slow since {', '.join(evidence.changed_software)}"
+        return judge(replace(evidence, sides=None, no_pairs=why), old, terms)
+    excuse = policy.UNEXPLAINED * evidence.slowness * (policy.LOAD_MARGIN if evidence.load else 1)
+    if shift > excuse and lead.metric.is_worse(lead.old, lead.old * shift):
+        obstacle = (
+            f"old and new code are both {change(shift)} from the entry, which the probes do not "
+            "explain. Look for a changed system library, setting or data file"
+        )
+        has_room = len(lead.new_values) < policy.MOST_PAIRS
+        unsure = structs.replace(lead, outcome="inconclusive")
+        return [Judged(unsure, "pair" if has_room else None, obstacle), *found[1:]]
+    return found
+
+
+def most_telling(found: list[Judged]) -> Judged:
+    """The steadiest of the worst, unless the host lost far more than the device's clock saw."""
+    for outcome in ("regressed", "inconclusive"):
+        if worst := [judged for judged in found if judged.comparison.outcome == outcome]:
+            first, last = worst[0].comparison, worst[-1].comparison
+            is_on_host = last.metric.clock != first.metric.clock and last.new - last.old > 3 * (
+                first.new - first.old
+            )
+            return worst[-1] if is_on_host else worst[0]
+    return found[0]
+
+
+def why_not_judged(evidence: Evidence) -> Finding | None:
+    """None if the latencies can be compared."""
     old, new = evidence.old, evidence.new
-    if evidence.old_unusable:
-        return Finding("inconclusive", evidence.old_unusable)
     if old is None:
-        return Finding("new", evidence.no_old)
-    if evidence.turn_ratios:  # a changed model is the change under test, like changed code
-        old = structs.replace(old, model=new.model)
-    mismatch = comparable.mismatch(old, new)
-    unjudged = _unjudged(old, new)
-    if reason := _why_foreign(evidence, old):
+        return (
+            Finding("inconclusive", evidence.no_pairs)
+            if evidence.no_pairs
+            else Finding("new", evidence.no_old)
+        )
+    # Against a ref, a changed model is the change under test, like changed code.
+    mismatch = premises.mismatch(old, new, judges_model=evidence.entry is None)
+    shown = Comparison(Metric.of_latency(new.clock, "median"), old.median_s, new.median_s)
+    if reason := premises.why_foreign(evidence):
         # The verdict hides a change of inputs or method, which still matters to a reader.
         note = "" if old.imported or new.imported else mismatch
-        return Finding("reference", reason, delta=unjudged, note=note, outdates="was imported")
-    found = deltas(evidence, old)
-    if mismatch or not found:
-        reason = mismatch or "its work left the device clock, or began to wait for the host"
-        return Finding("incomparable", reason, delta=unjudged, outdates=reason)
-    return _slowdown(evidence, terms, old, found) or _no_slowdown(evidence, terms, old, found)
-
-
-def _unjudged(old: Entry, new: Entry) -> Delta:
-    ratio = new.median_s / old.median_s
-    return Delta(new.clock, "median", old.median_s, new.median_s, ratio, ratio, math.inf)
-
-
-def _why_foreign(evidence: Evidence, old: Entry) -> str:
-    if evidence.foreign:
-        return evidence.foreign
-    if old.imported:
-        return "its entry was imported, not measured by this test"
-    if not comparable.same_hardware(evidence.old_hardware, evidence.hardware, evidence.new.clock):
-        return f"its entry was recorded on {evidence.old_hardware}"
-    return ""
-
-
-def _slowdown(evidence: Evidence, terms: Terms, old: Entry, found: list[Delta]) -> Finding | None:
-    """None once every figure is shown to be within its limit."""
-    suspects = [delta for delta in found if delta.slower or not delta.under_twice_the_limit]
-    if not suspects:
-        return None
-    proven = [
-        delta
-        for delta in suspects
-        if delta.surely_slower and _is_confirmed(evidence, terms, old, delta)
-    ]
-    delta = _most_telling(proven or suspects)
-    outdates = f"{change(delta.ratio)} ({delta.statistic})"
-    if proven:
-        return replace(confirmed(evidence, str(delta)), delta=delta, outdates=outdates)
-    is_final = is_complete(evidence) or not terms.confirms
-    if is_final and all(suspect.under_twice_the_limit for suspect in suspects):
-        # A gate that let it pass has shown too little for its figures to replace the entry.
-        outdates = outdates if terms.mode == "update" else ""
-        return Finding("pass", delta=delta, note=_CLOSE, outdates=outdates)
-    return replace(undecided(evidence, terms, str(delta)), delta=delta, outdates=outdates)
-
-
-def _most_telling(found: list[Delta]) -> Delta:
-    """The steadiest, unless the host lost far more time than the device's clock saw."""
-    steadiest = found[0]
-    seen_s = steadiest.new_s - steadiest.old_s
-    on_host = (d for d in found if d.clock != steadiest.clock and d.slower)
-    return next((d for d in on_host if d.new_s - d.old_s > 3 * seen_s), steadiest)
-
-
-def _is_confirmed(evidence: Evidence, terms: Terms, old: Entry, delta: Delta) -> bool:
-    if evidence.all_disturbed or evidence.doubt("tracer", "unseen"):
-        return False
-    if not terms.confirms:
-        return True
-    # False alarms add up over a suite, so a larger one asks for more.
-    extra = int(math.log10(terms.suite_size))
-    if delta.low >= _SPELL or is_loaded(evidence):
-        needed = CONFIRMING
-    elif evidence.turn_ratios:  # a spell slows both sides
-        needed = CONFIRMING + extra // 2
-    else:
-        needed = CONFIRMING + 3 + extra
-    seen_s = max(old.seconds[delta.clock][delta.statistic]) * (1 + delta.limit / 2)
-    if not evidence.turn_ratios and not is_loaded(evidence) and delta.new_s <= seen_s:
-        needed = MOST_PROCESSES  # unchanged code has been as slow as this
-    return evidence.processes >= needed
-
-
-def _no_slowdown(evidence: Evidence, terms: Terms, old: Entry, found: list[Delta]) -> Finding:
-    delta, paired = found[0], bool(evidence.turn_ratios)
-    before, after = (side.seconds[delta.clock][delta.statistic] for side in (old, evidence.new))
-    passed = Finding("pass", delta=delta)
-    if paired and delta.faster and min(after) > min(before) * (1 + 2 * delta.limit):
-        worse = change(min(after) / min(before))
-        reason = f"{delta} in most pairs, and {worse} from best process to best"
-        return replace(undecided(evidence, terms, reason), delta=delta)
-    # Against an entry, the typical process must beat every recorded one: luck is no gain.
-    typical = delta.high if paired else median_high(after) / min(before)
-    if delta.faster and typical * (1 + delta.limit / (2 if paired else 1)) < 1:
-        return _improvement(evidence, terms, delta)
-    # Stopping at the first look that passes would let real slowdowns through by luck.
-    is_close = delta.ratio > 1 + delta.limit / 2 and delta.high > 1 + 1.5 * delta.limit
-    # A gain that nothing confirms shows that the pairs are noisy.
-    is_odd = delta.ratio < 1 - delta.limit / 2 and evidence.processes < (
-        CONFIRMING if delta.faster else 2
-    )
-    if paired and (is_close or is_odd):
-        return replace(passed, wants_more=can_go_on(evidence, terms))
-    if not paired and after[0] > delta.old_s * (1 + delta.limit):
-        return replace(passed, note=_CLEARED)
-    return passed
-
-
-def _improvement(evidence: Evidence, terms: Terms, delta: Delta) -> Finding:
-    needed = CONFIRMING if terms.confirms or terms.mode == "accept" else 1
-    if evidence.processes >= needed:
-        return Finding(
-            "improved",
-            delta=delta,
-            note=_CACHED if delta.ratio <= 0.1 else "",
-            outdates=f"{change(delta.ratio)} ({delta.statistic})",
-        )
-    note = f"over {percent(delta.limit)} faster, in too few processes. Check with --gpuperf-update"
-    return Finding("pass", wants_more=can_go_on(evidence, terms), delta=delta, note=note)
+        return Finding("reference", reason, note=note, outdates="was imported", comparison=shown)
+    if reason := mismatch or ("" if metrics.latencies(evidence, old) else _OFF_THE_CLOCK):
+        return Finding("incomparable", reason, outdates=reason, comparison=shown)
+    return None

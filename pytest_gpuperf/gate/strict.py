@@ -1,10 +1,30 @@
-"""Which tests a pattern names, and what fails a strict run as a whole."""
+"""Which verdicts fail a test, which a pattern excuses, and what fails a strict run as a whole."""
 
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ..records import Key, Result
 from ..units import count
+from .evidence import Terms
+
+
+def held_to(result: Result, terms: Terms) -> Result:
+    """With `fails` and `allowed` as these terms make them."""
+    # A ref cannot have what this very change adds.
+    is_unchecked = result.verdict in ("inconclusive", "reference") or (
+        result.verdict == "new" and terms.mode != "against"
+    )
+    offends = result.verdict in ("failed", "regressed", "incomparable") or (
+        terms.strict and is_unchecked
+    )
+    # A binding doubt fails only a strict run, and must not stand in the way of a pattern elsewhere.
+    is_bound = result.verdict == "failed" or any(found.binding for found in result.regressions)
+    is_bound |= result.binding and terms.strict
+    allowed = offends and not is_bound and matches(result.key, terms.allow)
+    fails = result.entry is None if terms.mode == "update" else offends and not allowed
+    return replace(result, fails=fails, allowed=allowed)
 
 
 def matches(key: Key, patterns: Sequence[str]) -> bool:

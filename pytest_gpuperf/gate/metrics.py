@@ -1,0 +1,111 @@
+"""Which figures of a timer are gated, and how far each may move."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from .. import policy
+from ..arrays.precision import BITS, bits
+from ..records import COLD_FIRST_CALL, COUNTS, Clock, Entry, Metric, Statistic
+from ..settings import Settings
+from .evidence import Evidence
+
+
+def latencies(evidence: Evidence, old: Entry) -> list[Metric]:
+    """The steadiest first. There is none if the two sides share no clock."""
+    sides, settings = evidence.sides, evidence.settings
+    old, new = (sides.old, sides.new) if sides else (old, evidence.new)
+    has_host = "host" in old.seconds and "host" in new.seconds
+    same_cpu = bool(sides) or evidence.entry_hardware.cpu == evidence.hardware.cpu
+    clock = _fair_clock(old, new) if has_host and same_cpu else new.clock
+    if clock not in old.seconds or (clock == "device" and not _held_alike(old, new)):
+        return []
+    floor_s = max(settings.floor_s, policy.TICKS * new.tick_s if clock == "device" else 0)
+    # Taking turns makes the median as steady as the fastest call is alone.
+    wanted: list[Statistic] = (
+        ["median", "p90", "mean"] if sides else ["min", "median", "p90", "mean"]
+    )
+    shared = [name for name in wanted if name in old.seconds[clock] and name in new.seconds[clock]]
+    tolerances = [1, *(policy.TOLERANCES_OF[name] for name in shared[1:])]
+    found = [
+        Metric.of_latency(clock, statistic, times * settings.tolerance, floor_s)
+        for statistic, times in zip(shared, tolerances, strict=True)
+    ]
+    if clock == "device" and has_host and "min" in old.seconds["host"]:
+        widest = policy.HOST_LIMIT if same_cpu else policy.OTHER_CPU_LIMIT
+        tolerance = max(widest, policy.TOLERANCES_OF["median"] * settings.tolerance)
+        found.append(
+            Metric.of_latency("host", "min", tolerance, max(settings.floor_s, 2 * new.empty_lap_s))
+        )
+    return found
+
+
+def _held_alike(old: Entry, new: Entry) -> bool:
+    """Unless its queue is held, a device's time includes the host's delays."""
+    return None in (old.held, new.held) or old.held == new.held
+
+
+def _fair_clock(old: Entry, new: Entry) -> Clock:
+    """The device clock, unless work that left it would read as a speed-up."""
+    if "host" in (old.clock, new.clock) or not _held_alike(old, new):
+        return "host"
+    device_gain, host_gain = (
+        median(old.seconds[clock]["median"]) - median(new.seconds[clock]["median"])
+        for clock in ("device", "host")
+    )
+    moved = device_gain > max(2 * new.tick_s, old.median_s / 5) and host_gain < device_gain / 4
+    return "host" if moved else "device"
+
+
+def watched(name: str, settings: Settings) -> Metric:
+    if name in COUNTS:
+        return Metric(name, name, exact=True, profiled=True)
+    if name == "memory":
+        tolerance = max(policy.MEMORY_LIMIT, settings.tolerance)
+        return Metric(
+            name, "peak memory", unit="B", tolerance=tolerance, floor=policy.MEMORY_FLOOR_BYTES
+        )
+    tolerance, floor_s = max(policy.FIRST_CALL_LIMIT, settings.tolerance), policy.FIRST_CALL_FLOOR_S
+    return Metric(
+        COLD_FIRST_CALL, "first call", unit="s", tolerance=tolerance, floor=floor_s, profiled=True
+    )
+
+
+def limits(evidence: Evidence) -> Iterator[tuple[Metric, float]]:
+    """What the test itself demands: each metric, and the most that it may be."""
+    settings, variant, clock = evidence.settings, evidence.variant, evidence.new.clock
+
+    def latency(title: str) -> Metric:
+        return Metric(f"{clock}.median", title, "latency", "s", clock=clock, statistic="median")
+
+    if settings.budget_s is not None:
+        yield latency("median"), settings.budget_s
+    if settings.memory_budget_bytes is not None and evidence.new.of("memory"):
+        yield Metric("memory", "peak memory", unit="B"), settings.memory_budget_bytes
+    if variant and variant.required_speedup and evidence.reference_s:
+        yield latency("speed-up"), evidence.reference_s / variant.required_speedup
+
+
+def precision(old: Entry, new: Entry) -> Iterator[tuple[Metric, float, float]]:
+    """Each metric with its old and new value. A less precise result is no free speed-up."""
+    old_bits, new_bits = bits(old.dtype), bits(new.dtype)
+    for which, before, now in zip(
+        ("widest", "narrowest"), old_bits or (), new_bits or (), strict=False
+    ):
+        name = f"{which} type"
+        yield (
+            Metric(name, name, "precision", "bits", "higher", exact=True, portable=True),
+            before,
+            now,
+        )
+    if old.error is None or new.error is None or old.inputs != new.inputs:
+        return
+    # An assertion that was added may be far looser, so no more are counted than there were.
+    error = new.errors[: len(old.errors)][-1] if old.errors and new.errors else new.error
+    rounding = 2.0 ** -(old_bits[1] if old_bits and old_bits[1] > 1 else BITS["float32"])
+    floor = policy.ERROR_GROWTH * max(rounding, policy.NEGLIGIBLE_ERROR)
+    growth = policy.ERROR_GROWTH - 1
+    yield (
+        Metric("error", "error", "precision", "", "lower", growth, floor, exact=True),
+        old.error,
+        error,
+    )
