@@ -41,7 +41,8 @@ _RUN_KEYS = {
     "processes": ("5", "how many processes an update measures in (5)"),
     "confirm_time": ("", "the most time spent confirming (600s, or ten times the tests' own)"),
     "timeout": ("300s", "how long a fresh process may stay silent (300s)"),
-    "build": ("", "a shell command that builds the old code for --gpuperf-against"),
+    "pairing": ("true", "whether a suspect takes turns with the code that its entry recorded"),
+    "build": ("", "a shell command that builds the old code"),
     "benchmark": ("false", "measure and gate the tests of pytest-benchmark and pytest-codspeed"),
     "junit": ("true", "whether figures go into JUnit XML as properties (true)"),
 }

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..records import Result, Trial
 from ..reports import failures
 from ..reruns.case import Case
-from ..reruns.rounds import Step
+from ..reruns.round import Step
 from ..units import count
 from . import options, withholding
 from .worker import brief_failure

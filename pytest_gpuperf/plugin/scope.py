@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ..devices import registry
-from ..records import Key
+from ..records import Baseline, Key
 from . import keys, options
 from .outcomes import Tally
 from .runner import Collection, Runner
@@ -42,6 +42,12 @@ class Scope:
     def timed(self) -> list[str]:
         """The timed tests that were selected."""
         return sorted(set(self.collection.timed))
+
+    def is_part_of(self, baseline: Baseline) -> bool:
+        is_selected = self.why_partial() or self.collection.deselected
+        return bool(is_selected) and not {e.id for e in baseline.entries} <= {
+            *self.collection.timed
+        }
 
     @property
     def filter(self) -> str | None:

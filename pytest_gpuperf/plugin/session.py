@@ -1,6 +1,8 @@
 """Runs once per pytest run, and leads it from measured tests to its report."""
 
 from collections.abc import Generator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -9,13 +11,15 @@ import pytest
 from ..devices import registry
 from ..errors import GpuperfError
 from ..gate.evidence import Terms
+from ..records import Result
 from ..reports import failures
 from ..reports.text import printable_lines
 from ..reruns.against import AgainstRef
 from ..reruns.case import Case
-from ..reruns.rounds import Rounds
+from ..reruns.recorded import RecordedCode
+from ..reruns.rounds import Postponed, Rounds
 from ..reruns.sides import checkout
-from ..reruns.single import SingleProcess
+from ..reruns.sides.history import History, NoHistory
 from ..reruns.suite import Suite
 from ..reruns.workers.cleanup import Cleanup
 from ..settings import parse_count
@@ -33,6 +37,10 @@ from .summary import Ending, Summary
 _EXCLUSIVE = (
     "The GPU is in exclusive-process mode, so a second process cannot use it. Its administrator "
     "can set the default compute mode, or run CUDA MPS."
+)
+_NO_PAIRING = "the ini key gpuperf_pairing is false"
+_SUBSET = (
+    "only part of the recorded suite ran, so the tests before it may differ from the recording's"
 )
 
 
@@ -54,25 +62,30 @@ class GateSession:
         self._summary = Summary(config, terms, self._choice, self._scope)
         self._launch = launch_of(config, runner.anchor)
         self._against: AgainstRef | None = None
+        self._may_pair = options.flag(config, "pairing") or mode == "against"
+        project = self._launch, options.value(config, "build"), config.rootpath
         if mode == "against":
-            cwd, build = config.invocation_params.dir, options.value(config, "build")
+            cwd = config.invocation_params.dir
             old = checkout.locate(config.option.gpuperf_against, config.rootpath, cwd)
-            self._against = AgainstRef(
-                old,
-                self._launch,
-                build,
-                config.rootpath,
-                config.inipath,
-                self._cleanup,
-                self._progress,
-            )
-        single = SingleProcess(self._launch, self._cleanup, may_linger=mode == "gate")
+            self._against = AgainstRef(old, *project, config.inipath, self._cleanup, self._progress)
+        recorded = RecordedCode(
+            self._suite, lambda: self._history, *project, self._cleanup, self._progress
+        )
         confirm_s = None
         if options.value(config, "confirm_time"):
             confirm_s = options.parsed(config, "confirm_time", parse_seconds)
-        self._rounds = Rounds(self._suite, self._against or single, self._progress, confirm_s)
+        pair = (self._against or recorded).pair
+        self._rounds = Rounds(
+            self._suite, self._launch, pair, self._cleanup, self._progress, confirm_s
+        )
         self._unsettled: list[Case] = []
+        # Whether -x may have a suspect settled at once, while this process holds its fixtures.
+        self._settles_early = mode == "gate"
         self._ending = Ending()
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self._config.rootpath, self._choice.path_to_record)
 
     @property
     def _context(self) -> failures.Context:
@@ -97,17 +110,26 @@ class GateSession:
         self._ending.environment |= case.trial.environment
         suite.use(self._choice.baseline)
         suite.add(case)
-        if suite.is_settled(case) and not suite.awaits_reference(case):
+        if not self._may_pair:
+            case.no_pairs = dict.fromkeys(case.timers, _NO_PAIRING)
+        if not suite.wants(case) and not suite.awaits_reference(case):
             self._release(case, late=False)
             return
         self._unsettled.append(case)
         self._progress.pending(self._outcomes.call_report(case))
         maxfail = self._config.getoption("maxfail")
-        if maxfail and suite.terms.mode == "gate":  # -x must stop at a regression, not after all
-            ready = (case for case in self._unsettled if not suite.awaits_reference(case))
-            suspects = list(filter(suite.is_suspect, ready))
+        if maxfail and self._settles_early:  # -x must stop at a regression, not after all
+            suspects = [case for case in self._unsettled if self._is_suspect(case)]
             if suspects and len(suspects) + self._session.testsfailed >= maxfail:
-                self._settle(suspects, beside_run=True)
+                try:
+                    self._settle(suspects, beside_run=True)
+                except Postponed:
+                    self._settles_early = False
+
+    def _is_suspect(self, case: Case) -> bool:
+        is_red = any(result.fails for result in self._suite.results(case))
+        wants_timing = not {"process", "pair"}.isdisjoint(self._suite.wants(case))
+        return (is_red or wants_timing) and not self._suite.awaits_reference(case)
 
     def _settle(self, cases: Sequence[Case], *, beside_run: bool = False) -> None:
         references = {found for case in cases for found in self._suite.references(case)}
@@ -125,6 +147,14 @@ class GateSession:
         settled = set(cases)
         self._unsettled = [case for case in self._unsettled if case not in settled]
 
+    def _settle_after_a_stop(self) -> None:
+        """pytest may not have torn its fixtures down yet."""
+        try:
+            self._settle(self._unsettled, beside_run=True)
+        except Postponed:
+            for case in self._unsettled:
+                self._release(case, late=True, exhausted="the run stopped first. Run it without -x")
+
     def _make_room(self) -> None:
         """Fresh processes need the device, which this one still holds."""
         registry.release_memory()
@@ -132,10 +162,26 @@ class GateSession:
             self._launch.failure_hint = _EXCLUSIVE
 
     def _release(self, case: Case, *, late: bool, exhausted: str = "") -> None:
-        self._outcomes.release(case, self._suite.results(case, exhausted), self._context, late=late)
+        results = self._suite.results(case, exhausted)
+        for result in (r for r in results if r.verdict == "regressed" or r.judged_by == "pairs"):
+            self._add_origin(case, result)
+        self._outcomes.release(case, results, self._context, late=late)
         distributor = self._config.pluginmanager.get_plugin("dsession")
         if distributor and self._session.shouldfail:  # xdist counts only the failures it relays
             distributor.shouldstop = self._session.shouldfail
+
+    def _add_origin(self, case: Case, result: Result) -> None:
+        """Where its entry came from, which costs some questions to git."""
+        baseline, entry = self._choice.baseline, self._suite.entry(case, result.timer)
+        if baseline and entry:
+            with suppress(NoHistory):
+                result.old_commit = self._history.commit_of(entry)
+            if (
+                result.is_slower
+                and result.judged_by == "entry"
+                and self._scope.is_part_of(baseline)
+            ):
+                result.notes.append(_SUBSET)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -144,7 +190,7 @@ class GateSession:
                 outcome = yield
             except (session.Failed, KeyboardInterrupt) as stop:
                 if type(stop) is not KeyboardInterrupt:  # -x and its kin, not Ctrl-C
-                    self._settle(self._unsettled)
+                    self._settle_after_a_stop()
                 raise
             self._settle(self._unsettled)
             if not options.is_dry(self._config):

@@ -14,7 +14,7 @@ from ..devices import machine
 from ..errors import GpuperfError
 from ..gate import strict
 from ..gate.evidence import Terms
-from ..records import Hardware, Key, Result, Run
+from ..records import Hardware, Key, Result, Run, environment_of
 from ..reports import github, outputs, table, terminal
 from ..reruns.sides import git
 from ..units import count
@@ -53,6 +53,12 @@ class Summary:
             if (name := getattr(option, f"gpuperf_{kind}"))
         }
         outputs.check_targets(self._files)
+        own_files = [
+            options.baseline_dir(config),
+            *filter(None, [choice.path]),
+            *self._files.values(),
+        ]
+        self._is_clean = bool(self.commit) and git.is_clean(config.rootpath, own_files)
         if junit := getattr(option, "xmlpath", None):
             outputs.check_targets({"JUnit": self._cwd / junit})
         if option.gpuperf_prune and (cause := scope.why_partial()):
@@ -78,7 +84,7 @@ class Summary:
         missing, old_environment = ending.removed, ending.old_environment
         if baseline:
             compared = [entry for entry in entries if entry.key in visited]
-            old_environment = baseline.environment(ending.environment, compared)
+            old_environment = environment_of(compared, ending.environment)
         if baseline and ending.complete and terms.mode == "gate":
             ours = {entry.key for entry in entries if not entry.imported}
             missing = [key for key in scope.missing(unvisited) if key in ours]
@@ -100,6 +106,7 @@ class Summary:
             profiled=terms.profiles_all,
             complete=ending.complete,
             commit=self.commit,
+            clean=self._is_clean,
             time=datetime.now(UTC),
             hardware=self._choice.machine or Hardware(),
             environment=ending.environment,

@@ -9,16 +9,14 @@ from msgspec.structs import replace
 from ..errors import GpuperfError
 from ..records import DEFAULT_TIMER, Key
 from ..storage.locks import lock_devices
-from . import profiles
 from .case import Case
 from .pairs import Meeting, Pairs
 from .proof.check import Proof
 from .proof.ownership import same_content
-from .rounds import Progress, Round
+from .round import Progress, Round
 from .sides import checkout, lending
 from .sides.checkout import OldCode
 from .sides.side import Side, WorkingTree
-from .single import SingleProcess
 from .workers.cleanup import Cleanup
 from .workers.messages import Launch, RunTest
 from .workers.worker import Worker, WorkerLost
@@ -46,8 +44,6 @@ class AgainstRef:
         # Today's tests on the old code, and the cases that need them.
         self._with_todays_tests: Pairs | None = None
         self._lacking: set[Case] = set()
-        # Those that even then are not collected.
-        self._unpaired: set[Case] = set()
         self.removed_timers: set[Key] = set()
         self.old_environment: dict[str, str] = {}
 
@@ -61,40 +57,18 @@ class AgainstRef:
         self._progress.say(f"{'building' if self._build else 'preparing'} {self.old}")
         return self._pairs(checkout.prepare(self.old, self._working, self._build, self._cleanup))
 
-    @cached_property
-    def _new(self) -> Side:
-        return self._working.own_side()
-
     def _pairs(self, old: Side) -> Pairs:
         new = self._working.own_side()
         return Pairs(old, new, Proof(self._working, new, old, bool(self._build)), self._cleanup)
 
-    def run(self, round: Round) -> None:
-        if present := round.measured - self._lacking:
+    def pair(self, round: Round) -> None:
+        if present := round.measured.keys() - self._lacking:
             for meeting in self._as_it_was.run(round.only(present)):
                 self._note(meeting, round.in_order)
             addresses = set(self._as_it_was.collected().addresses)
             self._lacking |= {case for case in present if case.trial.address not in addresses}
-        if lacking := round.measured & self._lacking - self._unpaired:
+        if lacking := round.measured.keys() & self._lacking:
             self._run_with_todays_tests(round.only(lacking, "today's tests on the old code"))
-        if unpaired := round.measured & self._unpaired:  # their budgets still hold
-            alone = SingleProcess(self._launch, self._cleanup, may_linger=False)
-            alone.run(round.only(unpaired, "the new code alone"))
-
-    def profile(self, round: Round) -> None:
-        """One side after the other, each in a process of its own."""
-        new = profiles.profile(self._new.launch, self._cleanup, round)
-        for case, done in new.items():
-            case.profiled.append(done)
-        paired = round.measured - self._unpaired
-        for pairs, cases in (
-            (self._as_it_was, paired - self._lacking),
-            (self._with_todays_tests, paired & self._lacking),
-        ):
-            if pairs and cases:
-                there = round.only(cases, f"in {self.old}")
-                for case, done in profiles.profile(pairs.old.launch, self._cleanup, there).items():
-                    case.old_profiled.append(done)
 
     def _run_with_todays_tests(self, round: Round) -> None:
         if self._with_todays_tests is None:
@@ -111,22 +85,20 @@ class AgainstRef:
             if case.trial.address not in addresses:
                 cause = collected.why_missing(case.trial.id) or "pytest does not collect it there"
                 self._note_unpaired(case, case.timers, cause)
-                self._unpaired.add(case)
 
     def _note(self, meeting: Meeting, in_order: bool) -> None:
-        case, old = meeting.case, meeting.old
-        before = old.trial if old.status == "passed" else None
+        case, old, before = meeting.case, meeting.old, meeting.old_trial
         olds = {m.timer: m for m in before.measurements} if before else {}
         absent = [timer for timer in case.timers if timer not in olds and timer not in case.no_old]
         self._note_unpaired(
             case, absent, old.message or "it is not timed there", old.status == "failed"
         )
-        case.add(meeting.new, in_order, before)
+        case.add(meeting.new, in_order, before, olds.keys())
         if case.failure:
             return
         self.old_environment |= before.environment if before else {}
         for timer in olds.keys() & set(case.timers) - meeting.paired:
-            case.old_unusable[timer] = (
+            case.no_pairs[timer] = (
                 "its timers run in another order now. Restore it, or pass --gpuperf-allow"
             )
         gone = [m for m in olds.values() if m.timer not in case.timers]
@@ -143,11 +115,13 @@ class AgainstRef:
         files = [self._file(case, side) for side in (self._launch, self._as_it_was.old.launch)]
         reason = f"it does not run in {self.old}: {cause}"
         for timer in timers:
-            if any(repeat.old for repeat in case.repeats):  # or a crash would clear a suspect
-                case.old_unusable[timer] = f"it ran only some times in {self.old}: {cause}"
+            if any(
+                timer in repeat.paired for repeat in case.repeats
+            ):  # or a crash would clear a suspect
+                case.no_pairs[timer] = f"it ran only some times in {self.old}: {cause}"
             elif same_content(*files) or (failed and case not in self._lacking):
                 hint = f"\n{_IGNORED_FILES}" if not failed or "No such file" in cause else ""
-                case.old_unusable[timer] = reason + hint
+                case.no_pairs[timer] = reason + hint
             else:
                 case.no_old[timer] = reason
 

@@ -1,19 +1,23 @@
 """One timed test, and all that has been measured of it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..gate.evidence import Observation
 from ..records import Measurement, Profile, Trial
+from .sides.side import Side
 from .workers.messages import Finished
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Repeat:
-    """The test in a fresh process and, against a ref, in the old code beside it."""
+    """The test in one process and, if it took turns, in the old code beside it."""
 
     new: Trial
+    # Whether the tests before it ran in that process too.
     in_order: bool
     old: Trial | None = None
+    # The timers for which that was the right old code.
+    paired: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,13 @@ class Case:
     failure: str = ""
     repeats: list[Repeat] = field(default_factory=list)
     profiled: list[Profiled] = field(default_factory=list)
-    old_profiled: list[Profiled] = field(default_factory=list)
-    # Against a ref, by timer: why the old code has nothing to compare, or why that is no use.
-    no_old: dict[str, str] = field(default_factory=dict)
-    old_unusable: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # The rest is by timer. The old code that it takes turns with, and that code's profiles:
+    old_sides: dict[str, Side] = field(default_factory=dict)
+    old_profiled: dict[str, list[Profiled]] = field(default_factory=dict)
+    # Why it has none to take turns with: because the test is new, or for any other reason.
+    no_old: dict[str, str] = field(default_factory=dict)
+    no_pairs: dict[str, str] = field(default_factory=dict)
 
     @property
     def timers(self) -> list[str]:
@@ -50,35 +56,34 @@ class Case:
     def patience_s(self) -> float:
         return 10 * self.duration_s
 
-    def add(self, finished: Finished, in_order: bool, old: Trial | None = None) -> None:
-        """A test that does not pass in a fresh process, just as it did here, does not pass."""
+    def fault_in(self, finished: Finished, in_order: bool) -> str:
+        """Empty if the test went in a fresh process just as it did here."""
         trial, first = finished.trial, self.trial
         if finished.status != "passed" or trial is None:
             how = "was skipped: " if finished.status == "skipped" else "failed: " if trial else ""
-            self.failure = f"a fresh process {how}{finished.message}"
-            if not in_order:
-                self.failure += (
-                    "\nIt ran there without the tests before it, so it must not need them."
-                )
-        elif _timers_of(trial) != _timers_of(first):
-            self.failure = "it ran other timers in a fresh process: make the test repeatable"
-        elif (trial.inputs, trial.model) != (first.inputs, first.model):
-            self.failure = "its inputs or model differ from process to process: seed them"
-        else:
-            self.repeats.append(Repeat(trial, in_order, old))
+            alone = "\nIt ran there without the tests before it, so it must not need them."
+            return f"a fresh process {how}{finished.message}{'' if in_order else alone}"
+        if _timers_of(trial) != _timers_of(first):
+            return "it ran other timers in a fresh process: make the test repeatable"
+        if (trial.inputs, trial.model) != (first.inputs, first.model):
+            return "its inputs or model differ from process to process: seed them"
+        return ""
 
-    def own_observation(self, timer: str) -> Observation:
-        return Observation(_measurements(self.trial)[timer])
+    def add(
+        self,
+        finished: Finished,
+        in_order: bool,
+        old: Trial | None = None,
+        paired: Collection[str] = (),
+    ) -> None:
+        if fault := self.fault_in(finished, in_order):
+            self.failure = fault
+        elif finished.trial:
+            self.repeats.append(Repeat(finished.trial, in_order, old, paired))
 
-    def fresh_observations(self, timer: str) -> list[Observation]:
-        return [
-            Observation(_measurements(r.new)[timer], _measurements(r.old).get(timer), r.in_order)
-            for r in self.repeats
-        ]
 
-
-def _measurements(trial: Trial | None) -> dict[str, Measurement]:
-    return {found.timer: found for found in trial.measurements} if trial else {}
+def measurement_in(trial: Trial, timer: str) -> Measurement:
+    return next(found for found in trial.measurements if found.timer == timer)
 
 
 def _timers_of(trial: Trial) -> set[tuple[str, str, str]]:

@@ -1,17 +1,25 @@
 """A round between two sides: a fresh process for each, taking turns test by test."""
 
+import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from ..records import Trial
 from .case import Case
 from .proof.check import Proof
-from .rounds import Round, Step, replay
+from .round import Round, Step, replay
 from .sides.side import Side
 from .turns import alternate
 from .workers.cleanup import Cleanup
-from .workers.messages import Collected, Finished
+from .workers.messages import Collected, Finished, Launch
 from .workers.worker import Worker, WorkerBlocked, WorkerLost
+
+# glibc adapts these as a process runs, and where they end up can make a call ten times as slow
+# for that process's whole life. Both sides start at the highest that it adapts to.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,10 @@ class Meeting:
     old: Finished
     new: Finished
     paired: set[str]
+
+    @property
+    def old_trial(self) -> Trial | None:
+        return self.old.trial if self.old.status == "passed" else None
 
 
 class Pairs:
@@ -45,9 +57,11 @@ class Pairs:
 
     def run(self, round: Round) -> Iterator[Meeting]:
         """A test that the old side lacks is passed over."""
+        # The order of sets can change a speed, so a pair shares its seed, and the next has another.
+        shared = _ALLOCATOR | {"PYTHONHASHSEED": str(random.SystemRandom().randrange(1, 2**32))}
         with (
-            self.old_worker(round.addresses) as old,
-            Worker(self._new.launch, self._cleanup, round.addresses) as new,
+            Worker(_with(shared, self.old.launch), self._cleanup, round.addresses) as old,
+            Worker(_with(shared, self._new.launch), self._cleanup, round.addresses) as new,
         ):
             self._collected = _collected_by(old)
             _collected_by(new)  # if it failed, each test will say so
@@ -56,12 +70,17 @@ class Pairs:
                 return
             for step, case in round.walk():
                 if case and step.address in old.addresses:
-                    meeting = Meeting(case, *alternate(old, new, case))
+                    is_first = not all(
+                        case.old_sides.get(t) is self.old for t in round.measured[case]
+                    )
+                    meeting = Meeting(case, *alternate(old, new, case, is_first))
+                    case.old_sides |= dict.fromkeys(round.measured[case], self.old)
                     self.proof.check()
                     self.has_met = True
                     yield meeting
                 elif round.in_order and (step.case or self._replays_untimed):
                     self._replay(old, new, step)
+            old.dismiss()  # so that both end at once
         self.proof.check_libraries()
 
     def _replay(self, old: Worker, new: Worker, step: Step) -> None:
@@ -73,6 +92,10 @@ class Pairs:
         except WorkerBlocked:  # a fixture that only untimed tests use must not stop the gate
             self._replays_untimed = False
         new.pause()
+
+
+def _with(defaults: dict[str, str], launch: Launch) -> Launch:
+    return replace(launch, environ=defaults | launch.environ)
 
 
 def _collected_by(worker: Worker) -> Collected:

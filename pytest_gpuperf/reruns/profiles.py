@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from ..records import Measurement, Profile
 from .case import Case, Profiled
-from .rounds import Round, replay
+from .round import Round, Step, alone
 from .workers.cleanup import Cleanup
 from .workers.messages import Finished, Launch, RunTest
-from .workers.worker import Worker, WorkerBlocked, WorkerLost
+from .workers.worker import WorkerBlocked
 
 # Where compilers keep their results between processes.
 _CACHES = (
@@ -34,8 +34,20 @@ def profile(launch: Launch, cleanup: Cleanup, round: Round) -> dict[Case, Profil
             found[case] = Profiled(by_timer, finished.message.partition("\n")[0])
             if any(measurement.timer not in by_timer for measurement in measurements):
                 waiting.add(case)
-        round = round.only(frozenset(waiting), "another profiler")
+        round = round.only(waiting, "another profiler")
     return found
+
+
+def profile_old_code(cleanup: Cleanup, round: Round) -> None:
+    """Each timer in the code that it took turns with."""
+    sides = {side.tree: side for case in round.measured for side in case.old_sides.values()}
+    for side in sides.values():
+        there = round.only(
+            (c for c in round.measured if side in c.old_sides.values()), f"in {side.name}"
+        )
+        for case, done in profile(side.launch, cleanup, there).items():
+            for timer in (timer for timer, own in case.old_sides.items() if own is side):
+                case.old_profiled.setdefault(timer, []).append(done)
 
 
 def _in_one_process(
@@ -45,17 +57,13 @@ def _in_one_process(
         folder = Path(tempfile.mkdtemp(dir=cleanup.folder))
         empty = {name: str(folder / name) for name in _CACHES}
         launch = replace(launch, environ=launch.environ | empty | _CACHES_OFF)
-    expected_s = max(step.duration_s for step in round.steps) if round.beside_run else None
-    with suppress(WorkerBlocked), Worker(launch, cleanup, round.addresses) as worker:
-        with suppress(WorkerLost):  # each test will say so
-            worker.collected()
-        for step, case in round.walk():
-            if case is None:
-                replay(worker, step, expected_s)
-                continue
-            command = RunTest(step.address, slot=step.slot, brief=True, profile=True)
-            command.profiled = list(found[case].by_timer)
-            yield case, worker.run(command, case.patience_s, expected_s)
+
+    def command(step: Step, case: Case) -> RunTest:
+        profiled = list(found[case].by_timer)
+        return RunTest(step.address, slot=step.slot, brief=True, profile=True, profiled=profiled)
+
+    with suppress(WorkerBlocked):
+        yield from alone(launch, cleanup, round, command)
 
 
 def _profiles(measurements: list[Measurement], with_first_call: bool) -> dict[str, Profile]:

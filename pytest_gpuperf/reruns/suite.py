@@ -1,14 +1,17 @@
-"""The timed tests of a run, and the evidence that they put before the engine."""
+"""The timed tests of a run, each put before the engine with its entry and its rivals."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from msgspec import structs
 
-from ..causes.slowdown import changed_software
-from ..gate.decision import Decision, decide, result_of
-from ..gate.evidence import Evidence, Terms, gather
-from ..records import Baseline, Entry, Key, Result, Variant
-from .case import Case
+from ..gate.decision import Decision, decide
+from ..gate.evidence import Evidence, Terms, Want
+from ..records import Baseline, Entry, Key, Result, Variant, changed_software, environment_of
+from .case import Case, measurement_in
+from .gathering import Gathered
+
+_IN_ORDER = "its speed may depend on the tests before it, so look for state that they leave behind"
 
 
 class Suite:
@@ -30,26 +33,25 @@ class Suite:
         for timer, variant in case.trial.variants.items():
             self._variants[variant.group, variant.case, variant.name] = case, timer
 
-    def decisions(self, case: Case, exhausted: str = "") -> list[Decision]:
-        terms = replace(self.terms, suite_size=self._timers, exhausted=exhausted)
-        return [decide(self._evidence(case, timer), terms) for timer in case.timers]
+    def entry(self, case: Case, timer: str) -> Entry | None:
+        key = Key(case.trial.id, timer, measurement_in(case.trial, timer).backend)
+        return self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
 
-    def is_settled(self, case: Case) -> bool:
-        decisions = self.decisions(case)
-        wants_any = any(found.wants_more or found.wants_profile for found in decisions)
-        return not self.awaits_pairing(case) and not wants_any
+    def wants(self, case: Case, exhausted: str = "") -> dict[Want, set[str]]:
+        """Each kind of evidence that could still matter, with the timers that ask for it."""
+        if self.terms.mode == "against" and not case.repeats and not case.failure:
+            return {"process" if case.no_old or case.no_pairs else "pair": set(case.timers)}
+        wanted = defaultdict(set)
+        for timer in case.timers:
+            for want in self._decide(case, timer, exhausted).wants:
+                wanted[want].add(timer)
+        return wanted
 
-    def needs_timing(self, case: Case) -> bool:
-        return self.awaits_pairing(case) or any(d.wants_more for d in self.decisions(case))
+    def results(self, case: Case, exhausted: str = "") -> list[Result]:
+        return [self._decide(case, timer, exhausted).result for timer in case.timers]
 
-    def needs_profile(self, case: Case, exhausted: str) -> bool:
-        return any(decision.wants_profile for decision in self.decisions(case, exhausted))
-
-    def is_suspect(self, case: Case) -> bool:
-        return any(d.wants_more or d.fails for d in self.decisions(case))
-
-    def awaits_pairing(self, case: Case) -> bool:
-        return self.terms.mode == "against" and not case.repeats and not case.failure
+    def depends_on_order(self, case: Case) -> bool:
+        return any(Gathered(case, timer, self.terms).depends_on_order for timer in case.timers)
 
     def awaits_reference(self, case: Case) -> bool:
         required = (v for v in case.trial.variants.values() if v.required_speedup)
@@ -59,90 +61,57 @@ class Suite:
         """The tests that this one must beat, and so is measured again with."""
         return [found[0] for v in case.trial.variants.values() if (found := self._reference(v))]
 
-    def results(self, case: Case, exhausted: str) -> list[Result]:
-        decisions = self.decisions(case, exhausted)
-        subjects = [self._subject(case, timer) for timer in case.timers]
-        return list(map(result_of, decisions, subjects))
-
     def _reference(self, variant: Variant | None) -> tuple[Case, str] | None:
         if variant and variant.required_speedup:
             return self._variants.get((variant.group, variant.case, variant.reference))
         return None
 
-    def _measured(self, case: Case, timer: str) -> Evidence:
-        own, fresh = case.own_observation(timer), case.fresh_observations(timer)
-        if self.terms.mode != "against":
-            return gather(case.trial, [own, *fresh], recording=self.terms.mode == "update")
-        # The run's own pass took only a few samples, so it counts only until there are others.
-        old = next((repeat.old for repeat in case.repeats if repeat.old), None)
-        is_paired = timer not in case.no_old and timer not in case.old_unusable
-        return gather(case.trial, fresh or [own], old if is_paired else None)
+    def _decide(self, case: Case, timer: str, exhausted: str) -> Decision:
+        gathered = Gathered(case, timer, self.terms)
+        evidence = self._in_context(gathered.evidence(), case, timer)
+        terms = replace(self.terms, suite_size=self._timers, exhausted=exhausted)
+        decision = decide(evidence, terms, _subject(case, gathered, evidence))
+        if gathered.depends_on_order and decision.result.is_slower:
+            decision.result.notes.append(_IN_ORDER)
+        return decision
 
-    def _evidence(self, case: Case, timer: str) -> Evidence:
-        evidence = _with_profiles(self._measured(case, timer), case, timer)
-        evidence = replace(evidence, failure=case.failure)
-        if (found := self._reference(evidence.variant)) and not found[0].failure:
-            evidence = replace(evidence, reference=self._measured(*found).new)
-        if self.terms.mode == "against":
-            olds = (repeat.old.environment for repeat in case.repeats if repeat.old)
-            return replace(
-                evidence,
-                no_old=case.no_old.get(timer, ""),
-                old_unusable=case.old_unusable.get(timer, ""),
-                changed_software=changed_software(next(olds, {}), case.trial.environment),
-            )
-        if self._baseline and (old := self._entry(case, evidence.new.key)):
-            recorded_with = self._baseline.recording_of(old).environment
-            return replace(
-                evidence,
-                old=old,
-                old_hardware=self._baseline.hardware_of(old),
-                changed_software=changed_software(recorded_with, case.trial.environment),
-            )
-        return evidence
-
-    def _entry(self, case: Case, key: Key) -> Entry | None:
-        return self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
-
-    def _subject(self, case: Case, timer: str) -> Result:
-        """What was timed, before any decision."""
-        fresh = case.fresh_observations(timer) if self.terms.mode == "against" else []
-        trial, first = case.trial, (fresh or [case.own_observation(timer)])[0].new
-        old = self._entry(case, Key(trial.id, timer, first.backend))
-        return Result(
-            id=trial.id,
-            timer=timer,
-            backend=first.backend,
-            clock=first.clock,
-            median_s=first.median_s,
-            now_s=first.median_s,
-            first_call_s=first.first_call_s,
-            error=trial.error,
-            params=trial.params,
-            extra_info=trial.extra_info,
-            former_id=trial.former_id,
-            old_commit=self._baseline.recording_of(old).commit if self._baseline and old else None,
-            notes=case.notes + first.notes + list(map(str, first.doubts)),
-            path=trial.path,
-            line=trial.line,
-            variant=trial.variants.get(timer),
-            hardware=first.hardware,
-            measurement=structs.replace(first, turns_s={}),
-        )
+    def _in_context(self, evidence: Evidence, case: Case, timer: str) -> Evidence:
+        if (rival := self._reference(evidence.variant)) and not rival[0].failure:
+            reference = Gathered(*rival, self.terms).evidence().new
+            evidence = replace(evidence, reference_s=reference.median_s)
+        before = next((repeat.old.environment for repeat in case.repeats if repeat.old), {})
+        if self._baseline and (entry := self.entry(case, timer)):
+            before = environment_of([entry], {})
+            hardware = self._baseline.hardware_of(entry)
+            evidence = replace(evidence, entry=entry, entry_hardware=hardware)
+        return replace(evidence, changed_software=changed_software(before, case.trial.environment))
 
 
-def _with_profiles(evidence: Evidence, case: Case, timer: str) -> Evidence:
-    new, old = (
-        [done.by_timer[timer] for done in side if timer in done.by_timer]
-        for side in (case.profiled, case.old_profiled)
-    )
-    tried = case.profiled + (case.old_profiled if evidence.old else [])
-    failures = [done.failure or "it did not run" for done in tried if timer not in done.by_timer]
-    return replace(
-        evidence,
-        new=structs.replace(evidence.new, profile=new[0] if new else None),
-        old=evidence.old and structs.replace(evidence.old, profile=old[0] if old else None),
-        profiles=new,
-        old_profiles=old,
-        profile_failure=f"it could not be profiled: {failures[0]}" if failures else "",
+def _subject(case: Case, gathered: Gathered, evidence: Evidence) -> Result:
+    """What was timed, before any decision."""
+    trial, first = case.trial, gathered.first
+    doubts = [*evidence.doubts, *(evidence.left_out if evidence.all_disturbed else ())]
+    return Result(
+        id=trial.id,
+        timer=first.timer,
+        backend=first.backend,
+        clock=first.clock,
+        median_s=first.median_s,
+        now_s=first.median_s,
+        first_call_s=first.first_call_s,
+        error=evidence.new.error,
+        params=trial.params,
+        extra_info=trial.extra_info,
+        former_id=trial.former_id,
+        old_commit=evidence.entry.recording.commit
+        if evidence.entry and evidence.entry.recording
+        else None,
+        notes=case.notes
+        + first.notes
+        + list({doubt.kind: str(doubt) for doubt in doubts}.values()),
+        path=trial.path,
+        line=trial.line,
+        variant=evidence.variant,
+        hardware=first.hardware,
+        measurement=structs.replace(first, turns_s={}),
     )

@@ -5,6 +5,7 @@ import random
 import time
 from dataclasses import dataclass
 
+from .. import policy
 from ..timing.statistics import median_interval
 from .case import Case
 from .workers.messages import (
@@ -19,11 +20,6 @@ from .workers.messages import (
 )
 from .workers.worker import Worker
 
-_LEAST_TURNS, _MOST_TURNS = 20, 60
-# A slow call, or one with no partner, gets only a few.
-_FEW_TURNS, _SLOW_S = 8, 10
-# Enough calls for the mean to show a rare stall, if that many turns give them.
-_ENOUGH_CALLS, _TURNS_FOR_CALLS = 100, 34
 _shuffler = random.Random()  # tests may seed the global one
 
 
@@ -44,9 +40,10 @@ class _Running:
         return self.said.timer if isinstance(self.said, Ready) else None
 
 
-def _begin(worker: Worker, case: Case, *, rates: bool, expected_s: float | None) -> _Running:
-    command = RunTest(case.trial.address, slot=case.trial.slot, take_turns=True)
-    command.is_first = not case.repeats
+def _begin(
+    worker: Worker, case: Case, is_first: bool, *, rates: bool, expected_s: float | None
+) -> _Running:
+    command = RunTest(case.trial.address, slot=case.trial.slot, take_turns=True, is_first=is_first)
     command.rate_against_peak = rates and not case.repeats
     running = _Running(worker, case.patience_s, worker.start(command, case.patience_s, expected_s))
     worker.pause()
@@ -54,13 +51,13 @@ def _begin(worker: Worker, case: Case, *, rates: bool, expected_s: float | None)
 
 
 def alternate(
-    old_worker: Worker, new_worker: Worker, case: Case
+    old_worker: Worker, new_worker: Worker, case: Case, is_first: bool
 ) -> tuple[Finished, Finished, set[str]]:
     """How the test ended on each side, and the timers that took turns with each other."""
     began = time.monotonic()
-    old = _begin(old_worker, case, rates=False, expected_s=None)
+    old = _begin(old_worker, case, is_first, rates=False, expected_s=None)
     expected_s = max(case.duration_s, time.monotonic() - began)
-    new = _begin(new_worker, case, rates=True, expected_s=expected_s)
+    new = _begin(new_worker, case, is_first, rates=True, expected_s=expected_s)
     tolerances = {m.timer: m.settings.tolerance for m in case.trial.measurements}
     ahead, paired = set(tolerances), set()
     while new.timer or old.timer:
@@ -92,7 +89,9 @@ def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:
             break
         ratios.append(turns[-1].seconds / turns[0].seconds)
         calls += turns[-1].calls
-        if len(ratios) >= _FEW_TURNS and (len(sides) == 1 or time.monotonic() - began > _SLOW_S):
+        if len(ratios) >= policy.FEW_TURNS and (
+            len(sides) == 1 or time.monotonic() - began > policy.SLOW_PAIR_S
+        ):
             break
         if _is_clear(ratios, calls, tolerance):
             break
@@ -102,7 +101,9 @@ def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:
 
 
 def _is_clear(ratios: list[float], calls: int, tolerance: float) -> bool:
-    if len(ratios) < (_LEAST_TURNS if calls >= _ENOUGH_CALLS else _TURNS_FOR_CALLS):
+    if len(ratios) < (
+        policy.LEAST_TURNS if calls >= policy.CALLS_FOR_THE_MEAN else policy.SLOW_CALLS
+    ):
         return False
     low, high = median_interval(ratios)
-    return len(ratios) >= _MOST_TURNS or high < 1 + tolerance or low > 1 + tolerance
+    return len(ratios) >= policy.MOST_TURNS or high < 1 + tolerance or low > 1 + tolerance

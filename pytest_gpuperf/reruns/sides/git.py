@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from ...errors import GpuperfError
@@ -31,6 +32,23 @@ def commit_of(name: str, folder: Path) -> str | None:
         folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
     )
     return found.stdout.strip() if found.returncode == 0 else None
+
+
+def is_clean(folder: Path, excused: Collection[Path]) -> bool:
+    """Whether the working tree is its commit, apart from bytecode and what lies in `excused`."""
+    options = ["--porcelain", "-z", "--untracked-files=all", "--no-renames"]
+    status = run(folder, "--no-optional-locks", "status", *options)
+    if status.returncode:
+        return False
+    top, places = enclosing_trees(folder)[0], [path.resolve() for path in excused]
+    changed = (top / line[3:] for line in status.stdout.split("\0") if line)
+    return all(path.suffix == ".pyc" or any(map(path.is_relative_to, places)) for path in changed)
+
+
+def is_cut_off(repository: Path, commit: str) -> bool:
+    """Whether the commit has a parent that this shallow clone does not know."""
+    header = run(repository, "cat-file", "commit", commit).stdout.partition("\n\n")[0]
+    return "\nparent " in header and commit_of(f"{commit}^", repository) is None
 
 
 def enclosing_trees(folder: Path) -> list[Path]:

@@ -17,7 +17,7 @@ from . import git
 _STARTUP = str(Path(sitecustomize.__file__).parent)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Side:
     name: str
     tree: Path

@@ -25,10 +25,9 @@ from .messages import Collected, Command, Finished, Launch, Reply, RunTest
 _EXIT_WAIT_S = 30
 _POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
 AT_ONCE = (
-    "Two processes run the tests at once here: the old code and the new or, under -x, the run and "
-    "a fresh process. So both must fit in the device's memory, and a fixture cannot hold a fixed "
-    "port, lock or path. Give each process its own (port 0, tmp_path_factory), or gate against a "
-    "baseline without -x."
+    "Two processes run the tests at once here, the old code and the new. So both must fit in the "
+    "device's memory, and a fixture cannot hold a fixed port, lock or path. Give each process its "
+    "own (port 0, tmp_path_factory)."
 )
 
 
@@ -212,3 +211,7 @@ class Worker:
 
     def pause(self) -> None:
         self._process.pause()
+
+    def dismiss(self) -> None:
+        """Tell the process to end, without waiting for that."""
+        self._process.send(b"\n")
