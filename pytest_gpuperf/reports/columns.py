@@ -19,6 +19,7 @@ def judged(results: Sequence[Result]) -> dict[str, list[str]]:
         "delta": [delta(r, as_factors) for r in results],
         "interval": [interval(r, as_factors) for r in results],
         "limit": list(map(limit, results)),
+        "by": [result.judged_by or "" for result in results],
         "error": [f"{r.error:.0e}" if r.error else "0" if r.error == 0 else "" for r in results],
         "verdict": list(map(outcome, results)),
     }
@@ -49,10 +50,7 @@ def interval(result: Result, as_factors: bool) -> str:
 
 
 def limit(result: Result) -> str:
-    if result.limit is None or result.baseline_s is None:
-        return ""
-    is_floor = result.floor_s >= 0.999 * result.limit * result.baseline_s > 0
-    return seconds(result.floor_s) if is_floor else percent(result.limit)
+    return result.shown.limit_text if result.shown else ""
 
 
 def outcome(result: Result) -> str:

@@ -13,9 +13,11 @@ _PARTS = 10
 
 def of_processes(result: Result) -> dict[str, Any]:
     """The very figure that decided, in each process of both sides."""
+    shown = result.shown
+    alone = result.new_seconds.get(result.clock, {}).get(result.statistic, [])
     old, new = (
-        [float(f"{s:.5g}") for s in side.get(result.clock, {}).get(result.statistic, [])]
-        for side in (result.old_seconds, result.new_seconds)
+        [float(f"{s:.5g}") for s in side]
+        for side in ((shown.old_values, shown.new_values) if shown else ([], alone))
     )
     old_s, ends = result.baseline_s, result.ratio_interval
     return {

@@ -30,12 +30,9 @@ def explain(result: Result, context: Context) -> str:
 def kind(result: Result) -> str:
     """What is wrong, in a word or two."""
     if result.verdict == "regressed":
-        if result.is_over_its_limit:
-            return "slower"
-        return "less precise" if "precise" in result.reason else "over a limit"
-    if result.verdict == "incomparable":
-        return "other inputs" if "inputs" in result.reason else "measured differently"
-    return "wrong" if result.verdict == "failed" else "unchecked"
+        is_precision = any(found.metric.kind == "precision" for found in result.regressions)
+        return "slower" if result.is_slower else "less precise" if is_precision else "over a limit"
+    return {"incomparable": "another job", "failed": "wrong"}.get(result.verdict, "unchecked")
 
 
 def findings(result: Result, context: Context) -> list[str]:
@@ -45,7 +42,7 @@ def findings(result: Result, context: Context) -> list[str]:
     if result.verdict == "failed" and context.mode != "update":
         return [f"failed: {first}", *others]
     # A watched figure or the precision can regress while the latency holds.
-    if outcome == "regressed" and not (result.is_over_its_limit or result.binding):
+    if outcome == "regressed" and all(c.metric.kind != "latency" for c in result.regressions):
         return [f"regressed{timer}: {first}", *others]
     return [f"latency{timer} {outcome}: {first}", *others]
 
@@ -89,7 +86,17 @@ def _search(result: Result, context: Context) -> list[str]:
 
 
 def junit_properties(results: Sequence[Result]) -> list[tuple[str, object]]:
-    fields = ("verdict", "clock", "statistic", "median_s", "baseline_s", "now_s", "ratio", "limit")
+    fields = (
+        "verdict",
+        "clock",
+        "statistic",
+        "median_s",
+        "baseline_s",
+        "now_s",
+        "ratio",
+        "limit",
+        "judged_by",
+    )
     return [
         (f"gpuperf.{result.timer}.{name}", f"{value:.4g}" if isinstance(value, float) else value)
         for result in results

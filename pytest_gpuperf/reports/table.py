@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
+from statistics import median
 from typing import get_args
 
-from ..causes.slowdown import changed_software
-from ..records import STATISTIC_NAMES, Key, Result, Run, Verdict
-from ..units import count
+from ..records import STATISTIC_NAMES, Key, Result, Run, Verdict, changed_software
+from ..units import change, count
 from .columns import outcome
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
@@ -27,9 +27,6 @@ _NOT_RUN = {
     "against": "removed or skipped. If that is intended, pass --gpuperf-allow=PATTERN",
     "compare": "in the baseline, but not in this source. Check that both ran the same tests",
 }
-_NOISY = "too noisy to hold the tolerance, so its limit is wider."
-_NOISY_ENTRY = f"{_NOISY} Record it on a quieter machine, or gate with --gpuperf-against"
-_NOISY_PAIRS = f"{_NOISY} Use a quieter machine, or raise its tolerance"
 
 
 def severity(result: Result) -> tuple[bool, bool, int, float, Key]:
@@ -108,6 +105,15 @@ def _loaded(differing: int, loaded: int) -> str:
     return f"{differing} of the {count(loaded, 'project file')} that were loaded {verb}"
 
 
+def _shift(results: Sequence[Result]) -> str:
+    if not (shifts := [result.shift for result in results if result.shift]):
+        return ""
+    return (
+        f"in {count(len(shifts), 'timer')}, the recorded code too ran {change(median(shifts))} "
+        "from its entry, so that cause lies outside the repository"
+    )
+
+
 def setting(run: Run) -> dict[str, str]:
     folder = PurePosixPath(run.baseline_path or "").parent
     against = run.baseline or f"none for this hardware in {folder}/; --gpuperf-update records one"
@@ -118,6 +124,7 @@ def setting(run: Run) -> dict[str, str]:
         "software": ", ".join(f"{name} {value}" for name, value in sorted(run.environment.items())),
         "against" if run.mode == "against" else "baseline": against if run.results else "",
         "code": _loaded(*run.differing_files) if run.differing_files else "",
+        "machine": _shift(run.results),
         "changed": ", ".join(changed_software(run.baseline_environment, run.environment)),
     }
     if run.results:
@@ -141,7 +148,7 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
 
 def remarks_on(result: Result, run: Run) -> list[str]:
     said = list(result.notes)
-    is_only_slower = result.is_over_its_limit and not result.binding and "\n" not in result.reason
+    is_only_slower = result.regressions == [result.shown] and not result.binding
     explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
         result.verdict == "new" and run.mode != "against"
     )
@@ -154,8 +161,6 @@ def remarks_on(result: Result, run: Run) -> list[str]:
         said = [remark, *(note for note in said if note not in cause)]
     if result.verdict == "improved" and run.mode == "gate":
         said.append("faster than the baseline. Keep the gain with --gpuperf-update")
-    if result.noisy:
-        said.append(_NOISY_PAIRS if run.mode == "against" else _NOISY_ENTRY)
     return said
 
 

@@ -15,7 +15,17 @@ _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
 _COLOURS = {"pass": _GREEN, "improved": _CYAN, "reference": _DIM}
 # Every table has the first columns. It takes the others, in this order, while they fit.
 _ALWAYS = ("baseline", "now", "delta", "verdict")
-_IF_THEY_FIT = ("limit", "rate", "interval", "error", "of peak", "median", "spread", "first call")
+_IF_THEY_FIT = (
+    "limit",
+    "by",
+    "rate",
+    "interval",
+    "error",
+    "of peak",
+    "median",
+    "spread",
+    "first call",
+)
 _ALL = "(-v lists all)"
 
 
@@ -109,9 +119,9 @@ def _details(run: Run, width: int) -> Iterator[_Line]:
     names = table.short_names(result.key for result in results)
     first = ["test", *(names[result.key] for result in results)]
     judged = columns.judged(results)
-    cells = {title: judged[title] for title in ("interval", "limit", "error")} | columns.details(
-        results
-    )
+    cells = {
+        title: judged[title] for title in ("interval", "limit", "by", "error")
+    } | columns.details(results)
     tables: list[list[list[str]]] = []
     for column in (_column(title, column) for title, column in cells.items() if any(column)):
         if not tables or width_of([first, *tables[-1], column]) > width:

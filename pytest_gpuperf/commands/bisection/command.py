@@ -24,7 +24,7 @@ _SEARCHES = 3
 
 
 class Comparer(Protocol):
-    def compare(self, old: str, new: str, *, in_full: bool) -> list[Result]: ...
+    def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]: ...
 
 
 def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str], None]) -> bool:
@@ -43,13 +43,13 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
         say(f"good  {commits.describe(first)}")
         say(f"bad   {commits.describe(last)}")
         left_out = comparisons.select(last)
-        results = table.worst_first(comparisons.compare(first, last, in_full=True))
+        results = table.worst_first(comparisons.compare(first, last, with_causes=True))
         left_out += [f"{r.key}: {r.reason}" for r in results if r.verdict == "failed"]
         if all(result.verdict == "failed" for result in results):
             raise GpuperfError("\n".join(["no test runs on both ends:", *left_out[:5]]))
         for cause in left_out:
             say(f"left out: {cause}")
-        if not (slower := [result for result in results if result.verdict == "regressed"]):
+        if not (slower := list(filter(_has_regressed, results))):
             for result in (r for r in results[:5] if r.verdict != "failed"):
                 say(f"{result.key}: {result.verdict}, {_finding(result)}")
             say(f"{bad} is not shown to be slower than {good} here, so there is nothing to find")
@@ -73,7 +73,8 @@ def _commit(name: str, repository: Path) -> str:
 
 
 def _finding(result: Result) -> str:
-    return result.reason.partition("\n")[0] or change(result.ratio or 1)
+    reasons = (found.reason for found in result.comparisons if found.reason and not found.binding)
+    return next(reasons, "") or result.reason.partition("\n")[0] or change(result.ratio or 1)
 
 
 class Search:
@@ -88,8 +89,8 @@ class Search:
         self._commits, self._comparer, self._key, self._say = commits, comparer, key, say
         self._pytest_args = pytest_args
 
-    def _compare(self, old: str, new: str, *, in_full: bool) -> Result:
-        results = self._comparer.compare(old, new, in_full=in_full)
+    def _compare(self, old: str, new: str, *, with_causes: bool) -> Result:
+        results = self._comparer.compare(old, new, with_causes=with_causes)
         result = next(result for result in results if result.key == self._key)
         if result.verdict in ("failed", "incomparable", "new") or result.ratio is None:
             raise Unusable(result.reason)
@@ -103,7 +104,7 @@ class Search:
 
         def is_slow(commit: str, *, anew: bool = False) -> bool | None:
             if anew or commit not in known:
-                known[commit] = self._probe(good, commit, whole, in_full=anew)
+                known[commit] = self._probe(good, commit)
             return known[commit]
 
         for _ in range(_SEARCHES):
@@ -112,8 +113,8 @@ class Search:
                 self._say("these cannot be told apart, since only the last can be tested:")
                 return self._list([*untested, culprit])
             is_whole = (before, culprit) == (good, bad)
-            step = whole if is_whole else self._compare(before, culprit, in_full=True)
-            if step.verdict == "regressed":
+            step = whole if is_whole else self._compare(before, culprit, with_causes=True)
+            if _has_regressed(step):
                 return self._found(before, culprit, step, whole, bad)
             # Noise may have sent the search the wrong way.
             ends = {at: known[at] for at in (before, culprit) if at in known}
@@ -132,14 +133,17 @@ class Search:
             self._say(f"  {self._commits.describe(commit)}")
         return False
 
-    def _probe(self, good: str, commit: str, whole: Result, *, in_full: bool) -> bool | None:
+    def _probe(self, good: str, commit: str) -> bool | None:
         name = self._commits.describe(commit)
         try:
-            result = self._compare(good, commit, in_full=in_full)
+            result = self._compare(good, commit, with_causes=False)
         except Unusable as error:
             self._say(f"  skip  {'':>7}  {name} ({str(error).splitlines()[0].rstrip(':')})")
             return None
-        is_slow = _is_slow(result, whole)
+        # Pairs that disagree show a commit near the limit, which has at least some of the slowdown.
+        is_slow = _has_regressed(result) or bool(
+            result.shown and result.shown.outcome == "inconclusive"
+        )
         self._say(f"  {'slow' if is_slow else 'fast'}  {change(result.ratio or 1):>7}  {name}")
         return is_slow
 
@@ -168,26 +172,24 @@ class Search:
         for tip in (parent for parent in self._commits.parents(merge) if parent != before):
             fork = self._commits.merge_base(before, tip)
             try:
-                result = self._compare(fork, tip, in_full=True) if fork not in ("", tip) else None
+                result = (
+                    self._compare(fork, tip, with_causes=True) if fork not in ("", tip) else None
+                )
             except Unusable as error:
                 self._say(f"the merged branch cannot be tested: {str(error).splitlines()[0]}")
                 continue
-            if result and result.verdict == "regressed":
+            if result and _has_regressed(result):
                 return fork, tip, result
         return None
 
 
-def _is_slow(result: Result, whole: Result) -> bool:
-    """Over its limit or, where the whole slowdown is small, nearer to its end than its start."""
-    # Where the latency is within its limit, it was a watched figure that rose.
-    if result.verdict == "regressed" or not whole.is_over_its_limit:
-        return result.verdict == "regressed"
-    is_over = result.verdict != "pass" and result.is_over_its_limit
-    return is_over or (result.ratio or 1) > math.sqrt(whole.ratio or 1)
+def _has_regressed(result: Result) -> bool:
+    """Against the other commit. A budget may be broken at both."""
+    return any(not found.binding for found in result.regressions)
 
 
 def _share(step: Result, whole: Result) -> float:
     """The most of the whole slowdown that the step may explain."""
-    if not (whole.is_over_its_limit and step.ratio_interval and whole.ratio):
+    if not (whole.is_slower and step.ratio_interval and whole.ratio):
         return 1.0
     return math.log(max(step.ratio_interval[1], 1)) / math.log(whole.ratio)

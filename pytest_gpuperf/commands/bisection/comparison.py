@@ -4,19 +4,19 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ...errors import GpuperfError
-from ...gate.evidence import Terms
+from ...gate.evidence import Terms, Want
 from ...records import Key, Result
-from ...reruns import profiles
 from ...reruns.case import Case
 from ...reruns.pairs import Pairs
 from ...reruns.proof.check import Proof
-from ...reruns.rounds import Round, Rounds, Step
+from ...reruns.round import Round, Step
+from ...reruns.rounds import Rounds
 from ...reruns.sides import checkout, lending
 from ...reruns.sides.side import Side, WorkingTree
 from ...reruns.suite import Suite
@@ -38,42 +38,30 @@ class _Silent:
     def advance(self, label: str, done: int, total: int) -> None: ...
 
 
-class _Glance(Suite):
-    """Enough to choose a half. The commits that the search ends on are confirmed in full."""
+class _Unexplained(Suite):
+    """For choosing a half, which needs no causes."""
 
-    def needs_timing(self, case: Case) -> bool:
-        deltas = [decision.delta for decision in self.decisions(case)]
-        is_clear = len(case.repeats) >= 2 and any(d and d.low > 1 + d.limit for d in deltas)
-        return super().needs_timing(case) and not is_clear
-
-    def needs_profile(self, case: Case, exhausted: str) -> bool:
+    def wants(self, case: Case, exhausted: str = "") -> dict[Want, set[str]]:
         is_watched = any(found.settings.watch for found in case.trial.measurements)
-        return is_watched and super().needs_profile(case, exhausted)
+        wanted = super().wants(case, exhausted).items()
+        return {
+            want: timers for want, timers in wanted if is_watched or want in ("process", "pair")
+        }
 
 
-class _Runner:
-    def __init__(self, old: Side, new: Side, pairs: Pairs, cleanup: Cleanup) -> None:
-        self._old, self._new, self._pairs, self._cleanup = old, new, pairs, cleanup
-
-    def run(self, round: Round) -> None:
-        unmet = set(round.measured)
-        for meeting in self._pairs.run(round):
-            case, old = meeting.case, meeting.old
-            unmet.remove(case)
-            case.add(meeting.new, round.in_order, old.trial)
-            if meeting.new.status != "passed":
-                case.failure = f"in {self._new.name}: {meeting.new.message}"
-            elif old.status != "passed" or meeting.paired != set(case.timers):
-                case.failure = f"in {self._old.name}: {old.message or 'it ran other timers'}"
-        for case in unmet:
-            cause = self._pairs.collected().why_missing(case.trial.id) or "it was not collected"
-            case.failure = f"in {self._old.name}: {cause}"
-
-    def profile(self, round: Round) -> None:
-        for case, done in profiles.profile(self._new.launch, self._cleanup, round).items():
-            case.profiled.append(done)
-        for case, done in profiles.profile(self._old.launch, self._cleanup, round).items():
-            case.old_profiled.append(done)
+def _pair(pairs: Pairs, new: Side, round: Round) -> None:
+    unmet = set(round.measured)
+    for meeting in pairs.run(round):
+        case, old = meeting.case, meeting.old
+        unmet.remove(case)
+        case.add(meeting.new, round.in_order, old.trial, meeting.paired)
+        if meeting.new.status != "passed":
+            case.failure = f"in {new.name}: {meeting.new.message}"
+        elif old.status != "passed" or meeting.paired != set(case.timers):
+            case.failure = f"in {pairs.old.name}: {old.message or 'it ran other timers'}"
+    for case in unmet:
+        cause = pairs.collected().why_missing(case.trial.id) or "it was not collected"
+        case.failure = f"in {pairs.old.name}: {cause}"
 
 
 class Comparisons:
@@ -143,17 +131,17 @@ class Comparisons:
     def keep_only(self, key: Key) -> None:
         self._steps = [step for step in self._steps if step.case and step.case.trial.id == key.id]
 
-    def compare(self, old: str, new: str, *, in_full: bool) -> list[Result]:
+    def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]:
         sides = self._side(old), self._side(new)
         proof = Proof(self._working, sides[1], sides[0], bool(self._today.project.build))
-        runner = _Runner(*sides, Pairs(*sides, proof, self._cleanup), self._cleanup)
-        suite, steps = (Suite if in_full else _Glance)(Terms("against")), []
+        pair = partial(_pair, Pairs(*sides, proof, self._cleanup), sides[1])
+        suite, steps = (Suite if with_causes else _Unexplained)(Terms("against")), []
         for step in self._steps:
             assert step.case
             suite.add(case := Case(step.case.trial, step.duration_s))
             steps.append(Step(step.address, step.duration_s, step.slot, case))
         try:
-            exhausted = Rounds(suite, runner, _Silent(), None).settle(
+            exhausted = Rounds(suite, sides[1].launch, pair, self._cleanup, _Silent()).settle(
                 suite.cases, steps, beside_run=False
             )
         except GpuperfError as error:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from ...causes.slowdown import changed_software
-from ...records import Key
+from ...records import Key, changed_software
 from ...records.trend import Point, Step, Trend
 from . import steps
 from .runs import Reading, SavedRun, subjects

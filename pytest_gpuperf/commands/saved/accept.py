@@ -7,9 +7,8 @@ from pathlib import Path
 from ...baselines import choose, store
 from ...baselines.update import update
 from ...errors import GpuperfError
-from ...gate import strict
-from ...gate.decision import decide
-from ...gate.evidence import Terms, from_result
+from ...gate import saved, strict
+from ...gate.evidence import Terms
 from ...records import Run
 
 
@@ -48,9 +47,6 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
         if result.entry is None:
             cause = result.reason.partition("\n")[0] or "its timing is not to be trusted"
             refused.append(f"  not recorded: {result.key}: {cause}")
-        elif (
-            not improvements
-            or decide(from_result(result, old, recorded_on), terms).verdict == "improved"
-        ):
+        elif not improvements or saved.judge(result, old, recorded_on, terms).verdict == "improved":
             taken.append(result)
     return update(path, run, taken).describe(path) + refused

@@ -1,15 +1,12 @@
-"""One saved source judged against another, by the plugin's rule but with no fresh process."""
+"""One saved source judged against another, by the gate's rule but with no fresh process."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 from msgspec import structs
 
-from ...causes.slowdown import changed_software
-from ...gate import strict
-from ...gate.decision import decide, result_of
-from ...gate.evidence import Terms, from_result
-from ...records import Result, Run
+from ...gate import saved, strict
+from ...gate.evidence import Terms
+from ...records import Result, Run, changed_software
 from .sources import Source
 
 
@@ -19,23 +16,23 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
     for result in base.run.results:
         if result.entry:
             known[result.key[:2]][result.backend] = result
-    results = []
+    results, software = [], changed_software(base.run.environment, source.run.environment)
     for result in source.run.results:
-        if tolerance is not None:
-            result = structs.replace(result, tolerance=tolerance)
         by_backend = known.get(result.key[:2]) or known.get(result.former_key[:2], {})
-        old = by_backend.get(result.backend) or next(iter(by_backend.values()), None)
-        evidence = from_result(result, old.entry if old else None, (old or result).hardware)
-        software = changed_software(base.run.environment, source.run.environment)
-        evidence = replace(evidence, changed_software=software)
-        if old and (source.foreign != base.foreign or evidence.new.imported):
-            evidence = replace(evidence, foreign="it was timed by another tool")
+        old, foreign = by_backend.get(result.backend) or next(iter(by_backend.values()), None), ""
+        if old and (source.foreign != base.foreign or (result.entry and result.entry.imported)):
+            foreign = "it was timed by another tool"
         elif old and old.backend != result.backend:
-            evidence = replace(
-                evidence, foreign=f"it is compared with {old.backend}, another back end"
-            )
-        notes = result.measurement.notes if result.measurement else []
-        judged = result_of(decide(evidence, terms), structs.replace(result, notes=notes))
+            foreign = f"it is compared with {old.backend}, another back end"
+        judged = saved.judge(
+            result,
+            old.entry if old else None,
+            (old or result).hardware,
+            terms,
+            tolerance=tolerance,
+            changed_software=software,
+            foreign=foreign,
+        )
         is_expected_failure = result.verdict == "failed" and result.allowed
         results.append(result if is_expected_failure else judged)
     measured = {key[:2] for result in results for key in (result.key, result.former_key)}

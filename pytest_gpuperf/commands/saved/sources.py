@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ...baselines import store
 from ...errors import GpuperfError
-from ...records import Entry, Hardware, Result, Run
+from ...records import Entry, Hardware, Result, Run, environment_of
+from ...storage import migrations
 from ...storage.files import read_json
-from ...storage.migrations import run_from_1
 from . import other_tools
 
 
@@ -49,10 +49,10 @@ def read(path: Path, name: str) -> Source:
         )
     if is_baseline:
         baseline = store.read(path)
-        environment = baseline.environment({}, baseline.entries)
+        environment = environment_of(baseline.entries, {})
         run = _run_of(baseline.entries, baseline.hardware, environment)
         return Source(name, run, is_baseline=True)
-    return Source(name, read_json(path, Run, [run_from_1]))
+    return Source(name, read_json(path, Run, migrations.OF_RUNS))
 
 
 def _run_of(entries: list[Entry], hardware: Hardware, environment: dict[str, str]) -> Run:
