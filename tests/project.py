@@ -8,6 +8,12 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_gpuperf.baselines import store
+from pytest_gpuperf.devices.cpu import cpu_name
+from pytest_gpuperf.records import Hardware
+
+from . import records
+
 ROOT = Path(__file__).parents[1]
 DOUBLES = ROOT / "tests" / "doubles"
 IMPORTS = """import os, sys, time, pytest, numpy as np
@@ -53,7 +59,7 @@ class Project:
             "PYTHONPATH": str(DOUBLES),
             "PYTHONDONTWRITEBYTECODE": "1",  # files change faster than their timestamps
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin,unloaded",
+            "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin,unloaded,hasty",
             "PYTEST_ADDOPTS": "--assert=plain",  # with no bytecode, rewriting slows every start
             "STARTS_LOG": str(scratch / "starts"),
             "GPUPERF_LOCK_DIR": str(scratch),
@@ -65,7 +71,10 @@ class Project:
         self.ini()
 
     def use_real_clock(self):
-        self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin,unloaded"
+        self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin,unloaded,hasty"
+
+    def use_the_whole_rule(self):
+        self.env["PYTEST_PLUGINS"] = self.env["PYTEST_PLUGINS"].removesuffix(",hasty")
 
     def use_gpus(self, count=1):
         self.env |= {"FAKE_GPUS": str(count), "PYTHONPATH": f"{DOUBLES}{os.pathsep}{DOUBLES}/gpu"}
@@ -77,7 +86,7 @@ class Project:
         return path
 
     def ini(self, **keys):
-        keys = {"gpuperf_processes": 3, "gpuperf_min_time": "30ms"} | keys
+        keys = {"gpuperf_processes": 1, "gpuperf_min_time": "30ms"} | keys
         self.write("pytest.ini", "[pytest]\n" + "".join(f"{k} = {v}\n" for k, v in keys.items()))
 
     def tests(self, source="", file="test_it.py", **milliseconds):
@@ -125,6 +134,16 @@ class Project:
         outcome = self.update()
         assert outcome.status == 0, outcome
         return outcome
+
+    def recorded(self, **milliseconds):
+        """Such tests, with the baseline that an update would give them, and no process started."""
+        self.tests(**milliseconds)
+        entries = [
+            records.entry(*[ms / 1000] * 3, id=f"test_it.py::test_{name}")
+            for name, ms in milliseconds.items()
+        ]
+        baseline = records.baseline(*entries, hardware=Hardware(cpu=cpu_name()))
+        self.write("baselines/local.json", store.render(baseline))
 
     def gpuperf(self, *args, **options):
         return self.call("gpuperf", *args, **options)

@@ -21,6 +21,7 @@ def test_paired_verdicts_leave_the_working_tree_alone(project):
 
 
 def test_a_folder_works_and_one_unlucky_pair_is_outvoted(project):
+    project.use_the_whole_rule()
     project.tests(a=1)
     shutil.copytree(project.path, project.scratch / "old")
     project.tests(a="1.3 if PROCESS < 3 else 1")
@@ -89,3 +90,30 @@ def test_data_that_git_ignores_is_missed_and_can_be_linked(project):
     assert "lacks files that git ignores" in outcome
     project.ini(gpuperf_build='ln -s "$GPUPERF_TREE/data" data')
     assert project.gate("--gpuperf-against=HEAD").verdicts == {"a": "pass"}
+
+
+def test_a_pair_shares_its_hash_seed_and_the_next_has_another(project):
+    project.use_the_whole_rule()
+    project.env.pop("PYTHONHASHSEED", None)
+    project.tests(a="1 + hash('key') % 10**6 / 10**6")
+    project.commit()
+    result = project.gate(AGAINST).results["a"]
+    old, new = (result[side]["host"]["min"] for side in ("old_seconds", "new_seconds"))
+    assert new == pytest.approx(old)
+    assert old[0] != old[1]
+
+
+def test_the_sides_must_do_the_same_job(project):
+    source = """
+    @pytest.mark.parametrize("shape", {})
+    def test_shape(gpu_timer, shape): gpu_timer(lambda: spend(shape[0]))
+    def test_items(gpu_timer): gpu_timer(lambda: spend(1), items={})
+    """
+    project.record(source.format([(1, 1), (2, 1)], 200))
+    project.commit()
+    project.tests(source.format([(3, 1), (2, 1)], 100))
+    for mode in ("--gpuperf", AGAINST):
+        outcome = project.gate(mode)
+        changed = dict.fromkeys(["shape[shape0]", "items"], "incomparable")
+        assert outcome.verdicts == changed | {"shape[shape1]": "pass"}
+        assert "its items changed from 200 to 100" in outcome

@@ -30,7 +30,7 @@ class Repository:
         self.milliseconds[commit] = milliseconds
         return commit
 
-    def compare(self, old, new, *, in_full):
+    def compare(self, old, new, *, with_causes):
         times = [self.milliseconds[old], self.lies.pop(new, self.milliseconds[new])]
         if None in times:
             raise Unusable("it does not build")
@@ -39,7 +39,7 @@ class Repository:
 
     def search(self):
         good, *_, bad = self.milliseconds
-        said, (whole,) = [], self.compare(good, bad, in_full=True)
+        said, (whole,) = [], self.compare(good, bad, with_causes=True)
         search = Search(Commits(self.project.path), self, whole.key, ["-k", "a b"], said.append)
         return search.run(good, bad, whole), said
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from itertools import repeat
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from pytest_gpuperf.cli import main
 from pytest_gpuperf.records import Hardware
 from pytest_gpuperf.reports import outputs
 
-from .records import baseline, entry, result, run
+from .records import baseline, entry, result, run, settled
 
 A, B, C = (f"test_it.py::test_{name}" for name in "abc")
 ABACUS = Hardware(cpu="Abacus")
@@ -218,3 +219,20 @@ def test_a_closed_pipe_and_an_ascii_terminal_give_no_traceback(project):
     outcome = project.call("bash", "-c", command, PYTHONIOENCODING="ascii")
     assert outcome.status == 0
     assert len(outcome.output.splitlines()) == 2
+
+
+@pytest.mark.parametrize(("old", "status"), [(0.0013, 0), (0.001, 1)])
+def test_compare_and_accept_keep_what_the_pairs_decided(gpuperf, old, status):
+    recorded_entry = store.read(Path("baselines/local.json")).entries[0]
+    judged = settled(repeat(0.0013), recorded_entry, pairs=repeat((old, 0.0013)))
+    save("run", judged, result(0.001, 0.001, id=B))
+    assert gpuperf("compare local run.json --fail")[0] == status
+    gpuperf("accept run.json")
+    assert recorded()[A] == (0.0013 if status else 0.001)
+
+
+def test_compare_is_red_with_a_delta_where_the_gate_was_red_on_a_busy_machine(gpuperf):
+    save("before", result(0.001))
+    save("after", result(0.003, 0.001, load=0.9))
+    status, said = gpuperf("compare before.json after.json --fail")
+    assert (status, "3.00 ms +200.0%" in said) == (1, True)

@@ -124,6 +124,7 @@ def test_work_that_escapes_the_device_clock_is_no_speed_up(gpu, escape):
 
 
 def test_three_percent_is_caught_at_a_tolerance_of_two(gpu):
+    gpu.ini(gpuperf_processes=3)
     gpu.record(KERNEL.format("kernel(1)", "tolerance='2%'"))
     assert timed(gpu, "kernel(1.03)", "tolerance='2%'").verdicts == {"a": "regressed"}
 
@@ -224,7 +225,7 @@ def test_any_query_may_fail_alone(nvml):
 def test_throttling_excuses_a_slow_result_but_the_power_cap_and_a_new_driver_do_not(nvml):
     nvml.record(KERNEL.format("kernel(1)", ""))
     hot = timed(nvml, "kernel(2)", NVML_REASONS="0x20", NVML_MHZ="600")
-    assert (hot.status, hot.verdicts, hot.processes) == (0, {"a": "inconclusive"}, 3)
+    assert (hot.status, hot.verdicts) == (0, {"a": "inconclusive"})
     assert "throttled (thermal slowdown, 84 C, 600 MHz)" in hot
     assert nvml.update(NVML_REASONS="0x20").status == 1
     assert nvml.recorded_ms() == {"a": 1}
@@ -248,7 +249,9 @@ def test_a_tenant_that_a_container_hides_is_still_seen(nvml):
 
 def test_fresh_processes_get_the_memory_back_and_exclusive_mode_is_named(nvml):
     body = "kernel(1); assert not PROCESS"
-    outcome = timed(nvml, body, "", "--gpuperf-update", NVML_COMPUTE_MODE="3")
+    outcome = timed(
+        nvml, body, "", "--gpuperf-update", "-o", "gpuperf_processes=2", NVML_COMPUTE_MODE="3"
+    )
     assert (0, 0) in freed(nvml)
     assert "exclusive-process mode" in outcome
 

@@ -34,7 +34,7 @@ def test_every_verdict_in_one_run(project):
 
 
 def test_a_regression_is_an_ordinary_failure(project):
-    project.record(a=1, b=1)
+    project.recorded(a=1, b=1)
     project.tests(a=2, b=1)
     outcome = project.gate("--junitxml=junit.xml")
     assert outcome.status == 1
@@ -53,7 +53,7 @@ def test_a_regression_is_an_ordinary_failure(project):
 
 
 def test_a_fast_wrong_result_fails_and_is_not_recorded(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.tests(WRONG, b=1)
     assert project.gate().verdicts["a"] == "failed"
     assert project.update().status == 1
@@ -62,43 +62,36 @@ def test_a_fast_wrong_result_fails_and_is_not_recorded(project):
 
 def test_a_clean_run_starts_no_process_and_suspects_share_theirs(project):
     many = """
-    @pytest.mark.parametrize("n", range(100))
+    @pytest.mark.parametrize("n", range(20))
     def test_many(gpu_timer, n):
         gpu_timer(lambda: spend({}))
     """
     project.record(many.format(5))
+    project.commit()
     assert project.gate().processes == 1
     project.tests(many.format(10))
     outcome = project.gate("--tb=no")
     assert set(outcome.verdicts.values()) == {"regressed"}
-    assert outcome.processes == 5 + 1  # the last one profiles
+    assert outcome.processes < 20
 
 
 def test_one_slow_process_is_no_regression(project):
-    project.record(a=1)
-    project.tests(a="2 if PROCESS < 3 else 1")
+    project.recorded(a=1)
+    project.tests(a="1 if PROCESS else 2")
     outcome = project.gate("--gpuperf-strict")
-    assert (outcome.status, outcome.verdicts, outcome.processes) == (0, {"a": "pass"}, 7)
-    assert "test_a: its latency was over its limit in the run itself" in outcome
-
-
-def test_an_entry_that_has_seen_busy_spells_outwaits_one(project):
-    project.record(a="1.5 if PROCESS == 1 else 1")
-    project.tests(a="1.5 if PROCESS < 8 else 1")
-    outcome = project.gate()
-    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 9)
-    assert "too noisy to hold the tolerance" not in outcome
+    assert (outcome.status, outcome.results["a"]["judged_by"]) == (0, "screen")
 
 
 def test_a_slowdown_of_only_some_calls_is_caught(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.tests("from itertools import cycle\nTURNS = cycle([1, 1, 1, 3])", a="next(TURNS)")
     result = project.gate().results["a"]
     assert (result["verdict"], result["statistic"]) == ("regressed", "p90")
 
 
 def test_drift_that_returns_is_a_regression(project):
-    project.record(a=1)
+    project.use_the_whole_rule()
+    project.recorded(a=1)
     project.tests("from itertools import count\nCALLS = count(20)", a="next(CALLS) / 20")
     outcome = project.gate()
     assert outcome.verdicts == {"a": "regressed"}
@@ -110,8 +103,8 @@ def test_drift_that_returns_is_a_regression(project):
     [("os.abort()", "crashed"), ("time.sleep(99)", "hung"), ("pytest.skip('no')", "skipped")],
 )
 def test_trouble_in_a_fresh_process_never_passes(project, trouble, told):
-    project.record(a=1)
-    project.ini(gpuperf_timeout="8s" if told == "hung" else "100s")
+    project.recorded(a=1)
+    project.ini(gpuperf_timeout="4s" if told == "hung" else "100s")
     project.tests(a=f"{trouble} if PROCESS else 2")
     outcome = project.gate()
     assert outcome.status == 1
@@ -157,7 +150,7 @@ def test_a_budget_needs_no_baseline_and_cannot_be_allowed(project):
 
 
 def test_strict_runs_fail_on_what_went_unchecked(project):
-    project.record(a=1, b=1)
+    project.recorded(a=1, b=1)
     assert project.gate(CI="true").status == 0
     assert "no latency was checked" in project.gate("-k", "nothing", CI="true")
     project.tests(a=1, renamed=1)
@@ -173,7 +166,7 @@ def test_strict_runs_fail_on_what_went_unchecked(project):
 
 
 def test_other_hardware_is_shown_but_never_judged_or_mixed_in(project):
-    project.record(a=1)
+    project.recorded(a=1)
     saved = json.loads(project.baseline.read_text()) | {"hardware": {"cpu": "Abacus"}}
     project.baseline.write_text(json.dumps(saved))
     project.tests(a=3)
@@ -278,19 +271,20 @@ def test_a(gpu_timer): gpu_timer(lambda: spend(1 + sum(STATE)))
 
 
 def test_a_slowdown_that_needs_the_tests_before_it_is_caught_and_can_be_recorded(project):
+    project.use_the_whole_rule()
     project.record(LEAVES_STATE.format(0))
     project.commit()
     project.tests(LEAVES_STATE.format(1))
     for mode in ("--gpuperf", "--gpuperf-against=main"):
         outcome = project.gate(mode)
         assert outcome.verdicts == {"a": "regressed"}
-        assert "only after the tests before it" in outcome
+        assert "may depend on the tests before it" in outcome
     assert project.update().status == 0
     assert project.recorded_ms() == {"a": 2}
 
 
 def test_a_rare_stall_is_caught_by_the_mean(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.commit()
     project.tests(
         "from itertools import count\nCALLS = count(1)", a="1 if next(CALLS) % 90 else 91"
@@ -312,11 +306,11 @@ def test_a_narrower_result_fails_until_it_is_recorded(project):
 
 
 def test_confirming_says_its_round_and_stops_when_its_time_is_up(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.tests(a=2)
     outcome = project.gate("-o", "gpuperf_confirm_time=1ms", CI="true")
     assert (outcome.status, outcome.verdicts) == (1, {"a": "inconclusive"})
-    assert "confirming 1 test, round 1 of at most 20" in outcome
+    assert "confirming 1 test, process 2" in outcome
     assert "but gpuperf_confirm_time (1.00 ms) ran out" in outcome
 
 
@@ -332,7 +326,7 @@ def test_a_run_names_its_commit_time_parameters_and_processes(project):
     assert run["time"].endswith("Z")
     assert run["expected"] == [result["id"]]
     assert result["params"] == {"size": 8, "order": "C"}
-    assert [len(result[side]["host"]["mean"]) for side in ("old_seconds", "new_seconds")] == [3, 1]
+    assert [len(result[side]["host"]["mean"]) for side in ("old_seconds", "new_seconds")] == [1, 1]
 
 
 def test_a_test_that_an_earlier_one_warms_up_is_confirmed_after_it(project):

@@ -13,10 +13,10 @@ from pytest_gpuperf.records import Hardware
 from pytest_gpuperf.reports import outputs
 
 from . import records
-from .test_replayed_noise import workloads
+from .test_replayed_noise import host
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
-NOISE = [[math.log(fastest) for fastest, _ in workload] for workload in workloads()]
+NOISE = [[math.log(process["min"] * 1e-9) for process in work] for work in host("calm")[0].values()]
 
 
 def stretches(runs=100, each=20):

@@ -49,7 +49,7 @@ def test_odd_files_and_habits_do_not_disturb_a_clean_comparison(project):
 
 
 def test_a_process_that_a_test_forked_does_not_hold_the_run_up(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.tests("""
     import multiprocessing
     def test_a(gpu_timer): gpu_timer(lambda: spend(1 if PROCESS else 2))
@@ -63,7 +63,9 @@ def test_a_process_that_a_test_forked_does_not_hold_the_run_up(project):
 def test_plugin_objects_of_pytest_main_are_named_when_a_fresh_process_misses_them(project):
     project.tests("def test_a(gpu_timer, size): gpu_timer(lambda: spend(size))")
     plugin = "type('Mine', (), {'size': pytest.fixture(name='size')(lambda self: 1)})()"
-    script = f"import pytest; pytest.main(['--gpuperf-update'], [{plugin}])"
+    script = (
+        f"import pytest; pytest.main(['--gpuperf-update', '-o', 'gpuperf_processes=2'], [{plugin}])"
+    )
     assert "given to pytest.main()" in project.call("python", "-c", script)
 
 

@@ -160,7 +160,7 @@ def test_a_file_that_only_the_old_side_skips_is_not_new_for_ever(project):
     outcome = project.gate(AGAINST)
     assert outcome.verdicts == {"a": "inconclusive"}
     assert "could not import 'built'" in outcome
-    assert "round 2" not in outcome
+    assert "pair 2" not in outcome
 
 
 def test_todays_tests_run_on_the_old_code_but_todays_library_does_not(project):
@@ -198,7 +198,6 @@ def test_two_versions_of_a_library_are_compared_and_only_imported_ones_listed(pr
 
 
 def test_ids_hold_no_absolute_path_and_entries_of_format_1_still_match(project):
-    project.ini(gpuperf_processes=1)
     project.record("""
     @pytest.mark.parametrize("kernel", [os.path.dirname(__file__) + "/k/a.cl", "/media/a"])
     def test_a(gpu_timer, kernel): gpu_timer(lambda: spend(1))

@@ -10,7 +10,7 @@ XDIST = ["-p", "xdist.plugin", "-n", "2"]
 
 def test_all_of_them_at_once(project):
     del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    project.env["PYTEST_PLUGINS"] = "scripted,unloaded"
+    project.env["PYTEST_PLUGINS"] = "scripted,unloaded,hasty"
     options = ["-n", "2", "--timeout=200", "--reruns=2", "-p", "randomly"]
     project.tests("def test_peer(benchmark): benchmark(int)", a=1, b=1)
     assert project.update(*options).status == 0
@@ -22,7 +22,7 @@ def test_all_of_them_at_once(project):
 
 def test_coverage_is_never_recorded_or_blamed_on_the_code(project):
     coverage = ["-p", "pytest_cov.plugin", "--cov=."]
-    project.record(a=1)
+    project.recorded(a=1)
     project.tests(a=2)
     assert project.gate(*coverage).verdicts == {"a": "inconclusive"}
     assert project.update(*coverage).status == 1
@@ -30,7 +30,7 @@ def test_coverage_is_never_recorded_or_blamed_on_the_code(project):
 
 
 def test_a_rerun_counts_once(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.tests("""
     TRIES = []
     def test_a(gpu_timer):
@@ -43,7 +43,7 @@ def test_a_rerun_counts_once(project):
 
 
 def test_a_dead_worker_frees_its_lock_and_fails_the_run(project):
-    project.record(a=1, b=1, c=1)
+    project.recorded(a=1, b=1, c=1)
     project.tests(a="os._exit(0)", b=1, c=1)
     outcome = project.gate(*XDIST)
     assert (outcome.status, outcome.verdicts) == (1, {"b": "pass", "c": "pass"})

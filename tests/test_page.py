@@ -81,7 +81,7 @@ def test_the_first_screen_gives_each_cause_and_the_way_to_accept_it(show):
     wrong = replace(result(0.001, 0.001, id="t.py::b"), verdict="failed", fails=True, reason="NaN")
     other = result(0.001, 0.001, id="t.py::c", inputs="other")
     page = show(run(slower_by_a_layer(), wrong, other))
-    assert page.locator(".kind").all_inner_texts() == ["wrong", "slower", "other inputs"]
+    assert page.locator(".kind").all_inner_texts() == ["wrong", "slower", "another job"]
     _, slower, last = page.locator("article").all()
     assert "+13.0 ms  layer conv" in slower.inner_text()
     assert "pytest --gpuperf-update" in slower.locator("code").first.inner_text()

@@ -39,7 +39,7 @@ def test_colour_is_the_only_escape_in_the_terminal():
 def test_names_stay_text_in_markdown():
     text = markdown.render(run(result(0.002, 0.001, id=HOSTILE)))
     row = next(line for line in text.splitlines() if line.startswith("| ❌"))
-    assert len(re.findall(r"(?<!\\)\|", row)) == 9
+    assert len(re.findall(r"(?<!\\)\|", row)) == 10
     assert "<b>" not in text
 
 

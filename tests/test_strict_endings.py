@@ -17,8 +17,7 @@ EXIT = "import pytest\ndef {}: pytest.exit('no GPU', returncode=0)"
     ],
 )
 def test_no_plugin_turns_a_strict_run_green(project, conftest):
-    project.ini(gpuperf_processes=1)
-    project.record(a=1, b=1)
+    project.recorded(a=1, b=1)
     project.tests(a=1, b=3)
     project.write("conftest.py", conftest)
     assert project.gate(CI="true").status == 1

@@ -63,6 +63,14 @@ def test_tails_are_given_only_with_enough_samples(clock, timer):
     assert (fast.p95_s, fast.p99_s) == pytest.approx((0.0001, 0.002))
 
 
+def test_slow_calls_get_enough_samples_to_show_a_stall_unless_max_time_is_set(clock, timer):
+    stalling = cycle([0.04] * 19 + [0.44])
+    timer(lambda: clock.spend(next(stalling)))
+    timer(lambda: clock.spend(0.04), name="limited", max_time="250ms")
+    assert timer.measurements["main"].seconds["host"]["mean"] > 0.05
+    assert timer.measurements["limited"].samples == 7
+
+
 def test_calls_too_short_for_the_clock_are_batched(measure):
     measured = measure(repeat(1e-6))
     assert measured.batch >= 50

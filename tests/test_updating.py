@@ -29,14 +29,17 @@ def test_with_no_name_the_file_is_named_for_the_hardware_and_is_anonymous(projec
     assert project.gate().verdicts == {"a": "pass"}
 
 
-def test_a_noisy_recording_takes_more_processes_and_a_quiet_one_replaces_it(project):
-    assert project.record(a="1.2 if PROCESS else 1").processes == 6 + 1  # one profiles
-    assert "too noisy to hold the tolerance" in project.gate()
-    assert "limit narrowed from 31% to 5%" in project.record(a=1.2)
+def test_a_slow_spell_leaves_the_entry_and_slower_code_replaces_it(project):
+    project.ini(gpuperf_processes=3)
+    project.record(a="float(os.environ.get('SPELL', 1))")
+    project.commit()
+    assert "nothing to change" in project.update(SPELL="1.3")
+    project.tests(a=1.1)
+    assert "replaced test_it.py::test_a: +10.0%" in project.update()
 
 
 def test_pruning_needs_a_whole_run_without_failures(project):
-    project.record(a=1, gone=1, skipped=1)
+    project.recorded(a=1, gone=1, skipped=1)
     skipped = "@pytest.mark.skip\ndef test_skipped(gpu_timer): pass\n"
     project.tests(skipped, a=1)
     for partial in (["-k", "a"], ["test_it.py::test_a"], ["--lf"]):
@@ -50,6 +53,7 @@ def test_pruning_needs_a_whole_run_without_failures(project):
 
 
 def test_a_traced_or_unrepeatable_test_is_not_recorded(project):
+    project.ini(gpuperf_processes=2)
     project.tests("""
     def test_unseeded(gpu_timer, gpu_corpus):
         gpu_corpus.track("x", np.random.rand(3))
@@ -80,7 +84,8 @@ def test_concurrent_updates_all_land_though_they_share_no_temporary_folder(proje
 
 
 def test_ctrl_c_and_a_crash_leave_the_file_alone(project):
-    project.record(a=1, b=1)
+    project.ini(gpuperf_processes=2)
+    project.recorded(a=1, b=1)
     project.tests(a=2, b="os.abort()")
     assert project.update().status != 0
     project.tests(a=2, b="(open('waiting', 'w'), time.sleep(99)) if PROCESS else 1")
@@ -101,7 +106,6 @@ def test_exitfirst_keeps_what_passed(project):
 
 
 def test_pruning_keeps_tests_that_this_machine_does_not_collect(project):
-    project.ini(gpuperf_processes=1)
     source = """
     @pytest.mark.parametrize("n", {})
     def test_data(gpu_timer, n): gpu_timer(lambda: spend(1))
@@ -115,8 +119,7 @@ def test_pruning_keeps_tests_that_this_machine_does_not_collect(project):
 
 
 def test_accept_finds_the_baseline_that_the_run_used(project):
-    project.ini(gpuperf_processes=1)
-    project.record(a=1)
+    project.recorded(a=1)
     used = project.write("perf/ci.json", project.baseline.read_text())
     project.tests(a=0.5)
     project.gate("--baseline=perf/ci.json")
@@ -127,7 +130,6 @@ def test_accept_finds_the_baseline_that_the_run_used(project):
 
 
 def test_no_output_overwrites_a_baseline_or_a_test(project):
-    project.ini(gpuperf_processes=1)
     project.record("def test_a(gpu_timer): gpu_timer(lambda: spend(1), name='results')")
     project.write("conflicted.json", f"<<<<<<< HEAD\n{project.baseline.read_text()}")
     for option in (
@@ -142,7 +144,6 @@ def test_no_output_overwrites_a_baseline_or_a_test(project):
 
 
 def test_pruning_keeps_tests_that_a_conftest_or_a_condition_hides(project):
-    project.ini(gpuperf_processes=1)
     conditional = "if {}:\n    def test_rare(gpu_timer): gpu_timer(lambda: spend(1))\n"
     project.record(conditional.format(True), a=1, big=1, gone=1)
     project.tests(conditional.format(False), a=1, big=1)

@@ -89,7 +89,7 @@ def test_misuse_stops_the_run_before_any_test(project, args, told):
 
 
 def test_two_baselines_of_this_hardware_need_a_choice_unless_one_is_local(project):
-    project.record(a=1)
+    project.recorded(a=1)
     project.write("baselines/other.json", project.baseline.read_text())
     assert project.gate().run["baseline"] == "local"
     project.baseline.rename(project.baseline.with_stem("third"))
