@@ -29,8 +29,10 @@ KINDS = ["matmul", "stream", "sort", "python", "sha256", "exp", "opencl", "onnx"
 UNITS, SLOWED_PER_LEVEL = 20, 24
 OURS = ["-k", "ours", "--gpuperf-strict"]
 AGAINST = [*OURS, "--gpuperf-against=../old"]
+BASELINE = [*OURS, "--gpuperf", "--gpuperf-baseline=recorded"]
 GATES = {
-    "baseline": [*OURS, "--gpuperf", "--gpuperf-baseline=recorded"],
+    "baseline": BASELINE,
+    "no history": [*BASELINE, "-o", "gpuperf_pairing=false"],
     "ref": AGAINST,
     "ref at 2.5%": [*AGAINST, "--gpuperf-tolerance=2.5%"],
     "peer": ["-k", "peer"],
@@ -38,9 +40,9 @@ GATES = {
 PEER_RULES = {"median:5%": ("median", 0.05), "min:10%": ("min", 0.10)}
 # machine -> gate -> the slowdowns that it is tried on, in percent
 PLANS = {
-    "quiet": {"baseline": (10, 15), "ref at 2.5%": (5,), "peer": (5, 10, 15)},
+    "quiet": {"baseline": (10, 25), "no history": (25,), "ref at 2.5%": (5,), "peer": (5, 10, 25)},
     "busy": {"baseline": (50,), "ref": (50,)},
-    "neighbour": {"baseline": (25,), "ref": (10,)},
+    "neighbour": {"baseline": (10, 25), "ref": (10,)},
 }
 LOADS = {
     "quiet": [],
@@ -79,7 +81,15 @@ def write_project(folder: Path, slowdowns: list[int]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(SUITE, folder / "test_suite.py")
     (folder / "pytest.ini").write_text("[pytest]\ngpuperf_device = opencl\n")
+    (folder / ".gitignore").write_text("__pycache__\n")
     (folder / "units.json").write_text(json.dumps([UNITS * (100 + s) // 100 for s in slowdowns]))
+
+
+def commit(folder: Path) -> None:
+    """As a team commits a baseline, with the code that it recorded."""
+    git = ["git", "-C", str(folder), "-c", "user.name=gate", "-c", "user.email=gate@example.com"]
+    for command in (["init"], ["add", "."], ["commit", "--allow-empty", "--message=Record"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
 
 
 def slowed(levels: tuple[int, ...], round_number: int) -> list[int]:
@@ -111,7 +121,9 @@ def measure(folder: Path, rounds: int, machine: str, tests: int, gates: list[str
     clean = [0] * tests
     plan = {gate: levels for gate, levels in PLANS[machine].items() if gate in gates}
     # Recorded with no other job, as a team would.
-    run(folder, "time_recording", clean, [*GATES["baseline"], "--gpuperf-update"])
+    run(folder, "time_recording", clean, [*BASELINE, "--gpuperf-update"])
+    if not (folder / "new" / ".git").exists():
+        commit(folder / "new")
     if "peer" in plan:
         run(folder, "time_peer", clean, GATES["peer"])
     with other_jobs(machine):
@@ -123,7 +135,7 @@ def measure(folder: Path, rounds: int, machine: str, tests: int, gates: list[str
                     run(folder, f"{name}_slowed", slowed(levels, number)[:tests], GATES[gate])
     if "peer" in plan:
         run(folder, "time_a clean run against a ref", clean, GATES["ref"])
-        run(folder, "time_everything doubled", [100] * tests, GATES["baseline"])
+        run(folder, "time_everything doubled", [100] * tests, BASELINE)
 
 
 def kind_and_slowdown(test: str, slowdowns: list[int]) -> tuple[str, int]:
