@@ -2,6 +2,8 @@
 # WARNING: read a fork's changes before you run its pipeline in your project, on your runner.
 .gpuperf:
   tags: [gpu]
+  variables:
+    GIT_DEPTH: 0 # the old code comes from the history
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   before_script:
@@ -12,17 +14,15 @@
     reports:
       junit: junit.xml
 
-# A dedicated runner. An intended slowdown: `gpuperf accept gpuperf.json`, and commit.
+# A runner whose hardware stays the same. An intended slowdown: `gpuperf accept gpuperf.json`, and commit.
 baseline:
   extends: .gpuperf
   script:
     - pytest --gpuperf --gpuperf-device=cuda --gpuperf-json=gpuperf.json --gpuperf-html=gpuperf.html --junitxml=junit.xml
 
-# A shared runner. An intended slowdown: end a commit message with `Gpuperf-Allow: test_name`.
+# A runner from a mixed pool. An intended slowdown: end a commit message with `Gpuperf-Allow: test_name`.
 against:
   extends: .gpuperf
-  variables:
-    GIT_DEPTH: 0
   script:
     - |
       # A merged-results pipeline tests the merge with the target branch as it is now.
