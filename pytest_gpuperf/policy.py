@@ -33,8 +33,9 @@ SUSPICIOUS_GAIN = 10
 PROBE_NOISE, UNEXPLAINED = 1.05, 1.5
 # Probes this much slower than their best show a slow spell, in which they say little of how slow.
 SLOW_SPELL = 1.25
-# Fewer processes cannot show their noise, so this much is assumed.
-PROCESSES_THAT_SHOW_NOISE, UNKNOWN_NOISE = 3, 0.1
+# With no old code, an entry's own spread excuses up to this much. Fewer processes cannot show
+# their spread, so all of it is assumed.
+PROCESSES_THAT_SHOW_NOISE, MOST_NOISE = 3, 0.1
 # Other jobs are background noise below the first share of the CPU, and from the second on leave
 # even undisturbed calls too slow to record.
 LOAD_THAT_MATTERS, TOO_LOADED_TO_RECORD = 1 / 3, 2 / 3

@@ -111,7 +111,7 @@ def test_the_recorded_code_is_built_once_or_else_the_entry_decides(project):
         project.write(name, "MS = 2")
     unbuilt = project.gate()
     assert (unbuilt.verdicts["a"], unbuilt.results["a"]["judged_by"]) == ("regressed", "entry")
-    assert "No module named 'built'" in unbuilt
+    assert "has not built. Have the ini key gpuperf_build" in unbuilt
     project.ini(gpuperf_build=f"cp source.txt built.py; echo >> {project.scratch}/builds")
     result = project.gate().results["a"]
     assert (result["verdict"], result["judged_by"]) == ("regressed", "pairs")

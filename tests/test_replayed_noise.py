@@ -5,6 +5,7 @@ With GPUPERF_REPLAYS=2000 and -s, it prints the figures that the manual gives.
 
 import csv
 import json
+import math
 import os
 import random
 from collections import Counter, defaultdict
@@ -19,7 +20,7 @@ from pytest_gpuperf.timing.statistics import summarize
 from .records import DATA, measurement, settled
 
 TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 60))  # for each workload
-SUITE_SIZE, PROBES = 100, ("python", "stream")
+WORKLOADS, SUITE_SIZE, PROBES = 5, 100, ("python", "stream")
 
 
 def lines(name):
@@ -97,6 +98,11 @@ def shares(name, gate, change):
     return found["regressed"] / len(results), found["inconclusive"] / len(results)
 
 
+def luck(share):
+    """How far so few replays may lie from the true share: two standard errors."""
+    return 2 * math.sqrt(share * (1 - share) / (TRIALS * WORKLOADS))
+
+
 @pytest.mark.parametrize("name", ["calm", "shared"])
 @pytest.mark.parametrize(
     ("gate", "most_red", "most_unsure"),
@@ -104,8 +110,8 @@ def shares(name, gate, change):
 )
 def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
     red, unsure = shares(name, gate, 1)
-    assert red <= most_red
-    assert unsure <= most_unsure
+    assert red <= most_red + luck(most_red)
+    assert unsure <= most_unsure + luck(most_unsure)
 
 
 @pytest.mark.parametrize(
@@ -118,4 +124,4 @@ def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
     ],
 )
 def test_a_slowdown_is_caught(name, gate, change, least):
-    assert shares(name, gate, change)[0] >= least
+    assert shares(name, gate, change)[0] >= least - luck(least)

@@ -152,7 +152,7 @@ def _by_entry(screened: Comparison, evidence: Evidence, terms: Terms, leads: boo
         return Judged(found, more if is_better is None else None)
     if more:
         return _undecided(found, more)
-    if is_timed and not metric.is_worse(old, new, old / best if is_noisy else _noise(evidence)):
+    if is_timed and not metric.is_worse(old, new, _noise(evidence, recorded, is_noisy)):
         return _undecided(found, None, _NOISY)
     if is_timed and not metric.is_worse(old, new, evidence.excuse):
         return _undecided(found, None, _SLOW_MACHINE)
@@ -165,9 +165,10 @@ def _beats(metric: Metric, best: float, now: list[float], terms: Terms) -> bool 
     return sum(gains) > 0 if terms.mode in ("update", "compare") else tally(gains, metric, terms)
 
 
-def _noise(evidence: Evidence) -> float:
-    """What is assumed of an entry with too few processes to show its own."""
-    entry = evidence.entry
-    if entry is None or entry.processes >= policy.PROCESSES_THAT_SHOW_NOISE:
-        return 1.0
-    return 1 + min(entry.noise.get("min", 1), policy.UNKNOWN_NOISE)
+def _noise(evidence: Evidence, recorded: list[float], is_noisy: bool) -> float:
+    """How far above its typical process an entry may lie. Its slowest may have been wild."""
+    entry, typical = evidence.entry, median_low(recorded)
+    spread = sorted(recorded)[-2:][0] / typical
+    if entry and entry.processes < policy.PROCESSES_THAT_SHOW_NOISE:
+        spread = 1 + entry.noise.get("min", 1)
+    return max(min(spread, 1 + policy.MOST_NOISE), typical / min(recorded) if is_noisy else 1)
