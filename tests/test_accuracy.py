@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from pytest_gpuperf import GpuperfError, assert_close
+from pytest_gpuperf.arrays.convert import dtype_of
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_nests_of_another_build_fail(actual, expected, said):
 
 def test_numbers_of_different_types_each_get_their_own_tolerance():
     assert_close((np.float32(1.00001), 3), (1.0, 3))
-    assert_close((0, 0.5), (1e-9, 0.5))
+    assert_close((0, 0.5), (1e-16, 0.5))
     with pytest.raises(AssertionError, match=r"in \[0\]\[0\]"):
         assert_close([(100_000_001, 0.5)], [(100_000_002, 0.5)])
 
@@ -101,3 +102,47 @@ def test_jagged_tensors_are_compared_by_row_and_meta_tensors_are_refused():
         assert_close(rows, rows * 2)
     with pytest.raises(GpuperfError, match="has no values"):
         assert_close(torch.ones(2, device="meta"), np.ones(2))
+
+
+def softmax(logits):
+    powers = np.exp(logits - logits.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+def test_zeros_a_constant_and_a_stale_result_do_not_pass_for_small_values(dtype):
+    scale = 1e-6 if dtype == "float64" else 1e-2 if dtype == "float32" else 1
+    right, stale = scale * softmax(np.random.default_rng(0).uniform(-1, 1, (2, 4096)))
+    assert_close(right.astype(dtype_of(dtype)), right)
+    for wrong in (np.zeros(4096), np.full(4096, right.mean()), stale):
+        with pytest.raises(AssertionError, match="elements differ"):
+            assert_close(wrong.astype(dtype_of(dtype)), right)
+    assert_close(np.zeros(4096, dtype_of(dtype)), right, atol=1e-2)
+
+
+def test_a_result_that_should_be_zero_keeps_the_plain_tolerance():
+    for expected in (0.0, 3e-16):
+        assert_close(np.full(8, 2e-7, "float32"), np.full(8, expected))
+    with pytest.raises(AssertionError):
+        assert_close(np.zeros(8), np.full(8, 1e-30))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_real_reductions_softmax_and_attention_still_pass(dtype):
+    torch = pytest.importorskip("torch")
+    attention = torch.nn.functional.scaled_dot_product_attention
+    operations = [
+        lambda x: x.mean(),
+        lambda x: x.mean(-2),
+        lambda x: (x / 4096).sum(-1),
+        lambda x: (x / 64).var(-1),
+        lambda x: x.flatten(1).softmax(-1),
+        lambda x: (8 * x).softmax(-2),
+        lambda x: (x / 256) @ x[0, :64] / 64,
+        lambda x: attention(x, x.flip(0), x / 64),
+    ]
+    for seed in range(5):
+        drawn = np.random.default_rng(seed).uniform(-1, 1, (2, 512, 64))
+        x = torch.tensor(drawn).to(getattr(torch, dtype))
+        for operation in operations:
+            assert_close(operation(x), operation(x.double()))

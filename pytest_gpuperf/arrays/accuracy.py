@@ -20,6 +20,11 @@ _TOLERANCES = {
     "float16": (2e-3, 1e-3),
     "bfloat16": (1.6e-2, 1e-2),
 }
+# The default atol is for results near 1. A smaller result gets a share of its largest value.
+_SHARE_PER_ATOL, _LARGEST_SHARE = 100, 0.05
+# What float64 leaves of terms that cancel. Such a result stands for zero, and has no scale.
+_RESIDUE = (1e-18, 1e-14)
+_SCALED = "atol was scaled to the small expected values. If they stand for zero, give your own"
 _CHUNK = 1 << 16  # compared a piece at a time, so float64 copies stay small
 
 
@@ -58,7 +63,7 @@ def assert_close(
     """Require equal shapes and `|actual - expected| <= atol + rtol * |expected|` throughout.
 
     Dicts, tuples and lists are compared leaf by leaf. NaN never passes, on either side.
-    Tolerances default by the dtype of `actual`.
+    Tolerances default by the dtype of `actual`, and `atol` shrinks with a small `expected`.
     """
     __tracebackhide__ = True
     for name, limit in (("rtol", rtol), ("atol", atol)):
@@ -117,6 +122,20 @@ def _default_tolerances(dtype: np.dtype[Any]) -> tuple[float, float]:
     return _TOLERANCES.get(dtype.name, (0.0, 0.0))
 
 
+def _scaled_atol(atol: float, dtype: np.dtype[Any], want: NDArray[Any]) -> float:
+    """So that zeros or a constant cannot pass for a result whose values are all small."""
+    if not atol or not want.size:
+        return atol
+    pieces = (want[start : start + _CHUNK] for start in range(0, want.size, _CHUNK))
+    largest = max(float(_gap_and_scale(piece, piece)[1].max()) for piece in pieces)
+    if largest == 0 or _RESIDUE[0] < largest < _RESIDUE[1]:
+        return atol
+    # A few values may all be small by chance, as a sum of mixed signs is.
+    share = max(min(_SHARE_PER_ATOL * atol, _LARGEST_SHARE), 0.5 / want.size)
+    finfo = import_module("ml_dtypes").finfo if is_narrow(dtype.name) else np.finfo
+    return min(atol, max(share * largest, float(finfo(dtype).smallest_subnormal)))
+
+
 def _fault(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> str:
     try:
         got, want = (_without_fields(to_numpy(side)) for side in (actual, expected))
@@ -150,8 +169,11 @@ def _difference(
 ) -> str:
     default_rtol, default_atol = _default_tolerances(got.dtype)
     rtol = default_rtol if rtol is None else rtol
-    atol = default_atol if atol is None else atol
     flat_got, flat_want = got.reshape(-1), want.reshape(-1)
+    hint = ""
+    if atol is None:
+        atol = _scaled_atol(default_atol, got.dtype, flat_want)
+        hint = f"\n{_SCALED}" if atol < default_atol else ""
     wrong, worst, worst_excess, error = 0, 0, 0.0, 0.0
     for start in range(0, got.size, _CHUNK):
         piece = slice(start, start + _CHUNK)
@@ -170,7 +192,7 @@ def _difference(
     return (
         f"{wrong} of {got.size} elements differ ({wrong / got.size:.2%})"
         f"{f', {nans} of them NaN' if nans else ''}, with rtol={rtol:g} and atol={atol:g}\n"
-        f"worst at {index}: actual {got[index]}, expected {want[index]}"
+        f"worst at {index}: actual {got[index]}, expected {want[index]}{hint}"
     )
 
 
