@@ -46,6 +46,9 @@ LOAD_MARGIN = 1.3
 
 # Enough calls for the mean to show a stall that hits one in a hundred.
 CALLS_FOR_THE_MEAN = 100
+# Some work is done only on every fourth or tenth call, as in gradient accumulation and logging.
+# Watched counts have time to show it twice, since what happens only once is no part of the call.
+CALLS_FOR_MEMORY, CALLS_FOR_COUNTS = 10, 20
 # Slow calls cannot have that many. They get enough for one in twenty, if that fits the time.
 SLOW_CALLS, SLOW_CALLS_S = 40, 2.0
 # A turn is shorter than the machine's changes of speed, and longer than a switch of process.

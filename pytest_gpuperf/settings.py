@@ -26,6 +26,8 @@ class Settings:
     slow_calls_s: float = policy.SLOW_CALLS_S
     min_samples: int = 5
     watch: tuple[str, ...] = ()
+    # Exactly so many calls, all of them timed.
+    calls: int | None = None
 
     def overridden(self, values: Mapping[str, object], where: str) -> Self:
         """Apply settings as users write them; `where` says, in errors, where they stood."""
@@ -81,4 +83,5 @@ SETTINGS: dict[str, tuple[str, Callable[[object], Any]]] = {
     "max_time": ("max_time_s", parse_seconds),
     "min_samples": ("min_samples", parse_count),
     "watch": ("watch", _parse_watch),
+    "calls": ("calls", parse_count),
 }

@@ -3,6 +3,11 @@ import os
 
 import pytest
 
+from pytest_gpuperf.devices import registry
+from pytest_gpuperf.inputs.corpus import Corpus
+from pytest_gpuperf.settings import Settings
+from pytest_gpuperf.timing.timer import Mode, Timer
+
 from .project import ROOT, Project
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -17,3 +22,33 @@ def _compiled():
 @pytest.fixture
 def project(tmp_path, _compiled):
     return Project(tmp_path)
+
+
+class Clock:
+    now = 0.0
+
+    def spend(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(registry, "in_use", list)
+    return Clock()
+
+
+@pytest.fixture
+def spend(clock):
+    return clock.spend
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return Corpus(tmp_path)
+
+
+@pytest.fixture
+def timer(clock, corpus):
+    """On a clock that the timed code moves."""
+    mode = Mode(now=lambda: clock.now, rate_against_peak=False)
+    return Timer(registry.host(), Settings(), mode, corpus=corpus)

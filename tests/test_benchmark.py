@@ -131,3 +131,16 @@ def test_a_wrong_argument_of_pedantic_gets_a_sentence(wrong):
     timer = Timer(registry.host(), Settings(), Mode(measuring=False))
     with pytest.raises(GpuperfError, match=r"pedantic|rounds"):
         Benchmark(timer, "a", "a", None, None, None, False).pedantic(int, **wrong)
+
+
+@pytest.mark.parametrize(
+    ("options", "calls"),
+    [({}, 1), ({"rounds": 3, "warmup_rounds": 2}, 5), ({"rounds": 2, "iterations": 4}, 9)],
+)
+def test_pedantic_calls_as_often_as_pytest_benchmark_does(timer, spend, options, calls):
+    made, benchmark = [], Benchmark(timer, "a", "a", None, None, None, False)
+    benchmark.pedantic(lambda: made.append(spend(0.017)), **options)
+    assert len(made) == calls
+    assert benchmark.stats.median == pytest.approx(0.017)
+    assert benchmark.stats.rounds == options.get("rounds", 1)
+    assert benchmark.stats.iterations == options.get("iterations", 1)

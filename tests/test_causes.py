@@ -126,6 +126,17 @@ def test_a_watched_count(old, new, verdict, said):
     assert said in " ".join([result.reason, *result.notes])
 
 
+@pytest.mark.parametrize(
+    ("most", "verdict", "said"),
+    [({"launches": 1}, "regressed", "in the busiest calls 1 -> 3"), ({}, "pass", "Record it anew")],
+)
+def test_a_count_that_rose_in_only_some_calls(most, verdict, said):
+    old, new = (Profile(ONE.parts, ONE.totals, most=each) for each in (most, {"launches": 3}))
+    result = judged(old, [new], 2, watch=("launches",))
+    assert result.verdict == verdict
+    assert said in " ".join([result.reason, *result.notes])
+
+
 def test_a_count_fails_however_busy_the_machine():
     busy = Doubt("busy", "other jobs took all of the CPU")
     assert judged(ONE, TWO, 2, watch=("launches",), doubts=[busy], load=1.0).verdict == "regressed"

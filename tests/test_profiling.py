@@ -232,3 +232,11 @@ def test_each_reader_of_cupti_gets_a_process_of_its_own(project):
     results = project.gate("--gpuperf-profile").results
     x, y, z = (max(results[f"a {name}"]["profile"]["parts"]) for name in "xyz")
     assert x == z != y
+
+
+@pytest.mark.parametrize(("every", "most"), [(5, 1), (10, 1), (20, 0)])
+def test_what_only_some_calls_do_is_counted_unless_it_happens_once(every, most):
+    kernel, wait = (activity.Activity(name, total=name) for name in ("launches", "syncs"))
+    calls = [[kernel, wait] if call % every == 4 else [kernel] for call in range(20)]
+    found = activity.profile_of(calls, ["syncs"])
+    assert (found.totals["syncs"], found.most["syncs"]) == (0, most)

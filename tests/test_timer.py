@@ -6,27 +6,6 @@ from itertools import chain, cycle, repeat
 import pytest
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.devices import registry
-from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.timer import Mode, Timer
-
-
-class Clock:
-    now = 0.0
-
-    def spend(self, seconds):
-        self.now += seconds
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    monkeypatch.setattr(registry, "in_use", list)
-    return Clock()
-
-
-@pytest.fixture
-def timer(clock):
-    return Timer(registry.host(), Settings(), Mode(now=lambda: clock.now, rate_against_peak=False))
 
 
 @pytest.fixture

@@ -126,12 +126,15 @@ def _scaled_atol(atol: float, dtype: np.dtype[Any], want: NDArray[Any]) -> float
     """So that zeros or a constant cannot pass for a result whose values are all small."""
     if not atol or not want.size:
         return atol
-    pieces = (want[start : start + _CHUNK] for start in range(0, want.size, _CHUNK))
-    largest = max(float(_gap_and_scale(piece, piece)[1].max()) for piece in pieces)
+    # A few values may all be small by chance, as a sum of mixed signs is.
+    share, largest = max(min(_SHARE_PER_ATOL * atol, _LARGEST_SHARE), 0.5 / want.size), 0.0
+    for start in range(0, want.size, _CHUNK):
+        piece = want[start : start + _CHUNK]
+        largest = max(largest, float(_gap_and_scale(piece, piece)[1].max()))
+        if share * largest >= atol:
+            return atol
     if largest == 0 or _RESIDUE[0] < largest < _RESIDUE[1]:
         return atol
-    # A few values may all be small by chance, as a sum of mixed signs is.
-    share = max(min(_SHARE_PER_ATOL * atol, _LARGEST_SHARE), 0.5 / want.size)
     finfo = import_module("ml_dtypes").finfo if is_narrow(dtype.name) else np.finfo
     return min(atol, max(share * largest, float(finfo(dtype).smallest_subnormal)))
 

@@ -158,4 +158,4 @@ def shortened(profile: Profile) -> Profile:
     """Small enough to commit. It keeps the longest parts, and every copy and wait."""
     left_out = {name for family, most in _KEPT.items() for name in _ranked(profile, family)[most:]}
     kept = sorted(profile.parts.keys() - left_out)
-    return replace(profile, parts={name: profile.parts[name] for name in kept})
+    return replace(profile, parts={name: profile.parts[name] for name in kept}, most={})

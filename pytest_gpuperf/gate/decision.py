@@ -118,9 +118,15 @@ def _of_other_metrics(evidence: Evidence, terms: Terms, *, comparable: bool) -> 
         yield Finding("pass", outdates=f"its type went from {old.dtype} to {new.dtype}")
     for name in evidence.settings.watch:
         metric = metrics.watched(name, evidence.settings)
-        yield premises.of_a_watch(name, metric, evidence, terms, comparable) or _finding(
-            rule.compare(metric, evidence, terms), evidence, terms
-        )
+        if obstacle := premises.of_a_watch(name, metric, evidence, terms, comparable):
+            yield obstacle
+            continue
+        found = _finding(rule.compare(metric, evidence, terms), evidence, terms)
+        yield found
+        if found.verdict == "pass" and new.of((busiest := metrics.busiest(name)).name):
+            yield premises.of_the_busiest(busiest, evidence) or _finding(
+                rule.compare(busiest, evidence, terms), evidence, terms
+            )
 
 
 def _wants(
@@ -130,7 +136,8 @@ def _wants(
     has_use_for_one = (
         bool(result.entry) if terms.mode == "update" else result.verdict == "regressed"
     )
-    if (has_use_for_one or terms.profiles_all) and not evidence.new.profile:
+    can_have_one = not evidence.new.profile and not evidence.settings.calls
+    if (has_use_for_one or terms.profiles_all) and can_have_one:
         wants.add("profiles" if evidence.sides and terms.mode != "update" else "profile")
     if terms.exhausted or evidence.doubt("tracer", "unseen"):
         wants -= {"process", "pair"}

@@ -9,8 +9,9 @@ from .. import policy
 from ..records import PROBE, Clock, Doubt, Entry, Hardware, Metric, Variant, net_s
 from ..settings import Settings
 
-# A fresh process of the new code, alone or by turns with the old; or a profile of it, or of both.
-Want = Literal["process", "pair", "profile", "profiles"]
+# A fresh process of the new code, alone or by turns with the old; or a profile of it, or of both;
+# or a run of the test as plain pytest would run it.
+Want = Literal["process", "pair", "profile", "profiles", "plain"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Terms:
 class Pair(NamedTuple):
     old: float
     new: float
-    # Other jobs spoiled most laps, so these are the sides' fastest calls.
+    # Other jobs spoiled most laps, or there were only a few, so these are the fastest calls.
     is_rough: bool = False
 
 
@@ -75,6 +76,8 @@ class Evidence:
     variant: Variant | None = None
     # The latency of the variant that it must beat.
     reference_s: float | None = None
+    # Whether the test's assertions have yet to be shown to hold for the first call's result.
+    is_unproven: bool = False
     # Each of these is a reason, or empty.
     failure: str = ""
     profile_failure: str = ""

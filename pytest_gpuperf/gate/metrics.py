@@ -5,7 +5,7 @@ from statistics import median
 
 from .. import policy
 from ..arrays.precision import BITS, bits
-from ..records import COLD_FIRST_CALL, COUNTS, Clock, Entry, Metric, Statistic
+from ..records import COLD_FIRST_CALL, COUNTS, MOST, Clock, Entry, Metric, Statistic
 from ..settings import Settings
 from .evidence import Evidence
 
@@ -68,6 +68,10 @@ def watched(name: str, settings: Settings) -> Metric:
     return Metric(
         COLD_FIRST_CALL, "first call", unit="s", tolerance=tolerance, floor=floor_s, profiled=True
     )
+
+
+def busiest(count: str) -> Metric:
+    return Metric(MOST + count, f"{count} in the busiest calls", exact=True, profiled=True)
 
 
 def limits(evidence: Evidence) -> Iterator[tuple[Metric, float]]:

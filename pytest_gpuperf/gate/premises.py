@@ -64,6 +64,8 @@ def of_the_measurement(evidence: Evidence, terms: Terms) -> Iterator[Finding]:
     new, settings, variant = evidence.new, evidence.settings, evidence.variant
     if evidence.failure:
         yield Finding("failed", evidence.failure, binding=True)
+    if evidence.is_unproven:
+        yield Finding("pass", wants="plain")
     if question := evidence.doubt("unseen", "impossible"):
         yield Finding("inconclusive", question, binding=True)
     elif (
@@ -101,7 +103,9 @@ def of_a_watch(
             if name in COUNTS
             else f"its {metric.title} cannot be measured"
         )
-        lacks_cupti = name in COUNTS and new.backend == "cuda"
+        if evidence.settings.calls and name in COUNTS:
+            cause = "calls= leaves no call to profile"
+        lacks_cupti = not evidence.settings.calls and name in COUNTS and new.backend == "cuda"
         remedy = "Install the extra `cupti`" if lacks_cupti else "Take it out of watch="
         return Finding(
             "inconclusive",
@@ -125,6 +129,14 @@ def of_a_watch(
             outdates="its first call grew",
         )
     return None
+
+
+def of_the_busiest(metric: Metric, evidence: Evidence) -> Finding | None:
+    """None if the old side has the figure too. An entry from before it was kept still counts."""
+    if evidence.old and evidence.old.of(metric.name):
+        return None
+    note = "its entry has counts of the typical call only. Record it anew to watch the others"
+    return Finding("pass", note=note, outdates=f"{metric.title} are now watched")
 
 
 def _is_hidden_by_a_cache(metric: Metric, old: Entry, new: Entry) -> bool:

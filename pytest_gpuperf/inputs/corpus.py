@@ -2,7 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..arrays.convert import children, dtype_of, is_narrow, to_numpy
+from ..arrays.nests import is_readable
 from ..errors import GpuperfError, called_as, is_for_users
 from . import manifest as manifests
 from .fingerprint import array_digest, file_digest, files_under, fingerprint
@@ -26,11 +29,27 @@ class Corpus:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._drawn: list[str] = []
-        self._unseeded = 0
+        # How many unseeded draws there have been, and which of the seed's streams they use.
+        self._unseeded, self._stream = 0, 1
+        self._arrays: list[weakref.ref[Any]] = []
 
     @property
     def fingerprint(self) -> str | None:
         return fingerprint(set(self._drawn))
+
+    def arrays(self) -> list[Any]:
+        """Those that were drawn or tracked, and are still in use."""
+        return [array for known in self._arrays if (array := known()) is not None]
+
+    @contextmanager
+    def further_set(self, number: int) -> Iterator[None]:
+        """Draws for a further set of inputs. They leave the fingerprint and later draws alone."""
+        kept = self._drawn, self._arrays, self._unseeded, self._stream
+        self._drawn, self._arrays, self._stream = [], [], 1 + number
+        try:
+            yield
+        finally:
+            self._drawn, self._arrays, self._unseeded, self._stream = kept
 
     @called_as("gpu_corpus.random(shape, dtype, seed, low=, high=)")
     def random(
@@ -68,9 +87,11 @@ class Corpus:
         if is_integer and not np.iinfo(kind.name).min <= low < high <= np.iinfo(kind.name).max + 1:
             raise GpuperfError(f"[{low:g}, {high:g}) does not fit {kind}")
         self._unseeded += seed is None
-        stream = (self._unseeded, 1) if seed is None else (seed, 0)
+        stream = (self._unseeded, self._stream) if seed is None else (seed, 0)
         self._drawn.append(f"random {kind.name} {dims} {stream} {low!r} {high!r}")
-        return _uniform(math.prod(dims), kind, stream, low, high).reshape(dims)
+        values = _uniform(math.prod(dims), kind, stream, low, high)
+        self._arrays.append(weakref.ref(values))  # it lives as long as any view of it
+        return values.reshape(dims)
 
     @called_as("gpu_corpus.files(manifest)")
     def files(self, manifest: str | os.PathLike[str]) -> list[Path]:
@@ -104,6 +125,9 @@ class Corpus:
                 f"{key!r} {self._digest(f'{name}[{key!r}]', part, is_leaf=True)}"
                 for key, part in parts.items()
             )
+        if is_readable(value):
+            with suppress(TypeError):  # a scalar, which cannot change
+                self._arrays.append(weakref.ref(value))
         try:
             return array_digest(value)
         except GpuperfError as error:

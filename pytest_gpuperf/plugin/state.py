@@ -53,7 +53,8 @@ class FixtureState:
     @cached_property
     def timer(self) -> Timer:
         settings = self._marker.settings(self._defaults)
-        return Timer(self._device or registry.host(), settings, self._mode, self._marker.sync)
+        device = self._device or registry.host()
+        return Timer(device, settings, self._mode, self._marker.sync, self.corpus)
 
     def _device_info(self) -> DeviceInfo:
         """The marker chooses the back end; the option, if it names that one, its device."""
@@ -126,6 +127,8 @@ class FixtureState:
             model=fingerprint(str(model.fingerprint) for model in self._models),
             errors=accuracy.observed.errors,
             dtype=precision.describe(accuracy.observed.dtypes),
+            # Under pytest-benchmark, too, a test sees only the last result.
+            is_unproven=bool(timer and timer.unproven and not self.benchmark),
             parameters=keys.numbered_parameters(self._item),
             params=keys.short_parameters(self._item),
             extra_info=_as_json(self.benchmark.extra_info) if self.benchmark else {},

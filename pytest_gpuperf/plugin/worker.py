@@ -110,6 +110,8 @@ class WorkerPlugin:
             runner.slot = command.slot
             runner.packages = self._packages if command.is_first else None
             runner.mode = Mode(
+                measuring=command.measured is None,
+                measured={found.timer: found for found in command.measured or []},
                 brief=command.brief,
                 profiles=command.profile,
                 profiled=command.profiled,

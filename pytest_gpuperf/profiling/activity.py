@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import Literal
 
+from .. import policy
 from ..devices.base import Job
 from ..errors import GpuperfError
 from ..records import BYTES_COPIED, COUNTS, Part, Profile
@@ -95,15 +96,16 @@ def profile_of(
             seconds = typical([sum(activity.seconds for activity in found) for found in usual])
             parts[name] = Part(count, seconds, _detail(usual[0]))
     counted = calls[:COUNTED_CALLS]
-    if not any(counted):
+    if not any(calls):
         return Profile()
-    found = {
-        name: median_low(sum(a.count for a in call if a.total == name) for call in counted)
-        for name in totals
-    }
+    counts = {name: [sum(a.count for a in c if a.total == name) for c in calls] for name in totals}
+    found = {name: median_low(each[:COUNTED_CALLS]) for name, each in counts.items()}
+    most = {}
+    if len(calls) >= policy.CALLS_FOR_COUNTS:
+        most = {name: sorted(each[-policy.CALLS_FOR_COUNTS :])[-2] for name, each in counts.items()}
     if nbytes := median_low(sum(activity.nbytes for activity in call) for call in counted):
         found[BYTES_COPIED] = nbytes
-    return Profile(parts, found)
+    return Profile(parts, found, most=most)
 
 
 def _by_name(call: Sequence[Activity]) -> dict[str, list[Activity]]:

@@ -25,6 +25,7 @@ from .comparison import Comparison, Method, Metric, Outcome
 from .entry import (
     BASELINE_FORMAT,
     COLD_FIRST_CALL,
+    MOST,
     PROBE,
     Baseline,
     Entry,

@@ -71,3 +71,5 @@ class Profile(Record, omit_defaults=True):
     totals: dict[str, int] = {}
     # Of the test run alone, with the compilers' caches empty.
     first_call_s: float | None = None
+    # If counts are watched: the most that a call makes again and again, if not in every call.
+    most: dict[str, int] = {}

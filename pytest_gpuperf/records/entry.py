@@ -13,6 +13,8 @@ from .basics import Clock, Hardware, Key, Profile, Record, Statistic, Times, net
 BASELINE_FORMAT = 3
 # Among an entry's values: how the names of probes start, and a first call with empty caches.
 PROBE, COLD_FIRST_CALL = "probe ", "cold first call"
+# How the name of a count starts that is of the busiest calls, and not of the typical one.
+MOST = "most "
 
 
 class Recording(Record, omit_defaults=True):

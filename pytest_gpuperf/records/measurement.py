@@ -137,6 +137,8 @@ class Trial(Record, kw_only=True):
     parameters: str | None = None
     # The types that `assert_close` was given.
     dtype: str | None = None
+    # Whether it may have passed on a last result, where it would have failed on the first.
+    is_unproven: bool = False
     params: dict[str, Scalar] = {}
     extra_info: dict[str, Any] = {}
     variants: dict[str, Variant] = {}

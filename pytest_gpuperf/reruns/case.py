@@ -34,6 +34,7 @@ class Case:
     trial: Trial
     duration_s: float = 0.0
     failure: str = ""
+    passed_plainly: bool = False
     repeats: list[Repeat] = field(default_factory=list)
     profiled: list[Profiled] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -8,6 +8,7 @@ from ..gate.evidence import Evidence, Sides, Terms
 from ..records import (
     COLD_FIRST_CALL,
     COUNTS,
+    MOST,
     PROBE,
     Clock,
     Doubt,
@@ -80,6 +81,7 @@ class Gathered:
             doubts=_lasting(counted)
             + [d for r in self._pairs for d in self._old(r).doubts if d.kind == "unseen"],
             variant=case.trial.variants.get(self._timer),
+            is_unproven=case.trial.is_unproven and not case.passed_plainly,
             failure=case.failure,
             profile_failure=cause and f"it could not be profiled: {cause}",
             no_old=case.no_old.get(self._timer, "no baseline entry"),
@@ -103,8 +105,13 @@ class Gathered:
             entry_of(old_trial, olds, self._profiles(old_profiled)),
             entry_of(self._pairs[0].new, news, self._profiles(self._case.profiled)),
             [_turn_ratios(old, new) for old, new in pairs],
-            [any(d.kind in _DISTURBANCES for d in old.doubts + new.doubts) for old, new in pairs],
+            [_is_rough(old) or _is_rough(new) for old, new in pairs],
         )
+
+
+def _is_rough(found: Measurement) -> bool:
+    is_brief = (found.settings.calls or policy.FEW_TURNS) < policy.FEW_TURNS
+    return is_brief or any(doubt.kind in _DISTURBANCES for doubt in found.doubts)
 
 
 def _lasting(measurements: Sequence[Measurement]) -> list[Doubt]:
@@ -131,6 +138,7 @@ def entry_of(
         "memory": [m.peak_memory_bytes for m in measurements],
         COLD_FIRST_CALL: [profile.first_call_s for profile in profiles],
         **{name: [profile.totals.get(name) for profile in profiles] for name in COUNTS},
+        **{MOST + name: [profile.most.get(name) for profile in profiles] for name in COUNTS},
         **{PROBE + name: [m.probes_s.get(name) for m in measurements] for name in first.probes_s},
     }
     known = {name: [v for v in values if v is not None] for name, values in figures.items()}

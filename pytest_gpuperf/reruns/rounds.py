@@ -3,9 +3,10 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import get_args
 
 from .. import policy
 from ..gate.evidence import Want
@@ -15,13 +16,16 @@ from .case import Case
 from .round import Progress, Round, Step, alone, needed
 from .suite import Suite
 from .workers.cleanup import Cleanup
-from .workers.messages import Launch, RunTest
+from .workers.messages import Finished, Launch, RunTest
 from .workers.worker import WorkerBlocked
 
 # Some rounds may be lost to a disturbance, or to running without the tests before.
 _SPARE_ROUNDS = 4
 # A process takes a second to start, so a few suspects may as well look for a quiet moment.
 _LINGER_PER_ROUND_S, _LINGER_PER_TIMER_S = 1.2, 0.4
+_FAILS_PLAINLY = (
+    "it passed on its last call's result, but fails on the first's, as under plain pytest"
+)
 
 Wanted = dict[Case, set[str]]
 
@@ -75,6 +79,8 @@ class Rounds:
                 self._time(want, wanted[want], every)
                 self._spent_s += 0 if required > 0 else time.monotonic() - began
                 required -= 1
+            elif wanted["plain"]:
+                self._run_plainly(wanted["plain"], replace(every, deadline=math.inf))
             else:
                 self._profile(
                     wanted["profile"], wanted["profiles"], replace(every, deadline=math.inf)
@@ -82,7 +88,7 @@ class Rounds:
 
     def _wanted(self, cases: Sequence[Case], exhausted: str) -> dict[Want, Wanted]:
         most = max(policy.MOST_PAIRS, self._suite.terms.processes) + _SPARE_ROUNDS
-        wanted: dict[Want, Wanted] = {"process": {}, "pair": {}, "profile": {}, "profiles": {}}
+        wanted: dict[Want, Wanted] = {want: {} for want in get_args(Want)}
         for case in cases:
             for want, timers in self._suite.wants(case, exhausted).items():
                 if self._attempts[case, want] < most:
@@ -120,12 +126,34 @@ class Rounds:
             is_gate = self._suite.terms.mode == "gate"
             return RunTest(step.address, slot=step.slot, linger_s=linger_s if is_gate else 0)
 
+        for case, finished in self._endings(round, command):
+            case.add(finished, round.in_order)
+
+    def _run_plainly(self, wanted: Wanted, every: Round) -> None:
+        """The tests before are replayed only for those that fail without them."""
+        in_order = any(self._attempts[case, "plain"] for case in wanted)
+        self._attempts.update((case, "plain") for case in wanted)
+        label = f"checking the first result of {count(len(wanted), 'test')}"
+        round = replace(every, measured=wanted, in_order=in_order, label=label).only(wanted)
+
+        def command(step: Step, case: Case) -> RunTest:
+            return RunTest(step.address, slot=step.slot, measured=case.trial.measurements)
+
+        for case, finished in self._endings(round, command):
+            case.passed_plainly = finished.status == "passed"
+            has_had_all = in_order or needed(every.steps, [case], True) == list(round.steps)
+            if not case.passed_plainly and has_had_all:
+                case.failure = f"{_FAILS_PLAINLY}: {finished.message}"
+
+    def _endings(
+        self, round: Round, command: Callable[[Step, Case], RunTest]
+    ) -> Iterator[tuple[Case, Finished]]:
         try:
             with closing(alone(self._launch, self._cleanup, round, command)) as endings:
                 for case, finished in endings:
                     if round.beside_run and finished.status != "passed":
                         raise Postponed
-                    case.add(finished, round.in_order)
+                    yield case, finished
         except WorkerBlocked:
             raise Postponed from None
 

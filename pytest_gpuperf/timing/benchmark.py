@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import repeat
 from numbers import Integral
 from statistics import pstdev
 from typing import Any, Self
@@ -12,6 +13,7 @@ from typing import Any, Self
 from ..errors import GpuperfError, called_as, is_for_users
 from ..records import DEFAULT_TIMER, Measurement
 from .statistics import quantile
+from .stopwatch import Lap
 from .timer import Timer
 
 __tracebackhide__ = is_for_users
@@ -85,25 +87,36 @@ class Benchmark:
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> Any:
-        """The timer chooses how often to call. Few `rounds` only spare a slow target."""
+        """It calls exactly as often as pytest-benchmark's does."""
         __tracebackhide__ = True
         if not all(map(callable, [target, *filter(None, (setup, teardown))])):
             raise GpuperfError("pedantic takes functions as its target, setup and teardown")
-        if not isinstance(rounds, Integral):
-            raise GpuperfError(f"rounds takes a whole number, got {rounds!r}")
-        args, kwargs = _arguments((args, kwargs or {}))
-        least = min(int(rounds), self._timer.settings.min_samples)
-        with self._timing():
-            if setup is None and teardown is None:
-                return self._timer(partial(target, *args, **kwargs), min_samples=least)
-            for lap in self._timer.laps(min_samples=least):
-                result = None  # the last one is freed here, outside the timed region
-                given, named = _arguments((setup and setup()) or (args, kwargs))
-                with lap:
-                    lap.result = result = target(*given, **named)
-                if teardown:
-                    teardown(*given, **named)
+        numbers = ("rounds", rounds, 1), ("iterations", iterations, 1)
+        for name, number, least in (*numbers, ("warmup_rounds", warmup_rounds, 0)):
+            if not isinstance(number, Integral) or number < least:
+                raise GpuperfError(f"{name} takes a whole number from {least} up, got {number!r}")
+        arguments = _arguments((args, kwargs or {}))
+
+        def run_round(lap: Lap, calls: int) -> Any:
+            given, named = _arguments((setup and setup()) or arguments)
+            lap.calls, all_but_last = calls, repeat(None, calls - 1)
+            with lap:
+                for _ in all_but_last:
+                    target(*given, **named)
+                lap.result = result = target(*given, **named)
+            if teardown:
+                teardown(*given, **named)
             return result
+
+        if self.disabled:
+            warmup_rounds, iterations = 0, 1
+        with self._timing():
+            for _ in range(warmup_rounds):
+                run_round(Lap(None), iterations)
+            for lap in self._timer.laps(calls=rounds):
+                result = None  # the last one is freed here, outside the timed region
+                result = run_round(lap, iterations)
+            return run_round(Lap(None), 1) if iterations > 1 else result
 
     def weave(self, *args: object, **kwargs: object) -> None:
         raise GpuperfError("benchmark.weave is not supported. Write benchmark(work, x).")

@@ -171,6 +171,7 @@ class Contention:
     def close(self) -> None:
         for thread in filter(None, [self._own, *self._helpers]):
             thread.close()
+        self._own, self._helpers = None, []
 
     def _cpu_times(self) -> _Times:
         cores, quota = _rows_of(self._cores), cgroup.quota()

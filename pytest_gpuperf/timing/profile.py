@@ -1,13 +1,14 @@
 """Laps under each profiler that can see the timed call's work."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from types import TracebackType
 from typing import Self
 
+from .. import policy
 from ..devices import cuda_driver
 from ..devices.base import Job
 from ..profiling import cupti, jax, opencl, python, torch
@@ -35,7 +36,10 @@ class _ProfiledLap(Lap):
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
     ) -> None:
         self._stack.close()
         self.result = None
@@ -76,7 +80,7 @@ def _sources(stopwatch: Stopwatch) -> list[Source]:
     return found
 
 
-def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile | None]:
+def laps(stopwatch: Stopwatch, watch: Collection[str]) -> Generator[Lap, None, Profile | None]:
     """Each profiler has calls of its own. None means that it needs a process of its own too."""
     yield Lap(stopwatch, watched=True)
     sources = _sources(stopwatch)
@@ -87,16 +91,21 @@ def laps(stopwatch: Stopwatch) -> Generator[Lap, None, Profile | None]:
     whole = Profile({}, {})
     plain = yield from _laps_under(Source(_unprofiled), stopwatch)
     for source in [*sources, python.source(plain.parts["call"].seconds)]:
-        profile = yield from _laps_under(source, stopwatch)
+        is_counted = any(name in watch for name in source.totals)
+        profile = yield from _laps_under(source, stopwatch, is_counted=is_counted)
         whole.parts |= profile.parts
+        for name, number in profile.most.items():
+            whole.most[name] = whole.most.get(name, 0) + number
         for name, number in profile.totals.items():
             whole.totals[name] = whole.totals.get(name, 0) + number
     return whole
 
 
-def _laps_under(source: Source, stopwatch: Stopwatch) -> Generator[Lap, None, Profile]:
+def _laps_under(
+    source: Source, stopwatch: Stopwatch, *, is_counted: bool = False
+) -> Generator[Lap, None, Profile]:
     calls: list[list[Activity]] = []
-    least = COUNTED_CALLS + source.spare_calls
+    least = (policy.CALLS_FOR_COUNTS if is_counted else COUNTED_CALLS) + source.spare_calls
     with source.session():
         deadline = stopwatch.now() + _CALLS_S
         while len(calls) < least or (len(calls) < _MOST_CALLS and stopwatch.now() < deadline):

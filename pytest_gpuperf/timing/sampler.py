@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from statistics import median
 from typing import Protocol
@@ -13,11 +14,11 @@ from ..errors import GpuperfError, is_for_users
 from ..records import Clock, Telemetry
 from ..settings import Settings
 from . import memory, probes
+from .checks.unseen import UnseenWork
 from .contention import move_to_next_core
 from .samples import Sample, Samples
 from .statistics import median_interval
 from .stopwatch import Lap, Reading, Stopwatch
-from .unseen import UnseenWork
 
 __tracebackhide__ = is_for_users
 
@@ -62,7 +63,7 @@ class Sampler:
         # What the clock failed to see, if anything.
         self.unseen = ""
         self.telemetry: list[Telemetry] = []
-        self.peak_memory_bytes: int | None = None
+        self._peaks: list[int | None] = []
         self.batch = 1
         self.hold_s = self.overhead_s = 0.0
         self._missed_holds = 0
@@ -72,6 +73,9 @@ class Sampler:
         unseen = UnseenWork(contention, self._lap) if self._checks_clock else None
         if self.settings.max_time_s:  # before the timed code can have left anything running
             self.probes_s = probes.measure(self._now, stopwatch.events)
+        if self.settings.calls:
+            yield from self._exactly(self.settings.calls, timer, turns)
+            return
         self.first_call_s = (yield from self._lap()).host_s
         if stopwatch.others or self._wants_memory():
             yield from self._lap(watched=True)
@@ -104,32 +108,71 @@ class Sampler:
                 break
         self.samples = kept
 
+    def _exactly(self, calls: int, timer: str, turns: Turns | None) -> Generator[Lap, None, None]:
+        """Every call is a sample, so memory that is gated has to be watched in the timed calls."""
+        stopwatch, taken = self.stopwatch, self.samples.by_clock
+        has_turn = turns is not None and turns.first(timer, False)
+        stopwatch.contention.start()
+        for number in range(calls):
+            reading = yield from self._lap(watches_memory=self._gates_memory())
+            if number == 0:
+                self.first_call_s, self.batch = reading.host_s, reading.calls
+                self.empty = stopwatch.calibrate()
+                self.card = nvml.card_of(stopwatch.subject.info)
+                stopwatch.contention.find_helpers()
+            if reading.device_s is not None:
+                taken["device"].append(Sample(reading.device_s, reading, self.turns))
+            taken["host"].append(Sample(reading.host_s, reading, self.turns))
+            if turns and has_turn:
+                self.turns += 1
+                has_turn = turns.next(taken[self.clock][-1].seconds, 1)
+        self.samples = self._unspoiled()
+
     def _unspoiled(self) -> Samples:
         on_gpu = self.stopwatch.device.info.is_gpu
         least = min(_UNSPOILED_SAMPLES, len(self.samples.by_clock[self.clock]))
         return self.samples.unspoiled(self.stopwatch.contention, least, on_gpu=on_gpu)
 
     def _lap(
-        self, calls: int = 1, hold_s: float = 0.0, *, watched: bool = False
+        self,
+        calls: int = 1,
+        hold_s: float = 0.0,
+        *,
+        watched: bool = False,
+        watches_memory: bool = False,
     ) -> Generator[Lap, None, Reading]:
         lap = Lap(self.stopwatch, calls, hold_s, watched)
+        if watches_memory:
+            lap.observers.append(self._peak_memory)
         yield lap
         if lap.reading is None:
             raise GpuperfError("a lap was not timed: put the work inside `with lap:`")
         return lap.reading
 
+    def _gates_memory(self) -> bool:
+        return self.settings.memory_budget_bytes is not None or "memory" in self.settings.watch
+
     def _wants_memory(self) -> bool:
-        is_gated = self.settings.memory_budget_bytes is not None or "memory" in self.settings.watch
-        return is_gated or self.stopwatch.subject.info.is_gpu
+        return self._gates_memory() or self.stopwatch.subject.info.is_gpu
 
     def _watch_memory(self) -> Generator[Lap, None, None]:
-        """In a lap of its own, because watching allocations slows them."""
-        stopwatch = self.stopwatch
+        """In laps of its own, because watching allocations slows them."""
         if self.settings.cache == "cold":
             yield from self._lap()  # the flush may still have to allocate its buffers
+        for _ in range(policy.CALLS_FOR_MEMORY if self._gates_memory() else 1):
+            yield from self._lap(watches_memory=True)
+
+    @contextmanager
+    def _peak_memory(self, lap: Lap) -> Iterator[None]:
+        stopwatch = self.stopwatch
         with memory.peak(stopwatch.subject, stopwatch.others, stopwatch.libraries) as peak:
-            yield from self._lap()
-        self.peak_memory_bytes = peak[0] if peak else None
+            yield
+        self._peaks.append(peak[0] if peak else None)
+
+    @property
+    def peak_memory_bytes(self) -> int | None:
+        known = [peak for peak in self._peaks if peak is not None]
+        return max(known) if known and len(known) == len(self._peaks) else None
 
     def _warm_up(self) -> Generator[Lap, None, list[Reading]]:
         """Run windows of calls until one is no faster than the last, and return that one."""
@@ -212,7 +255,7 @@ class Sampler:
                 continue
             if len(gated) >= next_check:
                 low, high = median_interval(self.samples.seconds(self.clock))
-                if high - low <= max(settings.tolerance, 0.02) * low:
+                if (high - low) / 2 <= max(settings.tolerance, 0.01) * low:
                     return
                 next_check = len(gated) * 5 // 4
 

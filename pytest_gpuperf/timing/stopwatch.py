@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from statistics import median, median_low
 from types import TracebackType
@@ -14,8 +14,8 @@ from ..devices import registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, is_for_users
 from . import calibration, usage
+from .checks.lazy import refuse_if_lazy
 from .contention import Contention
-from .lazy import refuse_if_lazy
 
 __tracebackhide__ = is_for_users
 
@@ -229,13 +229,28 @@ class Lap:
         self.calls = calls
         self.result: Any = None
         self.reading: Reading | None = None
+        # Whether it is the call after the measurement, whose result the test will get.
+        self.is_last = False
+        # Each is entered before the clock starts, and left when the work is done.
+        self.observers: list[Callable[[Lap], AbstractContextManager[object]]] = []
         self._stopwatch, self._hold_s, self._watched = stopwatch, hold_s, watched
-        self._entered = False
+        self._observing: ExitStack | None = None
+
+    @classmethod
+    def last(cls, stopwatch: Stopwatch, *, watched: bool = False) -> Self:
+        lap = cls(stopwatch, watched=watched)
+        lap.is_last = True
+        return lap
+
+    def another(self) -> "Lap":
+        return Lap(self._stopwatch)
 
     def __enter__(self) -> Self:
-        if self._entered:
+        if self._observing:
             raise GpuperfError("a lap times one region: use a second timer for another")
-        self._entered = True
+        self._observing = ExitStack()
+        for observer in self.observers:
+            self._observing.enter_context(observer(self))
         if self._stopwatch:
             self._stopwatch.start(self._hold_s)
             if self._watched:
@@ -244,15 +259,25 @@ class Lap:
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
     ) -> None:
         stopwatch = self._stopwatch
         returned = stopwatch.now() if stopwatch else 0.0
         if stopwatch and self._watched:
             self._watch.close()
             stopwatch.libraries |= self._used
-        if stopwatch and kind is None:
-            self.reading = stopwatch.stop(returned, self.result, self.calls, watched=self._watched)
-        elif kind is None:
-            refuse_if_lazy(self.result)
+        assert self._observing
+        if kind:
+            self._observing.__exit__(kind, error, traceback)
+            return
+        with self._observing:
+            if stopwatch:
+                self.reading = stopwatch.stop(
+                    returned, self.result, self.calls, watched=self._watched
+                )
+            else:
+                refuse_if_lazy(self.result)
         self.result = None

@@ -113,7 +113,7 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
     is_empty = device_s * sampler.batch <= 1.25 * (empty.device_s or 0) + tick_s / 2
     if (is_empty and not unheld[0].from_kernel_events) or host_s > max(slack_s, 100 * device_s):
         return "host", [f"{_IDLE_DEVICE}. {_IF_INTENDED}"]
-    if not sampler.hold_s:
+    if not sampler.hold_s and not sampler.settings.calls:
         return "device", [f"{_BLOCKS}. {_IF_INTENDED}"]
     if submit_s > max(_NOTABLE_HOST_WORK_S, device_s):
         left_out = f"{seconds(submit_s)} of host work per call is not in the device time"

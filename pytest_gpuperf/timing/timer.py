@@ -2,18 +2,22 @@
 
 import inspect
 import time
-from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import repeat
+from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
 from ..devices import machine, registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, called_as, is_for_users
-from ..records import DEFAULT_TIMER, Measurement
+from ..inputs.corpus import Corpus
+from ..records import DEFAULT_TIMER, Measurement, Profile
 from ..settings import Settings
+from .checks.rotation import Reference, Rotation
+from .checks.witness import Witness
 from .contention import Contention
 from .sampler import Sampler, Turns
 from .stopwatch import Lap, Stopwatch
@@ -30,12 +34,14 @@ class Mode:
     """How this process times: the same for all its tests."""
 
     measuring: bool = True
+    # When not measuring: by timer, what an earlier process measured, for a test that reads it.
+    measured: Mapping[str, Measurement] = field(default_factory=dict)
     # A few samples only, because other processes will do the real measuring.
     brief: bool = False
     # Sample for at least this long, to see a quiet moment of a busy machine.
     linger_s: float = 0.0
     rate_against_peak: bool = True
-    # Look for work that the clock misses. Once for each version of the code is enough.
+    # Look for work that the clock misses, or that is not done. Once for each side is enough.
     checks_clock: bool = True
     # Go on to profile each timer. The timings of such a process decide nothing.
     profiles: bool = False
@@ -47,23 +53,44 @@ class Mode:
     now: Callable[[], float] = time.perf_counter
 
 
+@dataclass(frozen=True)
+class _Request:
+    name: str
+    work: Work
+    settings: Settings
+    sync: Job | None
+    may_batch: bool = False
+    rotation: Rotation | None = None
+
+
 class Timer:
     def __init__(
-        self, device: Device, settings: Settings, mode: Mode, sync: Job | None = None
+        self,
+        device: Device,
+        settings: Settings,
+        mode: Mode,
+        sync: Job | None = None,
+        corpus: Corpus | None = None,
     ) -> None:
         self.device, self.mode = device, mode
-        self.settings, self._sync = settings, sync
+        self.settings, self._sync, self._corpus = settings, sync, corpus or Corpus(Path())
         # By timer name; None when nothing is being measured.
         self.measurements: dict[str, Measurement | None] = {}
         self.environment: dict[str, str] = {}
         self.libraries: set[str] = set()
+        # The timers whose first result the test's assertions have not been shown to hold for.
+        self.unproven: set[str] = set()
 
     @called_as("gpu_timer(lambda: work(x)), with any settings as keywords")
     def __call__(
         self,
-        fn: Callable[[], T],
+        fn: Callable[..., T],
         *,
         name: str = DEFAULT_TIMER,
+        inputs: Callable[[], tuple[Any, ...]] | None = None,
+        expect: Callable[..., object] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
         setup: Callable[[], object] | None = None,
         flops: float | None = None,
         bytes_moved: float | None = None,
@@ -71,13 +98,24 @@ class Timer:
         unit: str = "item",
         **settings: object,
     ) -> T:
-        """Warm up, sample `fn()`, and return its last result. `setup()` precedes each, untimed."""
+        """Warm up, sample `fn`, and return its last result. `setup()` precedes each, untimed.
+
+        Calls rotate over several results of `inputs()`, and must give what `expect` does.
+        """
         __tracebackhide__ = True
-        _require_function(fn, "gpu_timer(lambda: work(x))")
-        if setup is not None:
-            _require_function(setup, "setup=lambda: reset(x)")
-        work = Work.of(flops, bytes_moved, items, unit)
-        with closing(self._laps(name, work, settings, setup is None)) as laps:
+        _check_functions(fn, inputs, expect, setup)
+        if expect is None and (rtol is not None or atol is not None):
+            raise GpuperfError("rtol and atol are for expect=, which is missing")
+        request = self._request(name, Work.of(flops, bytes_moved, items, unit), settings)
+        if inputs or expect:
+            reference = Reference(expect, rtol, atol) if expect else None
+            calls = request.settings.calls if self.mode.measuring else 1
+            drawing = self._corpus.further_set
+            rotation = Rotation(fn, setup, inputs, reference, drawing, self.mode.now, calls)
+            with closing(self._laps(replace(request, rotation=rotation))) as laps:
+                result: T = rotation.run(laps, looks_for_a_cache=self.mode.checks_clock)
+            return result
+        with closing(self._laps(replace(request, may_batch=setup is None))) as laps:
             for lap in laps:
                 last: list[T] = []  # the previous result is freed here, outside the timed region
                 if setup:
@@ -102,16 +140,9 @@ class Timer:
         **settings: object,
     ) -> Iterator[Lap]:
         """Yield as many laps as the measurement needs. Only `with lap:` is timed."""
-        return self._laps(name, Work.of(flops, bytes_moved, items, unit), settings, may_batch=False)
+        return self._laps(self._request(name, Work.of(flops, bytes_moved, items, unit), settings))
 
-    def _laps(
-        self,
-        name: str,
-        work: Work,
-        overrides: dict[str, object],
-        may_batch: bool,
-    ) -> Generator[Lap, None, None]:
-        __tracebackhide__ = True
+    def _request(self, name: str, work: Work, overrides: dict[str, object]) -> _Request:
         sync = overrides.pop("sync", self._sync)
         if sync is not None and not callable(sync):
             raise GpuperfError(
@@ -120,46 +151,77 @@ class Timer:
         settings = self.settings.overridden(overrides, "gpu_timer")
         if not isinstance(name, str) or not name or not name.isprintable():
             raise GpuperfError(f"a timer's name must be some printable text, got {name!r}")
-        name = str(name)  # a subclass, such as NumPy's, could not be sent between processes
-        if name in self.measurements:
-            raise GpuperfError(f"this test already has a timer {name!r}: give each its own name=")
-        self.measurements[name] = None
-        if not self.mode.measuring:
-            yield Lap(None)
-            if sync:
-                sync()
-            self.device.synchronize()
-            return
         if self.mode.brief:
             settings = replace(settings, min_time_s=0, max_time_s=0, slow_calls_s=0, max_warmup_s=0)
         if self.mode.profiles:
             settings = replace(settings, min_samples=1)
         if settings.max_time_s and self.mode.linger_s > settings.min_time_s:
             settings = replace(settings, min_time_s=self.mode.linger_s)
-        if self.mode.turns:  # the other side needs the room that the test's set-up has left cached
+        # A subclass of str, such as NumPy's, could not be sent between processes.
+        return _Request(str(name), work, settings, sync)
+
+    def _laps(self, request: _Request) -> Generator[Lap, None, None]:
+        __tracebackhide__ = True
+        name, settings, mode = request.name, request.settings, self.mode
+        if name in self.measurements:
+            raise GpuperfError(f"this test already has a timer {name!r}: give each its own name=")
+        self.measurements[name] = None
+        if not mode.measuring:
+            lap = Lap(None)
+            lap.observers.append(lambda _: self._waiting(request.sync))
+            yield lap
+            self.measurements[name] = mode.measured.get(name)
+            return
+        if mode.turns:  # the other side needs the room that the test's set-up has left cached
             registry.release_memory()
         stopwatch = Stopwatch(
             self.device,
-            Contention(self.mode.run_pid),
+            Contention(mode.run_pid),
             use_events=settings.clock == "device",
             cold=settings.cache == "cold",
-            sync=sync,
-            now=self.mode.now,
+            sync=request.sync,
+            now=mode.now,
         )
         sampler = Sampler(
-            stopwatch, settings, may_batch=may_batch, checks_clock=self.mode.checks_clock
+            stopwatch, settings, may_batch=request.may_batch, checks_clock=mode.checks_clock
         )
+        witness, laps = self._witness(request), sampler.laps(name, mode.turns)
         with closing(stopwatch.contention):
-            yield from sampler.laps(name, self.mode.turns)
-        rate = self.mode.rate_against_peak
-        measurement = measurement_of(sampler, name, work, rate)
-        if self.mode.profiles and name not in self.mode.profiled:
+            yield from witness.attending(laps, settings.calls) if witness else laps
+        measurement = measurement_of(sampler, name, request.work, mode.rate_against_peak)
+        if mode.profiles and name not in mode.profiled:
             from . import profile
 
-            measurement.profile = yield from profile.laps(stopwatch)
-        self.measurements[name] = measurement
+            # A fixed number of calls leaves none to profile.
+            laps_under = profile.laps(stopwatch, settings.watch)
+            measurement.profile = Profile() if settings.calls else (yield from laps_under)
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
+        if not settings.calls and (witness or request.rotation):
+            yield witness.last_lap(stopwatch, measurement) if witness else Lap.last(stopwatch)
+        if witness and witness.testify(measurement):
+            self.unproven.add(name)
+        measurement.notes += request.rotation.notes if request.rotation else []
+        self.measurements[name] = measurement
+
+    @contextmanager
+    def _waiting(self, sync: Job | None) -> Iterator[None]:
+        yield
+        if sync:
+            sync()
+        self.device.synchronize()
+
+    def _witness(self, request: _Request) -> Witness | None:
+        rotation, calls = request.rotation, request.settings.calls
+        if not self.mode.checks_clock or (rotation and calls):
+            return None
+        is_checked = bool(rotation and rotation.reference)
+        return Witness(
+            [] if is_checked else self._corpus.arrays(),
+            self.mode.now,
+            is_varied=bool(rotation and rotation.make),
+            trusts_the_unseen=is_checked or bool(calls),
+        )
 
     def unfinished(self) -> list[str]:
         """Timers that were started, and abandoned before they had measured."""
@@ -168,16 +230,29 @@ class Timer:
 
     def on(self, device: Device) -> "Timer":
         """A timer for another device, whose measurements count as this one's."""
-        other = Timer(device, self.settings, self.mode, self._sync)
+        other = Timer(device, self.settings, self.mode, self._sync, self._corpus)
         other.measurements, other.environment = self.measurements, self.environment
-        other.libraries = self.libraries
+        other.libraries, other.unproven = self.libraries, self.unproven
         return other
 
 
-def _require_function(given: Any, usage: str) -> None:
+def _check_functions(fn: object, inputs: object, expect: object, setup: object) -> None:
+    takes = "gpu_timer(work, inputs=lambda: (x,), expect=reference)"
+    is_bare = inputs is None
+    _require_function(fn, "gpu_timer(lambda: work(x))" if is_bare else takes, bare=is_bare)
+    if expect is not None:
+        usage = "expect=lambda: reference(x)" if is_bare else "expect=lambda x: reference(x)"
+        _require_function(expect, usage, bare=is_bare)
+    for given, usage in ((inputs, "inputs=lambda: (x, y)"), (setup, "setup=lambda: reset(x)")):
+        if given is not None:
+            _require_function(given, usage, bare=True)
+
+
+def _require_function(given: Any, usage: str, *, bare: bool) -> None:
+    """A `bare` one is called with no arguments."""
     if not callable(given):
         raise GpuperfError(f"gpu_timer takes a function, got {given!r:.60}: write {usage}")
-    if isinstance(given, FunctionType):
+    if bare and isinstance(given, FunctionType):
         try:
             inspect.signature(given, follow_wrapped=False).bind()
         except TypeError as error:

@@ -1,13 +1,15 @@
-"""Which libraries a timed call uses. What else is installed or loaded must not matter."""
+"""Which libraries and objects a timed call uses. What else is loaded must not matter."""
 
 import sys
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 _DEPTH, _WIDTH = 2, 32
+_OURS = ("pytest_gpuperf", "contextlib")
 
 
 def libraries_of(value: object, depth: int = _DEPTH) -> set[str]:
@@ -48,7 +50,7 @@ def _named_in(frame: FrameType) -> set[str]:
     """Operators and compiled kernels make no call that a profiler sees, but they have names."""
     own = str(frame.f_globals.get("__name__")).partition(".")[0]
     if own == "pytest_gpuperf":
-        return libraries_of(frame.f_locals.get("fn"))
+        return libraries_of(frame.f_locals.get("fn")) | libraries_of(frame.f_locals.get("values"))
     values = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
     return {own}.union(*map(libraries_of, values))
 
@@ -73,3 +75,43 @@ def watching(frame: FrameType) -> Iterator[set[str]]:
     finally:
         if previous is None:
             sys.setprofile(None)
+
+
+def _frames() -> Iterator[tuple[FrameType, bool]]:
+    """Outwards from here as far as pytest, each with whether it is the user's."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if (package := str(frame.f_globals.get("__name__")).partition(".")[0]) == "_pytest":
+            return
+        yield frame, package not in _OURS
+
+
+def users_frames() -> list[FrameType]:
+    return [frame for frame, is_users in _frames() if is_users]
+
+
+def at_hand() -> Iterator[tuple[str, object]]:
+    """What the test and its timed function can reach in a few steps, each with the path to it."""
+    found: list[tuple[str, object]] = []
+    for frame, is_users in _frames():
+        if is_users:
+            found += frame.f_locals.items()
+            found += [(name, frame.f_globals.get(name)) for name in frame.f_code.co_names]
+            break
+        if "fn" in frame.f_code.co_varnames:
+            found.append(("", frame.f_locals.get("fn")))
+    seen: set[int] = set()
+    for _ in range(_DEPTH + 2):
+        level, found = found, []
+        for path, value in level:
+            owner = str(type(value).__module__).partition(".")[0]
+            if id(value) not in seen and owner not in (*_OURS, "_pytest"):
+                seen.add(id(value))
+                yield path, value
+                found += [(f"{path}.{n}", part) for n, part in enumerate(_held_by(value)[:_WIDTH])]
+
+
+def _held_by(value: object) -> list[object]:
+    if type(value) is FunctionType:
+        with suppress(ValueError):  # a variable of its closure is not set yet
+            return [cell.cell_contents for cell in value.__closure__ or ()]
+    return [] if issubclass(type(value), ModuleType) else _parts(value)

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ...records import Trial
+from ...records import Measurement, Trial
 
 
 class Launch(Struct, kw_only=True):
@@ -45,6 +45,8 @@ class RunTest(Struct, tag=True):
     linger_s: float = 0.0
     # The first time on this side: list its packages, and check that the clock sees its work.
     is_first: bool = False
+    # With these, time nothing: call each timed function once, and give the test these to read.
+    measured: list[Measurement] | None = None
 
 
 class TakeTurn(Struct, tag=True):

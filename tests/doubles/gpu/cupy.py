@@ -95,7 +95,8 @@ def _freed(size):
 
 class ndarray:
     def __init__(self, values):
-        self._values = values
+        self._values, self.nbytes, self.device = values, values.nbytes, Device()
+        self.data = SimpleNamespace(memset_async=lambda value, size, stream=None: None)
         for hook in _hooks:
             hook.malloc_postprocess(device_id=0, mem_size=values.nbytes, mem_ptr=1, pmem_id=1)
         weakref.finalize(self, _freed, values.nbytes)
@@ -150,6 +151,7 @@ def _properties(device):
 
 
 cuda = SimpleNamespace(
+    get_current_stream=Stream,
     Stream=Stream,
     Event=Event,
     Device=Device,

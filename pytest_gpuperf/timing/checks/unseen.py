@@ -6,19 +6,23 @@ many, whereas a queue has a backlog.
 
 import math
 import os
+import sys
+import threading
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from ..devices import cuda_driver
-from ..units import seconds
-from .contention import Contention, running
+from ...devices import cuda_driver
+from ...units import seconds
+from ..contention import Contention, running
 
 T = TypeVar("T")
 _STEP_S, _QUIET_S, _LONGEST_S = 0.002, 0.02, 3.0
 _BACKLOG, _LEAST_WAKINGS = 3, 5
 _SIGHTINGS, _BURST_CALLS, _BURST_S = 3, 100, 0.01
+# A thread that has been joined is still listed for a moment.
+_THREAD_STEP_S, _EXITING_S = 100e-6, 500e-6
 # Finding out what a thread is takes as long as it stays busy, so the answer is kept.
 _spinners: set[Path] = set()
 _queues: set[Path] = set()
@@ -32,11 +36,17 @@ class UnseenWork(Generic[T]):
         """Make it before the first call, which may set a queue going."""
         self._contention, self._lap = contention, lap
         self._always_busy = running(Path(f"/proc/{os.getpid()}/task").glob("*")) - _queues
+        self._threads_before = _threads()
 
     def find(self, call_s: float) -> Generator[T, None, str]:
         """Call it straight after a run of calls. Returns what is wrong, or nothing."""
         if (yield from self._leaves_cuda_work(call_s)):
             return f"CUDA work was still running after the timed call, {_REMEDY}"
+        if lasted_s := (yield from self._leaves_a_thread(call_s)):
+            return (
+                f"a thread that the call starts works on for {seconds(lasted_s)} after it. "
+                "Join it inside the timed code, or pass sync= with a function that does"
+            )
         threads = self._contention.helper_paths - _spinners
         if not threads or os.environ.get("OMP_WAIT_POLICY", "").lower() == "active":
             return ""
@@ -60,6 +70,22 @@ class UnseenWork(Generic[T]):
             for _ in range(min(_BURST_CALLS, math.ceil(_BURST_S / call_s))):
                 yield from self._lap()
         return True
+
+    def _leaves_a_thread(self, call_s: float) -> Generator[T, None, float]:
+        """For how long, if calls keep starting threads that outlive them and then end."""
+        if not _threads() - self._threads_before:
+            return 0.0
+        for _ in range(_SIGHTINGS):
+            before, lasted_s = _threads(), 0.0
+            yield from self._lap()
+            ended, started = time.monotonic(), _threads() - before
+            while started and time.monotonic() < ended + _LONGEST_S:
+                time.sleep(_THREAD_STEP_S)
+                started &= _threads()
+                lasted_s = time.monotonic() - ended
+            if started or lasted_s < max(_EXITING_S, call_s / 4):
+                return 0.0
+        return lasted_s
 
     def _computes_a_backlog(
         self, threads: set[Path], after_many_s: float, call_s: float
@@ -109,3 +135,10 @@ class UnseenWork(Generic[T]):
             if latest == previous:
                 return latest - before
         return None
+
+
+def _threads() -> set[str]:
+    """Also those that compiled code started, where the system lists them."""
+    if sys.platform == "linux":
+        return set(os.listdir("/proc/self/task"))
+    return {str(thread.ident) for thread in threading.enumerate()}

@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import is_dataclass
 from itertools import islice
+from multiprocessing.process import BaseProcess
+from subprocess import Popen
 from threading import Thread
 from types import SimpleNamespace
 from typing import Any
 
-from ..errors import GpuperfError, is_for_users
+from ...errors import GpuperfError, is_for_users
 
 __tracebackhide__ = is_for_users
 
@@ -41,8 +43,10 @@ def _is_lazy(result: Any) -> bool:
     kind = type(result)
     if isinstance(result, Future) or hasattr(kind, "_asyncio_future_blocking"):
         return not result.done()
-    if isinstance(result, Thread):
+    if isinstance(result, Thread | BaseProcess):
         return result.is_alive()
+    if isinstance(result, Popen):
+        return result.poll() is None
     if hasattr(kind, "fetchall"):  # a database's cursor has run a statement that gives no rows
         return getattr(result, "description", None) is not None
     if inspect.isawaitable(result) or isinstance(result, AsyncIterator | Iterator):

@@ -1,0 +1,78 @@
+"""Copying and overwriting arrays where they are, in whichever library made them."""
+
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+_ARRAY_TYPES = {"torch": "Tensor", "cupy": "ndarray", "pyopencl.array": "Array", "jax": "Array"}
+
+
+def library_of(value: object) -> str | None:
+    kind = type(value)
+    if issubclass(kind, np.ndarray | np.generic):
+        return "numpy"
+    for library, name in _ARRAY_TYPES.items():
+        if (array_type := getattr(sys.modules.get(library), name, None)) and isinstance(
+            value, array_type
+        ):
+            return library
+    return None
+
+
+def size_of(array: Any) -> int:
+    is_tensor = library_of(array) == "torch"  # a sparse one has no `nbytes`
+    return int(array.numel() * array.element_size() if is_tensor else array.nbytes)
+
+
+def copy_of(array: Any) -> Any:
+    library = library_of(array)
+    if library == "torch":
+        return array.detach().clone().requires_grad_(array.requires_grad)
+    return array.copy(order="K") if library in ("numpy", "cupy") else array.copy()
+
+
+def overwrite(target: Any, source: Any) -> Any:
+    """Returns `target` with the values of `source` or, if it cannot take them, a copy of that."""
+    library = library_of(target)
+    if library == "jax" or (target.shape, target.dtype) != (source.shape, source.dtype):
+        return copy_of(source)
+    try:
+        with sys.modules["torch"].inference_mode() if library == "torch" else nullcontext():
+            target[...] = source
+    except (IndexError, NotImplementedError, RuntimeError, TypeError, ValueError):  # read-only
+        return copy_of(source)
+    return target
+
+
+def blank_maker(array: Any) -> Callable[[], object] | None:
+    """Makes blocks of this array's size, from its allocator, with every bit set: NaN, or -1.
+
+    It holds no reference to the array.
+    """
+    library, size = library_of(array), size_of(array)
+    if library == "torch" and not array.is_meta:
+        torch = sys.modules["torch"]
+        return partial(torch.full, (size,), 255, dtype=torch.uint8, device=array.device)
+    if library == "numpy":
+        return partial(np.full, size, 255, np.uint8)
+    if library == "cupy":
+        return partial(_cupy_blank, array.device, size)
+    if library == "pyopencl.array" and array.queue and size:
+        return partial(_opencl_blank, array.queue, array.allocator, size)
+    return None  # JAX has no unwritten arrays
+
+
+def _cupy_blank(device: Any, size: int) -> object:
+    with device:
+        blank = sys.modules["cupy"].empty(size, np.uint8)
+        blank.data.memset_async(255, size, sys.modules["cupy"].cuda.get_current_stream())
+    return blank
+
+
+def _opencl_blank(queue: Any, allocator: object, size: int) -> object:
+    arrays = sys.modules["pyopencl.array"]
+    return arrays.to_device(queue, np.full(size, 255, np.uint8), allocator=allocator)

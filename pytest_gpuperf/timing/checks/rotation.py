@@ -1,0 +1,187 @@
+"""`inputs=` and `expect=`: calls rotate over sets of arguments, and their results are checked."""
+
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from ...arrays.accuracy import assert_close
+from ...arrays.convert import to_numpy
+from ...arrays.nests import Nest
+from ...errors import GpuperfError
+from ...units import seconds
+from ..stopwatch import Lap
+from .arguments import Arguments
+
+__tracebackhide__ = True
+
+# There are as many sets as fit in these bytes.
+_MOST_SETS, _LEAST_SETS, _BYTES_OF_ALL_SETS = 3, 2, 2**27
+# Early calls are all checked. After those, checking may take this share of the time.
+_ROUNDS_CHECKED, _CHECKING_SHARE = 2, 0.25
+# A cache shows as new values that are this much slower than the same values again, every time.
+_CACHE_FACTOR, _CACHE_LEAST_S, _CACHE_SIGHTINGS = 5, 200e-6, 4
+_SAME_VALUES = (
+    "inputs= made the same values every time, so a cache could answer. Draw them in it, unseeded"
+)
+
+
+def _is_no_answer(result: object) -> bool:
+    """Nothing, or only the events of the kernels that were launched."""
+    event = getattr(sys.modules.get("pyopencl"), "Event", ())
+    parts = result if isinstance(result, list | tuple) and result else [result]
+    return result is None or all(isinstance(part, event) for part in parts)
+
+
+def _picked(arguments: tuple[Any, ...], positions: set[int]) -> object:
+    picked = tuple(arguments[at] for at in sorted(positions))
+    return picked[0] if len(picked) == 1 else picked
+
+
+@dataclass
+class Reference:
+    """`expect=`, with its tolerances."""
+
+    right: Callable[..., object]
+    rtol: float | None
+    atol: float | None
+
+    def result_for(self, arguments: Arguments) -> object:
+        """On the host, and apart from any buffer that the reference may use again."""
+        copies = arguments.copies()
+        if _is_no_answer(result := self.right(*copies)):
+            if not (positions := arguments.changed(copies)):
+                raise GpuperfError("expect returned nothing. Have it return the right result")
+            result = _picked(copies, positions)
+        return Nest.of(result).mapped(lambda array: to_numpy(array).copy())
+
+
+@dataclass
+class _Set:
+    arguments: Arguments
+    expected: object
+    # The digest of a result that was right, which spares comparing the same again.
+    right: object = None
+    right_in_call: int = 0
+
+
+@dataclass
+class Rotation:
+    fn: Callable[..., Any]
+    setup: Callable[[], object] | None
+    make: Callable[[], object] | None
+    reference: Reference | None
+    # Wraps the making of each set but the first, and is given its number.
+    drawing: Callable[[int], AbstractContextManager[object]]
+    now: Callable[[], float]
+    # How many calls there will be, if that is fixed.
+    calls: int | None
+
+    def __post_init__(self) -> None:
+        made = [Arguments(self.make() if self.make else ())]
+        fitting = max(_LEAST_SETS, _BYTES_OF_ALL_SETS // max(made[0].nbytes, 1))
+        wanted = min(fitting, self.calls or _MOST_SETS, _MOST_SETS) if self.make else 1
+        made += map(self._further, range(1, wanted))
+        self._sets = list(map(self._with_its_result, made))
+        is_varied = len({arguments.digests for arguments in made}) > 1
+        self.notes = [_SAME_VALUES] if wanted > 1 and not is_varied else []
+        self._number = 0
+        # The positions of the arguments that calls write, and of all that must be restored. Sets
+        # that share a buffer have changed it for each other already.
+        self._written: set[int] = set()
+        self._restored = set[int]().union(*(arguments.changed() for arguments in made[:-1]))
+
+    def _further(self, number: int) -> Arguments:
+        assert self.make
+        with self.drawing(number):
+            return Arguments(self.make())
+
+    def _with_its_result(self, arguments: Arguments) -> _Set:
+        return _Set(arguments, self.reference and self.reference.result_for(arguments))
+
+    def run(self, laps: Iterable[Lap], *, looks_for_a_cache: bool) -> Any:
+        """The last call is on the first set, and its result is returned."""
+        sets, began, checking_s = self._sets, self.now(), 0.0
+        for turn, lap in enumerate(laps, 1 - (self.calls or 1)):
+            result = None  # the previous one is freed here, outside the timed region
+            if lap.is_last and looks_for_a_cache and self.make:
+                self._try_new_values(lap)
+            place = 0 if lap.is_last else turn % len(sets)
+            current = sets[place]
+            result = self._call(current.arguments, lap)
+            if self._number <= len(sets):
+                self._learn_changes(current.arguments)
+            is_early, called = self._number <= _ROUNDS_CHECKED * len(sets), self.now()
+            has_time = checking_s <= _CHECKING_SHARE * (called - began)
+            if is_early or has_time or lap.is_last or self.calls:
+                where = f", on set {place + 1} of {len(sets)}" if len(sets) > 1 else ""
+                self._check(result, current, where)
+                checking_s += self.now() - called
+            if is_early:
+                began, checking_s = self.now(), 0.0
+        return result
+
+    def _call(self, arguments: Arguments, lap: Lap) -> object:
+        arguments.restore(self._restored)
+        if self.setup:
+            self.setup()
+        fn, values = self.fn, arguments.values
+        self._number += 1
+        with lap:
+            lap.result = result = fn(*values)
+        return result
+
+    def _learn_changes(self, arguments: Arguments) -> None:
+        self._written |= arguments.changed()
+        self._restored |= self._written
+        for each in self._sets if self._number == len(self._sets) else ():
+            each.arguments.keep_only(self._restored)
+
+    def _check(self, result: object, current: _Set, where: str) -> None:
+        if self.reference is None:
+            return
+        heading = f"call {self._number} was wrong{where}"
+        if current.right_in_call:
+            heading += f", where call {current.right_in_call} was right"
+        if _is_no_answer(result):
+            if not self._written:
+                raise AssertionError(f"{heading}: it returned nothing, and changed no argument")
+            result = _picked(current.arguments.values, self._written)
+            if len(self._written) > 1:
+                numbers = ", ".join(str(at + 1) for at in sorted(self._written))
+                heading += f". Its result is the tuple of the arguments that it changed ({numbers})"
+        nest = Nest.of(result)
+        digest = nest.digest()
+        if digest != current.right or not nest.is_transparent or None in digest:
+            try:
+                assert_close(result, current.expected, self.reference.rtol, self.reference.atol)
+            except AssertionError as error:
+                raise AssertionError(f"{heading}: {error}") from None
+        current.right, current.right_in_call = digest, self._number
+
+    def _try_new_values(self, like: Lap) -> None:
+        """A cache that has learnt every set is right and quick on all of them.
+
+        One that knows arrays by their identity is wrong once they hold other values. One that
+        knows them by their values is far slower on new ones.
+        """
+        first = self._sets[0].arguments
+        for sighting in range(_CACHE_SIGHTINGS):
+            new = self._with_its_result(self._further(len(self._sets) + sighting))
+            if not new.arguments.has_the_form_of(first):  # it may well be compiled anew
+                return
+            first.restore(self._restored)
+            with new.arguments.housed_in(first):
+                new_s, again_s = self._timed(new, like.another()), self._timed(new, like.another())
+            if new_s < _CACHE_FACTOR * again_s + _CACHE_LEAST_S:
+                return
+        raise AssertionError(
+            f"a cache is answering the timed calls: new values take {seconds(new_s)}, and the "
+            f"same values again {seconds(again_s)}. Turn it off, or clear it in setup="
+        )
+
+    def _timed(self, new: _Set, lap: Lap) -> float:
+        self._check(self._call(new.arguments, lap), new, ", on new values in the arrays of set 1")
+        assert lap.reading
+        return lap.reading.host_s
