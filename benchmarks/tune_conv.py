@@ -8,6 +8,7 @@ Copy what it prints into example_suite/conv/tiles.py.
 import sys
 import time
 from dataclasses import asdict, replace
+from functools import partial
 from statistics import geometric_mean
 
 from example_suite.conv import cases, tiles
@@ -25,16 +26,17 @@ def relative_time(device, variant, candidate, best):
     for case in [case for case in cases.DEFAULT if applies(variant, case)][-3:]:
         inputs = cases.inputs_of(case)
         rivals = [KernelConvolution(device, variant, case, inputs, t) for t in (candidate, best)]
-        turns = [[seconds_of(device, rival) for rival in rivals] for _ in range(15)]
-        assert_close(rivals[0].output, expected_output(case), atol=2e-3)
+        runs = [partial(rival.run, *rival.arguments(inputs.images)) for rival in rivals]
+        turns = [[seconds_of(device, run) for run in runs] for _ in range(15)]
+        assert_close(runs[0].args[1], expected_output(case, inputs.images), atol=2e-3)
         ratios.append(sorted(new / old for new, old in turns)[len(turns) // 2])
     return geometric_mean(ratios)
 
 
-def seconds_of(device, convolution):
+def seconds_of(device, run):
     began = time.perf_counter()
     for _ in range(30 if device.info.is_gpu else 2):
-        convolution.run()
+        run()
     device.synchronize()
     return time.perf_counter() - began
 

@@ -1,6 +1,7 @@
-import pytest
+from itertools import count
 
-from pytest_gpuperf import assert_close
+import numpy as np
+import pytest
 
 from .conv import cases
 from .conv.library import library_convolution
@@ -26,9 +27,16 @@ def test_conv(kernel_device, gpu_corpus, gpu_timer, case, variant):
     else:
         convolution = KernelConvolution(kernel_device, variant, case, inputs)
 
-    gpu_timer(convolution.run, flops=case.flops, clock=convolution.clock)
-
-    # Sums of hundreds of products near 25 can cancel to almost nothing, hence the wide atol.
-    # cuDNN may choose Winograd's method, which rounds more.
+    shifts = count()  # the first set of images is Boda's, from which its digests were made
     is_cudnn = variant == "library" and kernel_device.backend == "cuda"
-    assert_close(convolution.output, expected_output(case), atol=1e-2 if is_cudnn else 2e-3)
+
+    gpu_timer(
+        convolution.run,
+        inputs=lambda: convolution.arguments(np.roll(inputs.images, next(shifts))),
+        expect=lambda images, *_: expected_output(case, kernel_device.get(images)),
+        # Sums of hundreds of products near 25 can cancel to almost nothing, hence the wide atol.
+        # cuDNN may choose Winograd's method, which rounds more.
+        atol=1e-2 if is_cudnn else 2e-3,
+        flops=case.flops,
+        clock=convolution.clock,
+    )

@@ -31,7 +31,8 @@ RULES = [
 
 def test_the_reference_matches_all_69_published_digests():
     errors = [
-        reference.digest_error(reference.expected_output(c), d) for c, d in cases.DIGESTS.items()
+        reference.digest_error(reference.expected_output(case, cases.inputs_of(case).images), known)
+        for case, known in cases.DIGESTS.items()
     ]
     assert len(errors) == 69
     assert np.max(errors) < 2e-4
@@ -59,11 +60,13 @@ def test_the_sgd_reference_matches_pytorch(rule, tmp_path):
 def test_the_sgd_kernels_follow_every_rule(rule, tmp_path):
     device, corpus = registry.open_device(registry.resolve("opencl")), Corpus(tmp_path)
     params, gradient = corpus.random((3, 37)), corpus.random((3, 37))
-    for fused, strided in itertools.product((True, False), repeat=2):
-        sgd = optimizers.Sgd(device, params, gradient, rule, strided)
+    for method, strided in itertools.product(("fused", "unfused"), (True, False)):
+        sgd = optimizers.Sgd(device, params, rule, strided)
+        # A velocity of zeros would hide a first step that uses it.
+        tensors = [optimizers.Tensor.of(device, a, strided) for a in (params, gradient, params)]
         for step in range(4):
-            sgd.step(fused=fused, first=step == 0)
-        assert_close(sgd.params, after_steps(params, gradient, rule, 4))
+            getattr(sgd, method)(*tensors, first=step == 0)
+        assert_close(tensors[0], after_steps(params, gradient, rule, 4))
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
@@ -96,7 +99,7 @@ from example_suite import portable
 from example_suite.conv import reference, tiles, variants
 from example_suite.conv.cases import Case, inputs_of
 from example_suite.conv.variants import KernelConvolution
-from example_suite.sgd.optimizers import Rule, Sgd
+from example_suite.sgd.optimizers import Rule, Sgd, Tensor
 from pytest_gpuperf import assert_close
 from pytest_gpuperf.devices import registry
 
@@ -105,16 +108,18 @@ shapes = [Case(2, 5, 7, 17, 9, 3, pad=1), Case(1, 2, 12, 9, 5, 5, 2, 2), Case(2,
 for tuning, name, case in itertools.product((tiles.CPU, tiles.GPU), variants.VARIANTS, shapes):
     if variants.applies(name, case):
         convolution = KernelConvolution(device, name, case, inputs_of(case), tuning[name])
-        convolution.run()
-        assert_close(convolution.output, reference.expected_output(case), atol=2e-3)
+        images, output = convolution.arguments(inputs_of(case).images)
+        convolution.run(images, output)
+        assert_close(output, reference.expected_output(case, images.get()), atol=2e-3)
 dtypes, either = ("float32", "float16", ml_dtypes.bfloat16), (True, False)
-for dtype, strided, fused in itertools.product(dtypes, either, either):
+for dtype, strided, step in itertools.product(dtypes, either, (Sgd.fused, Sgd.unfused)):
     ones = np.ones((3, 37), dtype)
-    Sgd(device, ones, ones, Rule(weight_decay=0.1), strided).step(fused=fused)
-device.synchronize()
+    tensors = [Tensor.of(device, ones, strided) for _ in range(3)]
+    step(sgd := Sgd(device, ones, Rule(weight_decay=0.1), strided), *tensors)
+    device.synchronize()
 print("control", file=sys.stderr, flush=True)
 racy = portable.source([], {}) + "KERNEL void race(GLOBAL float *x) { x[0] = THREAD; x[9] = 1; }"
-portable.bind(device, racy, "race", [1], 2, device.put(np.zeros(1, "float32")))().wait()
+portable.kernel(device, racy, "race", [1], 2)(x := device.put(np.zeros(1, "float32"))).wait()
 """
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 from pytest_gpuperf import Device
 
@@ -18,16 +19,19 @@ class CudnnConvolution:
         self._torch = torch = pytest.importorskip("torch")
         if not torch.cuda.is_available():
             pytest.skip("cuDNN needs a CUDA build of PyTorch")
-        place = torch.device("cuda", device.info.index)
-        self._tensors = [torch.tensor(array, device=place) for array in inputs]
+        self._place = place = torch.device("cuda", device.info.index)
+        self._weights = [torch.tensor(array, device=place) for array in inputs[1:]]
         self._stream = torch.cuda.ExternalStream(device.stream.ptr, place)  # the one that is timed
         self._case = case
 
-    def run(self) -> None:
+    def arguments(self, images: NDArray[Any]) -> tuple[Any, ...]:
+        return (self._torch.tensor(images, device=self._place),)
+
+    def run(self, images: Any) -> Any:
         torch, case = self._torch, self._case
         exact_and_tuned = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
         with exact_and_tuned, torch.cuda.stream(self._stream):
-            self.output = torch.nn.functional.conv2d(*self._tensors, case.stride, case.pad).relu_()
+            return torch.nn.functional.conv2d(images, *self._weights, case.stride, case.pad).relu_()
 
 
 class OnnxConvolution:
@@ -45,14 +49,14 @@ class OnnxConvolution:
         self._session = ort.InferenceSession(
             model.SerializeToString(), providers=["CPUExecutionProvider"]
         )
-        self.output = np.full(case.out_shape, np.nan, np.float32)
-        self._binding = self._session.io_binding()
-        self._binding.bind_cpu_input("x", inputs.images)
-        self._binding.bind_output(
-            "y", "cpu", 0, np.float32, case.out_shape, self.output.ctypes.data
-        )
+        self._binding, self._out_shape = self._session.io_binding(), case.out_shape
 
-    def run(self) -> None:
+    def arguments(self, images: NDArray[Any]) -> tuple[Any, ...]:
+        return images.copy(), np.full(self._out_shape, np.nan, np.float32)
+
+    def run(self, images: NDArray[Any], output: NDArray[Any]) -> None:
+        self._binding.bind_cpu_input("x", images)
+        self._binding.bind_output("y", "cpu", 0, np.float32, output.shape, output.ctypes.data)
         self._session.run_with_iobinding(self._binding)
 
 

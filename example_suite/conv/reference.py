@@ -24,9 +24,14 @@ def convolve(
     return np.stack(outputs)
 
 
-@lru_cache(maxsize=1)
-def expected_output(case: Case) -> NDArray[np.float64]:
-    return convolve(*inputs_of(case), case.stride, case.pad)
+def expected_output(case: Case, images: NDArray[Any]) -> NDArray[np.float32]:
+    return _remembered(case, images.tobytes())
+
+
+@lru_cache(maxsize=4)  # every variant of a case is given the same few sets of images
+def _remembered(case: Case, data: bytes) -> NDArray[np.float32]:
+    images = np.frombuffer(data, np.float32).reshape(case.in_shape)
+    return convolve(images, *inputs_of(case)[1:], case.stride, case.pad).astype(np.float32)
 
 
 def digest_error(output: NDArray[Any], digest: dict[str, Any]) -> float:

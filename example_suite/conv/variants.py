@@ -81,19 +81,23 @@ class KernelConvolution:
         tiles = fitted(tiles, variant, case)
         code, threads = source(variant, case, tiles), tiles.across * tiles.down
         block, groups = _layout(variant, case, tiles)
-        images = device.put(inputs.images)
-        filters, biases = (device.put(_blocked(array, block)) for array in inputs[1:])
-        # An element that the kernel skips stays NaN, which never passes.
-        self.output = device.put(np.full(case.out_shape, np.nan, np.float32))
-        self._launches = []
+        self._device, self._out_shape = device, case.out_shape
+        self._weights = [device.put(_blocked(array, block)) for array in inputs[1:]]
+        self._convolve = portable.kernel(device, code, variant, groups, threads)
+        self._padded = None
         if variant == "conv_simd" and case.pad:
             border = [(0, 0)] * 2 + [(case.pad, case.pad)] * 2
-            padded = device.put(np.pad(np.full_like(inputs.images, np.nan), border))
+            self._padded = device.put(np.pad(np.full_like(inputs.images, np.nan), border))
             planes = [case.batch * case.in_channels]
-            self._launches += [portable.bind(device, code, "pad", planes, threads, images, padded)]
-            images = padded
-        arguments = images, filters, biases, self.output
-        self._launches += [portable.bind(device, code, variant, groups, threads, *arguments)]
+            self._pad = portable.kernel(device, code, "pad", planes, threads)
 
-    def run(self) -> list[Any]:
-        return [launch() for launch in self._launches]
+    def arguments(self, images: NDArray[Any]) -> tuple[Any, ...]:
+        # An element that the kernel skips stays NaN, which never passes.
+        output = np.full(self._out_shape, np.nan, np.float32)
+        return self._device.put(images), self._device.put(output)
+
+    def run(self, images: Any, output: Any) -> list[Any] | None:
+        events = []
+        if self._padded is not None:
+            events, images = [self._pad(images, self._padded)], self._padded
+        return portable.events([*events, self._convolve(images, *self._weights, output)])

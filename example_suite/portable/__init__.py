@@ -9,9 +9,10 @@ import numpy as np
 
 BACKENDS = ("cuda", "opencl")
 _PRELUDE = Path(__file__).with_name("prelude.h")
+_NARROW = {bool: np.int32, int: np.int32, float: np.float32}
 
 # Enqueues work. On OpenCL it returns the event, which gives the timer the kernel's own time.
-Launch = Callable[[], Any]
+Launch = Callable[..., Any]
 
 
 def source(files: Sequence[Path], constants: Mapping[str, object]) -> str:
@@ -19,29 +20,35 @@ def source(files: Sequence[Path], constants: Mapping[str, object]) -> str:
     return "\n".join([*defines, *(file.read_text() for file in (_PRELUDE, *files))])
 
 
-def bind(
-    device: Any, code: str, name: str, groups: Sequence[int], threads: int, *arguments: Any
-) -> Launch:
-    """A kernel with its grid and arguments. Python's numbers become 32-bit ones."""
-    narrow = {bool: np.int32, int: np.int32, float: np.float32}
-    values = tuple(narrow[type(a)](a) if type(a) in narrow else a for a in arguments)
+def kernel(device: Any, code: str, name: str, groups: Sequence[int], threads: int) -> Launch:
+    """A kernel with its grid. Python's numbers among its arguments become 32-bit ones."""
     if device.backend == "cuda":
         import cupy
 
         function = cupy.RawKernel(code, name)
-        return lambda: function(tuple(groups), (threads,), values)
+        return lambda *arguments: function(tuple(groups), (threads,), _narrowed(arguments))
 
     import pyopencl as cl
 
-    kernel = cl.Kernel(_opencl_program(device, code), name)
+    compiled = cl.Kernel(_opencl_program(device, code), name)
     group = (threads, 1, 1)[: len(groups)]
     grid = tuple(count * size for count, size in zip(groups, group, strict=True))
-    kernel.set_args(*(v if isinstance(v, np.generic) else v.data for v in values))
 
-    def launch(_keep_alive: object = values) -> Any:
-        return cl.enqueue_nd_range_kernel(device.queue, kernel, grid, group)
+    def launch(*arguments: Any) -> Any:
+        for number, value in enumerate(_narrowed(arguments)):
+            compiled.set_arg(number, value if isinstance(value, np.generic) else value.data)
+        return cl.enqueue_nd_range_kernel(device.queue, compiled, grid, group)
 
     return launch
+
+
+def events(launched: list[Any]) -> list[Any] | None:
+    """What a timed function returns for its launches. CUDA's have no event."""
+    return launched if all(launched) else None
+
+
+def _narrowed(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(_NARROW[type(a)](a) if type(a) in _NARROW else a for a in arguments)
 
 
 @cache
@@ -49,15 +56,6 @@ def _opencl_program(device: Any, code: str) -> Any:
     import pyopencl as cl
 
     return cl.Program(device.context, code).build(["-w"])
-
-
-def copy(device: Any, target: Any, origin: Any) -> None:
-    if device.backend == "cuda":
-        target[...] = origin
-    else:
-        import pyopencl as cl
-
-        cl.enqueue_copy(device.queue, target.data, origin.data)
 
 
 def ceil_div(amount: int, size: int) -> int:

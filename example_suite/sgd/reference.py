@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
@@ -16,16 +16,22 @@ class Rule:
     nesterov: bool = False
 
 
-def after_steps(
-    params: NDArray[Any], gradient: NDArray[Any], rule: Rule, steps: int
-) -> NDArray[np.float64]:
-    values, gradient = params.astype(np.float64), gradient.astype(np.float64)
+def step(
+    rule: Rule, params: ArrayLike, gradient: ArrayLike, velocity: ArrayLike | None
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The new parameters and velocity. The first step has no velocity yet."""
+    values = np.asarray(params).astype(np.float64)
+    speed = change = np.asarray(gradient).astype(np.float64) + rule.weight_decay * values
+    if rule.momentum:
+        if velocity is not None:
+            carried = rule.momentum * np.asarray(velocity).astype(np.float64)
+            speed = carried + (1 - rule.dampening) * change
+        change = change + rule.momentum * speed if rule.nesterov else speed
+    return values - rule.lr * change, speed
+
+
+def after_steps(params: ArrayLike, gradient: ArrayLike, rule: Rule, steps: int) -> ArrayLike:
     velocity = None
     for _ in range(steps):
-        change = gradient + rule.weight_decay * values
-        if rule.momentum:
-            damped = (1 - rule.dampening) * change
-            velocity = change if velocity is None else rule.momentum * velocity + damped
-            change = change + rule.momentum * velocity if rule.nesterov else velocity
-        values = values - rule.lr * change
-    return values
+        params, velocity = step(rule, params, gradient, velocity)
+    return params

@@ -6,6 +6,7 @@ Run as a script with a device's spec, it first finds how much work takes a micro
 import json
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,8 @@ def work(device, size):
         y = torch.empty_like(x)
         return lambda: torch.erfinv(x, out=y)
     x = device.put(np.full(32, 0.5, "float32"))
-    return portable.bind(device, portable.source([], {}) + HORNER, "horner", [1], 32, x, size)
+    source = portable.source([], {}) + HORNER
+    return partial(portable.kernel(device, source, "horner", [1], 32), x, size)
 
 
 def size_per_us(device):

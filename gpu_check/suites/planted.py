@@ -1,6 +1,7 @@
 """With `planted.json`, each test gains a kernel, a copy or a wait, and watches that count."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def jobs(gpu_device):
 
     def kernel(name, steps):
         source = portable.source([], {}) + SOURCE.replace("NAME", name)
-        return portable.bind(device, source, name, [1], 32, x, steps)
+        return partial(portable.kernel(device, source, name, [1], 32), x, steps)
 
     wait = device.stream.synchronize if device.backend == "cuda" else lambda: device.queue.finish()
     return {
