@@ -2,6 +2,7 @@
 
 import hashlib
 import mmap
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import pytest
 
 from pytest_gpuperf.devices import registry
 
+from .project import ROOT
 from .test_device_contract import measure
 
 SPIN = """kernel void spin(global float *x, int steps) {
@@ -174,3 +176,14 @@ def test_a_queue_that_only_waits_for_its_device_is_noticed():
 def test_a_thread_pool_that_spins_is_no_queue():
     matrix = np.ones((256, 256), "float32")
     assert not unseen(lambda: matrix @ matrix)
+
+
+@pytest.mark.parametrize(("suite", "device"), [("kernels", "opencl"), ("torch", "torch:cpu")])
+def test_wrong_but_fast_kernels_are_red_and_their_honest_twins_green(project, suite, device):
+    project.use_real_clock()
+    project.ini(gpuperf_device=device, gpuperf_max_time="20ms", pythonpath=ROOT)
+    project.write("test_it.py", (ROOT / "gpu_check" / "suites" / f"wrong_{suite}.py").read_text())
+    outcome = project.gate("-rA", "--tb=no")
+    said = re.findall(r"^(PASSED|FAILED) .*?\[(\w+)\]", outcome.output, re.MULTILINE)
+    assert set(said) == {("PASSED", "honest"), ("FAILED", "wrong")}, outcome
+    assert len(said) >= 16

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from . import causes, devices, gate, suite, timers
+from . import answers, causes, devices, gate, suite, timers
 
 STAGES: dict[str, Any] = {
     "devices": devices,
     "gate": gate,
     "causes": causes,
+    "answers": answers,
     "suite": suite,
     "timers": timers,
 }
