@@ -1,6 +1,7 @@
 """Turns a fresh pytest into a server that runs the tests it is told to, and reports nothing."""
 
 import argparse
+import gc
 import re
 from collections.abc import Generator
 from glob import glob
@@ -130,6 +131,7 @@ class WorkerPlugin:
                 registry.release_memory()
             command = self._reply(self._done)
         self._link.close()
+        gc.freeze()  # or the process would search all its libraries for garbage as it ends
         return True
 
     def _reply(self, reply: Reply) -> Command | None:
