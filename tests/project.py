@@ -72,6 +72,7 @@ class Project:
 
     def use_real_clock(self):
         self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin,unloaded,hasty"
+        self.env["LISTS_PACKAGES"] = "1"
 
     def use_the_whole_rule(self):
         self.env["PYTEST_PLUGINS"] = self.env["PYTEST_PLUGINS"].removesuffix(",hasty")

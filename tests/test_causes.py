@@ -24,7 +24,8 @@ def profile(totals=None, **parts):
 
 def judged(old, new, now_ms, watch=(), values=None, **changes):
     """`new` is the profile of every process, or a list with each one's."""
-    counts = {name: [number] for name, number in old.totals.items()} if old else {}
+    totals = old.totals | {f"most {name}": n for name, n in old.most.items()} if old else {}
+    counts = {name: [number] for name, number in totals.items()}
     entry = records.entry(0.002, 0.002, 0.002, profile=old, values=counts | (values or {}))
     process = records.measurement(now_ms / 1000, settings=Settings(watch=watch), **changes)
     each = iter(new) if isinstance(new, list) else repeat(new)

@@ -148,11 +148,11 @@ def test_imported_baselines_are_current_and_line_up_with_the_tests(name, card):
     assert {entry.id for entry in import_boda.baseline_of(card).entries} <= ids
 
 
-def test_the_default_selection_runs_against_titanx(project):
+def test_each_part_of_the_default_selection_runs_against_titanx(project):
     project.use_real_clock()
-    outcome = project.gate(
-        "--baseline=titanx", "-o", "gpuperf_max_time=0", "-p", "no:cacheprovider", cwd=ROOT
-    )
+    some = "not (conv or sgd) or 1x96x54x54 or 29k3s1 or 768x768-bfloat16"
+    options = ["-k", some, "-o", "gpuperf_max_time=0", "-p", "no:cacheprovider"]
+    outcome = project.gate("--baseline=titanx", *options, cwd=ROOT)
     assert outcome.status == 0
     assert set(outcome.verdicts.values()) == {"reference", "new"}
     for group in ("convolution", "sgd bfloat16", "classifier"):

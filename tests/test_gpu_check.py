@@ -76,7 +76,7 @@ def test_the_manual_agrees_with_the_stages_and_their_last_run_on_a_gpu():
     saved = ROOT / "gpu_check" / "results.json"
     checks = json.loads(saved.read_bytes())["stages"] if saved.exists() else {}
     page = (ROOT / "docs" / "gpu-check.md").read_text()
-    assert re.findall(r"^\| `(\w+)` \| (\d+) \|.*\| ([a-z ]+) \|$", page, re.MULTILINE) == [
+    assert re.findall(r"^\| `(\w+)` \| ([\d.]+) \|.*\| ([a-z ]+) \|$", page, re.MULTILINE) == [
         (name, str(stage.MINUTES), outcome_of(checks.get(name, [])))
         for name, stage in STAGES.items()
     ]

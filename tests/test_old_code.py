@@ -35,6 +35,7 @@ def site(project):
     folder = project.scratch / "site"
     folder.mkdir()
     project.env["PYTHONPATH"] += f":{folder}"
+    project.env["LISTS_PACKAGES"] = "1"
     return folder
 
 

@@ -1,6 +1,18 @@
 """Fewer processes to a verdict, for tests of what lies around the rule. Each takes a second."""
 
+import gc
+import os
+
 from pytest_gpuperf import policy
+from pytest_gpuperf.inputs import packages
 
 policy.RED_VOTES = policy.FALLBACK_PROCESSES = 2
 policy.GREEN_VOTES = 1
+gc.set_threshold(100_000)
+# Listing all that is installed takes a quarter of a second, and matters to few tests.
+if not os.environ.get("LISTS_PACKAGES"):
+    packages.packages_distributions = lambda: {"numpy": ["numpy"]}
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # pytest would search for garbage five times as it ends

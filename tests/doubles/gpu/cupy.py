@@ -151,7 +151,7 @@ def _properties(device):
 
 
 cuda = SimpleNamespace(
-    get_current_stream=Stream,
+    get_current_stream=lambda: Stream(null=True),
     Stream=Stream,
     Event=Event,
     Device=Device,
