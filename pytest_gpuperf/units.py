@@ -56,9 +56,9 @@ def size(amount: float) -> str:
 
 
 def amount(value: float, unit: str) -> str:
-    if unit in ("s", "B") and value >= 0:
+    if unit in ("s", "B") and value > 0:
         return seconds(value) if unit == "s" else size(value)
-    number = f"{value:.0f}" if value == int(value) else f"{value:.3g}"
+    number = f"{value:z.0f}" if value == int(value) or abs(value) >= 1000 else f"{value:.4g}"
     return f"{number} {unit}".rstrip()
 
 

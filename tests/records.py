@@ -74,6 +74,7 @@ def settled(processes, /, base=None, trial=TRIAL, size=1, profiles=None, pairs=N
     first = next(processes)
     if terms.get("mode") == "against":
         pairs, first = chain([first], processes), first[1]
+        processes = (new for _, new in pairs)
     case = Case(trial_of(first))
     suite = suite_of(case, base, **terms)
     suite.add(Case(replace(trial, measurements=case.trial.measurements * (size - 1))))

@@ -39,7 +39,7 @@ def save(name, *results, **changes):
 
 
 def recorded():
-    return {entry.id: entry.median_s for entry in store.read(Path("baselines/local.json")).entries}
+    return {entry.id: entry.typical for entry in store.read(Path("baselines/local.json")).entries}
 
 
 def test_devices_says_why_one_is_not_usable(project):

@@ -98,7 +98,7 @@ def test_branches_that_change_different_entries_merge(tmp_path_factory, order, a
     added, pruned = [9] * adds, gone if prunes else None
     paths = render("ours", ours, added, pruned), render("base", None), render("theirs", theirs)
     assert subprocess.run(["git", "merge-file", *paths]).returncode == 0
-    slower = {entry.id for entry in store.read(paths[0]).entries if entry.median_s % 1}
+    slower = {entry.id for entry in store.read(paths[0]).entries if entry.typical % 1}
     assert slower == {f"test_{ours}", f"test_{theirs}"}
 
 
@@ -177,7 +177,7 @@ from tests import records
 path, DISK = Path(sys.argv[1]), ("open", "write", "flush", "fsync", "replace", "close")
 versions = [[records.result(s, id=f"test_{n}") for n in range(9)] for s in (0.001, 0.002)]
 def write(version): update(path, records.run(mode="update"), version)
-def medians(): return [entry.median_s for entry in store.read(path).entries]
+def medians(): return [entry.typical for entry in store.read(path).entries]
 write(versions[0])
 """
 
@@ -217,7 +217,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
         "resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999)); write(versions[1])", tmp_path
     )
     assert "It is unchanged" in done.stderr
-    assert [entry.median_s for entry in store.read(tmp_path / "b.json").entries] == [0.001] * 9
+    assert [entry.typical for entry in store.read(tmp_path / "b.json").entries] == [0.001] * 9
     assert [path.name for path in tmp_path.iterdir()] == ["b.json"]
 
 
@@ -225,7 +225,7 @@ def test_an_update_gives_an_entry_of_format_1_the_figures_that_it_lacks():
     old = records.entry(seconds={"host": {"min": [0.001] * 3, "median": [0.001] * 3}})
     now = records.result(0.00102, dtype="float32")
     (entry,) = merge(records.baseline(old), records.run(mode="update"), [now])[0].entries
-    assert (entry.dtype, entry.median_s, entry.seconds["host"]["mean"]) == (
+    assert (entry.dtype, entry.typical, entry.seconds["host"]["mean"]) == (
         "float32",
         0.001,
         [0.00102],

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ..errors import GpuperfError
-from ..records import Baseline, Entry
+from ..records import VALUE, Baseline, Entry
 from ..storage import migrations
 from ..storage.files import MAX_JSON_BYTES, decode_json, read_text
 
@@ -40,7 +40,10 @@ def rounded(entry: Entry) -> Entry:
             return [shorten(part) for part in value]
         return float(f"{value:.4g}") if isinstance(value, float) and value % 1 else value
 
-    return msgspec.convert(shorten(msgspec.to_builtins(entry)) | {"job": entry.job}, Entry)
+    fields = shorten(msgspec.to_builtins(entry)) | {"job": entry.job}
+    if entry.metric and len(set(entry.each_typical)) == 1:  # its tolerance may be zero
+        fields["values"][VALUE] = entry.each_typical
+    return msgspec.convert(fields, Entry)
 
 
 def render(baseline: Baseline) -> str:
@@ -61,8 +64,9 @@ def _render_entry(entry: Entry) -> str:
     if environment := fields.get("recording", {}).get("environment"):
         fields["recording"]["environment"] = dict(sorted(environment.items()))
     first, last = (_members({name: fields.pop(name) for name in line}) for line in (_FIRST, _LAST))
-    seconds = _members({"seconds": fields.pop("seconds")})
-    lines = [first, seconds.replace('}, "', '},\n                 "')]  # a line for each clock
+    leading = "values" if entry.metric else "seconds"
+    figures = _members({leading: fields.pop(leading)})
+    lines = [first, figures.replace('}, "', '},\n                 "')]  # a line for each clock
     if parts:
         lines.append(_members({"profile": fields.pop("profile")}))
     return "    {" + ",\n     ".join([*lines, _members(fields), last]) + "\n    }"

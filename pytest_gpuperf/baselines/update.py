@@ -63,7 +63,7 @@ def update(path: Path, run: Run, results: Sequence[Result], prune: Collection[Ke
     with lock_folder(folder):
         empty = Baseline(format=BASELINE_FORMAT, hardware=run.hardware, entries=[])
         baseline = store.read(path) if path.exists() else empty
-        for result in results:
+        for result in (r for r in results if not (r.entry and r.entry.is_portable)):
             clock = result.entry.clock if result.entry else result.clock
             require_same_hardware(path, baseline, result.id, result.hardware, clock)
         merged, changes = merge(baseline, run, results, prune)
@@ -134,6 +134,8 @@ def merge(
 
 def _with_newer_figures(old: Entry, new: Entry) -> Entry:
     """Earlier formats lack what stalls, lost precision, a changed job and causes are found by."""
+    if old.metric:
+        return replace(old, metric=new.metric) if old.is_portable != new.is_portable else old
     if "mean" not in old.seconds[old.clock]:
         seconds = {clock: new.seconds.get(clock, {}) | old.seconds[clock] for clock in old.seconds}
         old = replace(old, seconds=seconds, dtype=new.dtype, error=new.error)

@@ -11,6 +11,7 @@ from .profiles import Change, is_work, kind
 _MOST_CAUSES = 3
 # A cause explains at least this share of the slowdown, and grew by more than a part's noise.
 _REAL_SHARE, _NOISE = 0.15, 1.1
+_RANKS_ALIKE = 1.1
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,22 @@ def of(
         lines += _of_slowdown(old, new, slower, bool(now.held)) if slower else []
         if counts := profiles.changed_counts(old, new):
             lines.append("; ".join(counts))
-    elif new and (parts := profiles.longest(new, now.median_s)):
+    elif new and (parts := profiles.longest(new, now.typical)):
         name, part = parts[0]
         lines.append(f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}")
     if changed_software:
         lines.append(f"software changed: {', '.join(changed_software)}")
     return lines
+
+
+def of_ranks(ranks_s: Sequence[float]) -> list[str]:
+    """From the time that each rank spends on its own part of a call."""
+    if len(ranks_s) < 2:
+        return []
+    *_, (next_s, _), (slowest_s, rank) = sorted((s, rank) for rank, s in enumerate(ranks_s))
+    if slowest_s <= _RANKS_ALIKE * next_s:
+        return [f"no rank stands out; rank {rank} is the slowest, at {seconds(slowest_s)}"]
+    return [f"rank {rank} is the slowest: {seconds(slowest_s)}, and the next {seconds(next_s)}"]
 
 
 def _of_slowdown(old: Profile, new: Profile, slower: Comparison, is_held: bool) -> list[str]:

@@ -53,29 +53,35 @@ def decide(evidence: Evidence, terms: Terms, subject: Result) -> Decision:
     notes = [*subject.notes, *(found.note for found in findings if found.note)]
     if result.shown and not unjudged:
         notes += wording.notes(result.shown, evidence, terms)
-    if evidence.profile_failure and not evidence.new.profile:
+    if evidence.profile_failure and not (evidence.new.profile or evidence.new.metric):
         notes.append(f"{evidence.profile_failure}. Make it pass under a profiler to see causes")
     result.notes = list(dict.fromkeys(notes))
     if verdict == "regressed":
         slower = result.shown if result.is_slower else None
         old = evidence.sides.old if evidence.sides and evidence.sides.old.profile else evidence.old
-        result.causes = slowdown.of(old, evidence.new, slower, evidence.changed_software)
+        result.causes = slowdown.of_ranks(
+            subject.measurement.ranks_s if subject.measurement else []
+        )
+        result.causes += slowdown.of(old, evidence.new, slower, evidence.changed_software)
     return Decision(strict.held_to(result, terms), _wants(findings, result, evidence, terms))
 
 
 def _finding(judged: Judged, evidence: Evidence, terms: Terms) -> Finding:
     found = judged.comparison
-    if found.outcome == "regressed" and found.metric.unit == "s" and not found.metric.profiled:
+    if (
+        found.outcome == "regressed"
+        and evidence.feels_the_machine(found.metric)
+        and not found.metric.profiled
+    ):
         is_disturbed = evidence.all_disturbed and found.judged_by != "pairs"
-        if is_disturbed or evidence.doubt("tracer", "unseen"):
+        if is_disturbed or evidence.doubt("tracer", "unseen", "lag"):
             judged = Judged(found := replace(found, outcome="inconclusive"))
     found = replace(found, reason=wording.reason(judged, evidence, terms))
     outdates = note = ""
     if found.outcome in ("regressed", "improved") and not found.binding:
-        is_latency = found.metric.kind == "latency"
-        outdates = (
-            f"{change(found.ratio or 1)} ({found.metric.statistic})" if is_latency else found.reason
-        )
+        outdates = found.reason or str(found)
+        if found.metric.kind == "latency":
+            outdates = f"{change(found.ratio or 1)} ({found.metric.statistic})"
     elif (
         found.metric.kind == "resource"
         and not found.binding
@@ -136,10 +142,10 @@ def _wants(
     has_use_for_one = (
         bool(result.entry) if terms.mode == "update" else result.verdict == "regressed"
     )
-    can_have_one = not evidence.new.profile and not evidence.settings.calls
+    can_have_one = not (evidence.new.profile or evidence.new.metric or evidence.settings.calls)
     if (has_use_for_one or terms.profiles_all) and can_have_one:
         wants.add("profiles" if evidence.sides and terms.mode != "update" else "profile")
-    if terms.exhausted or evidence.doubt("tracer", "unseen"):
+    if terms.exhausted or evidence.doubt("tracer", "unseen", "lag"):
         wants -= {"process", "pair"}
     if len(evidence.left_out) > policy.RETRIES + (
         0 if evidence.all_disturbed else evidence.new.processes
@@ -167,7 +173,7 @@ def _is_sound(evidence: Evidence, timing: Finding) -> bool:
 def _tightens(evidence: Evidence, terms: Terms) -> str:
     """Why a recording replaces an entry that the code still meets. It never loosens one."""
     old, new = evidence.entry, evidence.new
-    if terms.mode != "update" or old is None or not metrics.latencies(evidence, old):
+    if terms.mode != "update" or old is None or new.metric or not metrics.leading(evidence, old):
         return ""
     fastest = Metric.of_latency(
         new.clock, "min", evidence.settings.tolerance, evidence.settings.floor_s
@@ -194,9 +200,10 @@ def _with_figures(
     subject: Result, evidence: Evidence, shown: Comparison | None, is_recordable: bool
 ) -> Result:
     new, sides = replace(evidence.new, profile=_short_profile(evidence.new)), evidence.sides
-    usual: Statistic = "min" if "min" in new.seconds[new.clock] else "median"
-    metric = shown.metric if shown else Metric.of_latency(new.clock, usual)
-    now_s = shown.new if shown else min(evidence.values(metric, new))
+    usual: Statistic = "min" if "min" in new.seconds.get(new.clock, {}) else "median"
+    metric = shown.metric if shown else new.metric or Metric.of_latency(new.clock, usual)
+    alone = new.typical if new.metric else min(evidence.values(metric, new))
+    now, is_time = shown.new if shown else alone, metric.unit == "s"
     is_paired = sides and shown and shown.judged_by == "pairs"
     old, counted = (sides.old, sides.new) if sides and is_paired else (evidence.old, new)
     shift = (
@@ -205,26 +212,30 @@ def _with_figures(
     return replace(
         subject,
         clock=metric.clock or new.clock,
-        statistic=metric.statistic or usual,
-        median_s=new.median_s,
-        now_s=now_s,
-        value=now_s,
-        baseline_s=shown and shown.old,
+        statistic=metric.statistic,
+        unit=metric.unit,
+        better=metric.better,
+        median_s=new.typical if is_time else None,
+        now_s=now if is_time else None,
+        value=now,
+        baseline_s=shown.old if shown and is_time else None,
         baseline_value=shown and shown.old,
         ratio=shown and shown.ratio,
         ratio_interval=shown and shown.interval,
         limit=shown and shown.limit,
         judged_by=shown and shown.judged_by,
         shift=shift
-        if metric.is_worse(now_s, now_s * shift) or metric.is_better(now_s, now_s * shift)
+        if metric.clock
+        and (metric.is_worse(now, now * shift) or metric.is_better(now, now * shift))
         else None,
         noisy=bool(
             shown
             and shown.judged_by == "entry"
-            and metric.is_worse(min(shown.old_values), shown.old)
+            and metric.is_worse(metric.best_first(shown.old_values)[0], shown.old)
         ),
         tolerance=evidence.settings.tolerance,
-        floor_s=evidence.settings.floor_s,
+        floor_s=evidence.settings.floor_s if is_time else None,
+        old_distribution_s=old.distribution_s if old else [],
         processes=counted.processes,
         old_seconds=old.seconds if old else {},
         new_seconds=counted.seconds,

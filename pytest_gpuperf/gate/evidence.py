@@ -118,6 +118,13 @@ class Evidence:
                 found.append(Pair(old[at], new[at]))
         return found
 
+    def feels_the_machine(self, metric: Metric) -> bool:
+        """A figure that every process of a side gives alike does not depend on its speed."""
+        if metric.kind != "figure" or metric.portable:
+            return metric.unit == "s" and not metric.portable
+        sides = [self.entry, self.new, *([self.sides.old, self.sides.new] if self.sides else [])]
+        return metric.unit == "s" or any(len({*self.values(metric, side)}) > 1 for side in sides)
+
     def probes(self) -> list[tuple[list[float], list[float]]]:
         """Each probe's time in the entry's processes, and in today's."""
         on_gpu = self.hardware.gpu and self.new.clock == "device"

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from statistics import median
 
+from msgspec.structs import replace
+
 from .. import policy
 from ..arrays.precision import BITS, bits
 from ..records import COLD_FIRST_CALL, COUNTS, MOST, Clock, Entry, Metric, Statistic
@@ -10,9 +12,11 @@ from ..settings import Settings
 from .evidence import Evidence
 
 
-def latencies(evidence: Evidence, old: Entry) -> list[Metric]:
-    """The steadiest first. There is none if the two sides share no clock."""
+def leading(evidence: Evidence, old: Entry) -> list[Metric]:
+    """A figure, or the latencies with the steadiest first. None if the two sides share no clock."""
     sides, settings = evidence.sides, evidence.settings
+    if figure := evidence.new.metric:
+        return [replace(figure, tolerance=settings.tolerance)]
     old, new = (sides.old, sides.new) if sides else (old, evidence.new)
     has_host = "host" in old.seconds and "host" in new.seconds
     same_cpu = bool(sides) or evidence.entry_hardware.cpu == evidence.hardware.cpu
@@ -52,7 +56,7 @@ def _fair_clock(old: Entry, new: Entry) -> Clock:
         median(old.seconds[clock]["median"]) - median(new.seconds[clock]["median"])
         for clock in ("device", "host")
     )
-    moved = device_gain > max(2 * new.tick_s, old.median_s / 5) and host_gain < device_gain / 4
+    moved = device_gain > max(2 * new.tick_s, old.typical / 5) and host_gain < device_gain / 4
     return "host" if moved else "device"
 
 
@@ -75,14 +79,15 @@ def busiest(count: str) -> Metric:
 
 
 def limits(evidence: Evidence) -> Iterator[tuple[Metric, float]]:
-    """What the test itself demands: each metric, and the most that it may be."""
+    """What the test itself demands: each metric, and the worst that it may be."""
     settings, variant, clock = evidence.settings, evidence.variant, evidence.new.clock
 
     def latency(title: str) -> Metric:
         return Metric(f"{clock}.median", title, "latency", "s", clock=clock, statistic="median")
 
     if settings.budget_s is not None:
-        yield latency("median"), settings.budget_s
+        figure = evidence.new.metric
+        yield replace(figure, floor=0) if figure else latency("median"), settings.budget_s
     if settings.memory_budget_bytes is not None and evidence.new.of("memory"):
         yield Metric("memory", "peak memory", unit="B"), settings.memory_budget_bytes
     if variant and variant.required_speedup and evidence.reference_s:

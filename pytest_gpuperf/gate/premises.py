@@ -37,9 +37,15 @@ def why_foreign(evidence: Evidence) -> str:
         return evidence.foreign
     if evidence.entry.imported:
         return "its entry was imported, not measured by this test"
+    if evidence.entry.is_portable and evidence.new.is_portable:
+        return ""
     if not same_hardware(evidence.entry_hardware, evidence.hardware, evidence.new.clock):
         return f"its entry was recorded on {evidence.entry_hardware}"
     return ""
+
+
+def unit_of(entry: Entry) -> str:
+    return entry.metric.unit if entry.metric else "s"
 
 
 def mismatch(old: Entry, new: Entry, *, judges_model: bool = False) -> str:
@@ -50,6 +56,10 @@ def mismatch(old: Entry, new: Entry, *, judges_model: bool = False) -> str:
         f"the timing method changed ({old.method} to {new.method})": old.method != new.method,
         f"the cache policy changed ({old.cache} to {new.cache})": old.cache != new.cache,
     }
+    if old.metric and new.metric:
+        was, unit = old.metric.unit, new.metric.unit
+        differences[f"its unit changed from {was!r} to {unit!r}"] = was != unit
+        differences[f"{new.metric.better} is now better"] = old.metric.better != new.metric.better
     for name in old.job.keys() & new.job.keys():
         before, now = old.job[name], new.job[name]
         if isinstance(before, str) or isinstance(now, str):
@@ -66,7 +76,7 @@ def of_the_measurement(evidence: Evidence, terms: Terms) -> Iterator[Finding]:
         yield Finding("failed", evidence.failure, binding=True)
     if evidence.is_unproven:
         yield Finding("pass", wants="plain")
-    if question := evidence.doubt("unseen", "impossible"):
+    if question := evidence.doubt("unseen", "impossible", "lag"):
         yield Finding("inconclusive", question, binding=True)
     elif (
         evidence.all_disturbed

@@ -4,7 +4,7 @@ A comparison that is `inconclusive` comes with the evidence that could still cha
 """
 
 from collections.abc import Sequence
-from statistics import median, median_high, median_low
+from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ class Judged(NamedTuple):
 
 def tally(votes: Sequence[int], metric: Metric, terms: Terms) -> bool | None:
     """A sequential probability ratio test on signs. None while neither bound is reached."""
-    is_fine = metric.kind == "latency" and 0 < metric.tolerance < policy.FINE_TOLERANCE
+    is_fine = metric.leads and 0 < metric.tolerance < policy.FINE_TOLERANCE
     needed = policy.RED_VOTES + is_fine + (terms.suite_size >= policy.LARGE_SUITE)
     return True if sum(votes) >= needed else False if sum(votes) <= -policy.GREEN_VOTES else None
 
@@ -44,11 +44,13 @@ def exactly(metric: Metric, old: float, new: float, is_paired: bool) -> Judged:
 def within(metric: Metric, most: float, evidence: Evidence, terms: Terms) -> Judged:
     """A limit of the test's own. Each process votes."""
     now = evidence.values(metric, evidence.new)
-    found = Comparison(metric, most, median_high(now), "pass", "entry", None, [], now, binding=True)
-    excuse = policy.LOAD_MARGIN if evidence.load and metric.kind == "latency" else 1
+    ranked = metric.best_first(now)
+    middle = ranked[len(now) // 2]
+    found = Comparison(metric, most, middle, "pass", "entry", None, [], now, binding=True)
+    excuse = policy.LOAD_MARGIN if evidence.load and evidence.feels_the_machine(metric) else 1
     votes = [_vote(metric, Pair(most, value), excuse) for value in now]
     is_over = tally(votes, metric, terms) if terms.confirms else sum(votes) > 0 or None
-    if is_over is False or not metric.is_worse(most, found.new if not terms.confirms else max(now)):
+    if is_over is False or not metric.is_worse(most, ranked[-1] if terms.confirms else middle):
         return Judged(found)
     if is_over:
         return Judged(replace(found, outcome="regressed"))
@@ -57,7 +59,7 @@ def within(metric: Metric, most: float, evidence: Evidence, terms: Terms) -> Jud
 
 
 def compare(metric: Metric, evidence: Evidence, terms: Terms, *, leads: bool = False) -> Judged:
-    """The metric that `leads` is the steadiest latency, and the only one that can improve."""
+    """Only the metric that `leads` can improve. It is a figure, or the steadiest latency."""
     recorded, now = (evidence.values(metric, side) for side in (evidence.entry, evidence.new))
     if metric.exact:
         old = recorded or evidence.values(metric, evidence.old)
@@ -67,7 +69,7 @@ def compare(metric: Metric, evidence: Evidence, terms: Terms, *, leads: bool = F
     # Later processes are the fallback's: among many, one may be fast by luck.
     looks = now[: policy.SCREEN_PROCESSES] if terms.confirms else now
     found = replace(_beside_entry(metric, recorded, looks, leads), new_values=now)
-    is_hidden = leads and evidence.machine_is_faster
+    is_hidden = leads and _has_a_faster_machine(metric, evidence)
     if found.outcome == "pass" and not is_hidden:
         return Judged(found)
     spoiled = 0 if metric.profiled or evidence.all_disturbed else len(evidence.left_out)
@@ -78,6 +80,18 @@ def compare(metric: Metric, evidence: Evidence, terms: Terms, *, leads: bool = F
     if metric.profiled and evidence.sides and not evidence.sides.old.profile:
         return _undecided(found, "profiles")
     return _by_entry(found, evidence, terms, leads)
+
+
+def _has_a_faster_machine(metric: Metric, evidence: Evidence) -> bool:
+    return evidence.feels_the_machine(metric) and evidence.machine_is_faster
+
+
+def _typical(metric: Metric, values: list[float]) -> float:
+    return metric.best_first(values)[(len(values) - 1) // 2]
+
+
+def _factor(one: float, other: float) -> float:
+    return max(one / other, other / one) if one * other > 0 else 1.0
 
 
 def _undecided(found: Comparison, wants: Want | None, obstacle: str = "") -> Judged:
@@ -101,7 +115,7 @@ def _beside_entry(
 
 
 def _reach(new: float, recorded: list[float]) -> tuple[float, float] | None:
-    return (new / max(recorded), new / min(recorded)) if min(recorded) > 0 else None
+    return (new / max(recorded), new / min(recorded)) if min(new, *recorded) > 0 else None
 
 
 def _vote(metric: Metric, pair: Pair, excuse: float) -> int:
@@ -137,22 +151,28 @@ def _by_pairs(metric: Metric, pairs: list[Pair], terms: Terms, leads: bool) -> J
 def _by_entry(screened: Comparison, evidence: Evidence, terms: Terms, leads: bool) -> Judged:
     """With no old code, today's best process stands against the entry's typical one."""
     metric, recorded, now = screened.metric, screened.old_values, screened.new_values
-    best, old, new = metric.best_first(recorded)[0], median_low(recorded), metric.best_first(now)[0]
+    best, old, new = (
+        metric.best_first(recorded)[0],
+        _typical(metric, recorded),
+        metric.best_first(now)[0],
+    )
     found = Comparison(metric, old, new, "pass", "entry", _reach(new, recorded), recorded, now)
     more: Want | None = "profile" if metric.profiled else "process"
     if not terms.confirms or len(now) >= policy.FALLBACK_PROCESSES:
         more = None
-    is_timed, is_noisy = metric.unit == "s", leads and metric.is_worse(best, old)
+    is_timed = evidence.feels_the_machine(metric)
+    is_noisy = is_timed and leads and metric.is_worse(best, old)
     if not metric.is_worse(best if is_noisy else old, new):
         far = policy.UNEXPLAINED * evidence.slowness
-        if is_timed and metric.is_worse(old, median_low(now), far):
+        if is_timed and metric.is_worse(old, _typical(metric, now), far):
             return _undecided(found, more, f"most of its {len(now)} processes were far slower")
-        is_better = leads and not evidence.machine_is_faster and _beats(metric, best, now, terms)
+        is_better: bool | None = leads and not _has_a_faster_machine(metric, evidence)
+        is_better = is_better and _beats(metric, best, now, terms)
         found.outcome = "improved" if is_better else "pass"
         return Judged(found, more if is_better is None else None)
     if more:
         return _undecided(found, more)
-    if is_timed and not metric.is_worse(old, new, _noise(evidence, recorded, is_noisy)):
+    if is_timed and not metric.is_worse(old, new, _noise(metric, evidence, recorded, is_noisy)):
         return _undecided(found, None, _NOISY)
     if is_timed and not metric.is_worse(old, new, evidence.excuse):
         return _undecided(found, None, _SLOW_MACHINE)
@@ -165,10 +185,10 @@ def _beats(metric: Metric, best: float, now: list[float], terms: Terms) -> bool 
     return sum(gains) > 0 if terms.mode in ("update", "compare") else tally(gains, metric, terms)
 
 
-def _noise(evidence: Evidence, recorded: list[float], is_noisy: bool) -> float:
-    """How far above its typical process an entry may lie. Its slowest may have been wild."""
-    entry, typical = evidence.entry, median_low(recorded)
-    spread = sorted(recorded)[-2:][0] / typical
+def _noise(metric: Metric, evidence: Evidence, recorded: list[float], is_noisy: bool) -> float:
+    """How much worse than its typical process an entry may be. Its worst may have been wild."""
+    entry, ranked, typical = evidence.entry, metric.best_first(recorded), _typical(metric, recorded)
+    spread = _factor(ranked[-2:][0], typical)
     if entry and entry.processes < policy.PROCESSES_THAT_SHOW_NOISE:
         spread = 1 + entry.noise.get("min", 1)
-    return max(min(spread, 1 + policy.MOST_NOISE), typical / min(recorded) if is_noisy else 1)
+    return max(min(spread, 1 + policy.MOST_NOISE), _factor(typical, ranked[0]) if is_noisy else 1)

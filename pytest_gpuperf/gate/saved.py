@@ -33,7 +33,7 @@ def judge(
         hardware=result.hardware,
         settings=Settings(
             tolerance=result.tolerance if tolerance is None else tolerance,
-            floor_s=result.floor_s,
+            floor_s=result.floor_s or 0.0,
             watch=first.settings.watch if first else (),
         ),
         entry=entry,

@@ -41,7 +41,8 @@ def _statement(found: Comparison, evidence: Evidence) -> str:
         return f"{speedup:.2f}x as fast as {variant.reference!r}, and {required}"
     if found.binding:
         now, most = (amount(value, metric.unit) for value in (found.new, found.old))
-        return f"{metric.title} {now} is over its budget of {most}"
+        side = "over" if metric.better == "lower" else "under"
+        return f"{metric.title} {now} is {side} its budget of {most}"
     if metric.kind == "precision" and old:
         loss = f"type went from {old.dtype} to {new.dtype}"
         if metric.name == "error":
@@ -67,11 +68,11 @@ def _obstacle(judged: Judged, evidence: Evidence, terms: Terms) -> str:
 def notes(shown: Comparison, evidence: Evidence, terms: Terms) -> Iterator[str]:
     """On the latency that the report shows."""
     old, ratio = evidence.old, shown.ratio or 1
-    if shown.metric.clock != evidence.new.clock:
+    if shown.metric.clock not in (None, evidence.new.clock):
         yield _MOVED
     if old and old.model != evidence.new.model:
         yield _OTHER_MODEL
-    if shown.outcome == "improved" and ratio <= 1 / policy.SUSPICIOUS_GAIN:
+    if shown.outcome == "improved" and shown.metric.clock and ratio <= 1 / policy.SUSPICIOUS_GAIN:
         yield _CACHED
     if shown.judged_by == "entry" and evidence.no_pairs and terms.is_live:
         yield f"judged by its entry alone, since {evidence.no_pairs}"

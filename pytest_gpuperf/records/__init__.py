@@ -21,7 +21,7 @@ from .basics import (
     Verdict,
     net_s,
 )
-from .comparison import Comparison, Method, Metric, Outcome
+from .comparison import VALUE, Comparison, Method, Metric, Outcome
 from .entry import (
     BASELINE_FORMAT,
     COLD_FIRST_CALL,
@@ -33,5 +33,5 @@ from .entry import (
     changed_software,
     environment_of,
 )
-from .measurement import Doubt, Measurement, Telemetry, Trial, Variant, busy
+from .measurement import SHARES, Doubt, Measurement, Telemetry, Trial, Variant, busy
 from .run import RUN_FORMAT, Result, Run

@@ -9,6 +9,8 @@ COUNTS = ("launches", "copies", "syncs")
 BYTES_COPIED = "bytes copied"
 
 Clock = Literal["device", "host"]
+# A figure is `reported`: no clock of ours is read for it, or not one call at a time.
+TimingMethod = Literal["events", "host", "reported"]
 Statistic = Literal["min", "median", "p90", "mean"]
 STATISTIC_NAMES = {
     "min": "fastest call",

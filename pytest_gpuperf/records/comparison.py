@@ -6,13 +6,16 @@ from ..units import amount, change, interval, percent
 from .basics import STATISTIC_NAMES, Clock, Record, Statistic
 
 Method = Literal["screen", "pairs", "entry"]
+# The name of a figure among its entry's values.
+VALUE = "value"
 Outcome = Literal["regressed", "inconclusive", "improved", "pass"]
 
 
 class Metric(Record, omit_defaults=True):
     name: str
     title: str
-    kind: Literal["latency", "resource", "precision"] = "resource"
+    # A `figure` is a result by itself, as a latency is: the user's own, or one of a load.
+    kind: Literal["latency", "figure", "resource", "precision"] = "resource"
     unit: str = ""
     better: Literal["lower", "higher"] = "lower"
     # It may get worse by this fraction or by this amount, whichever is more.
@@ -45,6 +48,16 @@ class Metric(Record, omit_defaults=True):
             clock=clock,
             statistic=statistic,
         )
+
+    @property
+    def leads(self) -> bool:
+        """Whether a row of the report can stand for it."""
+        return self.kind in ("latency", "figure")
+
+    @property
+    def sign(self) -> str:
+        """Of a change for the worse."""
+        return "+" if self.better == "lower" else "-"
 
     def margin(self, old: float) -> float:
         return max(self.tolerance * abs(old), self.floor)
@@ -99,7 +112,8 @@ class Comparison(Record, omit_defaults=True):
         metric, ratio = self.metric, self.ratio
         text = f"{amount(self.old, metric.unit)} -> {amount(self.new, metric.unit)}"
         text += f", {change(ratio)}" if ratio and not metric.exact else ""
-        if metric.kind != "latency":
+        if not metric.leads:
             return f"{metric.title} {text}"
         text += f" ({interval(ratio, *self.interval)})" if ratio and self.interval else ""
-        return f"{text}, limit +{self.limit_text} ({metric.title})"
+        text += f", limit {metric.sign}{self.limit_text}"
+        return f"{text} ({metric.title})" if metric.clock else text

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from .basics import Clock, Hardware, Key, Profile, Record, Statistic, Times, net_s
+from .basics import Clock, Hardware, Key, Profile, Record, Statistic, Times, TimingMethod, net_s
+from .comparison import VALUE, Metric
 
 BASELINE_FORMAT = 3
 # Among an entry's values: how the names of probes start, and a first call with empty caches.
@@ -34,7 +35,7 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     id: str
     timer: str
     backend: str
-    method: Literal["events", "host"]
+    method: TimingMethod
     cache: Literal["warm", "cold"]
     # The clock that stands for the latency: `host` with `events` when work escaped the events.
     clock: Clock
@@ -55,15 +56,20 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     # What the device's clock reads for an empty kernel. `seconds` still includes it.
     overhead_s: float = 0.0
     # The latencies, whose metrics are named like `host.median`, and all the other metrics.
-    seconds: dict[Clock, Times]
+    seconds: dict[Clock, Times] = {}
     values: dict[str, list[float]] = {}
+    # A figure has this in place of latencies. That of a load also has its requests' times.
+    metric: Metric | None = None
+    distribution_s: list[float] = []
     # From earlier formats: the noise between processes of the entry that this one replaced.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
     profile: Profile | None = None
     recording: Recording | None = None
 
     def __post_init__(self) -> None:
-        if "median" not in self.seconds.get(self.clock, {}):
+        if self.metric and not self.values.get(VALUE):
+            raise ValueError(f"`values.{VALUE}` is missing")
+        if not self.metric and "median" not in self.seconds.get(self.clock, {}):
             raise ValueError(f"`seconds.{self.clock}.median` is missing")
 
     @property
@@ -79,18 +85,28 @@ class Entry(Record, omit_defaults=True, kw_only=True):
         return self.values.get(metric, [])
 
     @property
-    def median_s(self) -> float:
+    def each_typical(self) -> list[float]:
+        """Each process's figure, or its median latency."""
+        return self.values[VALUE] if self.metric else self.seconds[self.clock]["median"]
+
+    @property
+    def typical(self) -> float:
         overhead_s = self.overhead_s if self.clock == "device" else 0.0
-        return net_s(median(self.seconds[self.clock]["median"]), overhead_s)
+        middle = median(self.each_typical)
+        return middle if self.metric else net_s(middle, overhead_s)
 
     @property
     def processes(self) -> int:
-        return len(self.seconds[self.clock]["median"])
+        return len(self.each_typical)
+
+    @property
+    def is_portable(self) -> bool:
+        return bool(self.metric and self.metric.portable)
 
     @property
     def digest(self) -> str:
         """The same for an entry in a run and, rounded, in a baseline."""
-        figures = [*self.seconds[self.clock].items(), *self.values.items()]
+        figures = [*self.seconds.get(self.clock, {}).items(), *self.values.items()]
         rounded = sorted((name, [f"{value:.4g}" for value in each]) for name, each in figures)
         identity = rounded, self.inputs, self.model, self.dtype
         return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

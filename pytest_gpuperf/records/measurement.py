@@ -4,7 +4,10 @@ from typing import Any, Literal
 
 from ..settings import Settings
 from ..units import percent
-from .basics import Clock, Hardware, Profile, Record, Scalar, Statistic, net_s
+from .basics import Clock, Hardware, Profile, Record, Scalar, Statistic, TimingMethod, net_s
+from .comparison import Metric
+
+SHARES = (0, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
 
 class Telemetry(Record):
@@ -34,7 +37,7 @@ class Doubt(Record):
     """Why a measurement cannot be trusted."""
 
     kind: Literal[
-        "throttling", "tenant", "busy", "drift", "settling", "tracer", "impossible", "unseen"
+        "throttling", "tenant", "busy", "drift", "settling", "tracer", "impossible", "unseen", "lag"
     ]
     text: str
 
@@ -54,7 +57,7 @@ class Measurement(Record, kw_only=True):
     backend: str
     hardware: Hardware
     settings: Settings
-    method: Literal["events", "host"]
+    method: TimingMethod
     clock: Clock
     seconds: dict[Clock, dict[Statistic, float]]
     first_call_s: float
@@ -88,12 +91,27 @@ class Measurement(Record, kw_only=True):
     overhead_s: float = 0.0
     dtype: str | None = None
     profile: Profile | None = None
+    # A figure has these in place of `seconds`. Its floor and budget in `settings` are in its unit.
+    metric: Metric | None = None
+    value: float | None = None
+    # The load that it came from, and the times of that load's requests at each of `SHARES`.
+    source: str = ""
+    distribution_s: list[float] = []
+    # With several ranks: how long each one's own part of a call takes.
+    ranks_s: list[float] = []
     doubts: list[Doubt] = []
     notes: list[str] = []
 
     @property
-    def median_s(self) -> float:
-        return self.net_s(self.seconds[self.clock]["median"])
+    def typical(self) -> float:
+        """The figure, or the median latency."""
+        return self.net_s(self.seconds[self.clock]["median"]) if self.value is None else self.value
+
+    median_s = typical
+
+    @property
+    def is_portable(self) -> bool:
+        return bool(self.metric and self.metric.portable)
 
     def net_s(self, reading_s: float) -> float:
         return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
@@ -146,6 +164,8 @@ class Trial(Record, kw_only=True):
     machine: Hardware = Hardware()
     # Set when the test was skipped because this back end has no device.
     absent_backend: str | None = None
+    # Set when it was skipped because it has more ranks than there are cards.
+    lacks_cards: bool = False
     # What another process needs to run the test on the same device, alone.
     slot: int = 0
     locks: list[str] = []

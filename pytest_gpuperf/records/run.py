@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ..settings import Settings
+from ..units import amount
 from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
 from .comparison import Comparison, Method
 from .entry import Entry
@@ -20,17 +21,18 @@ class Result(Record, kw_only=True):
     backend: str
     verdict: Verdict = "new"
     clock: Clock
-    median_s: float
+    # Fields that end in `_s` are None for what is not a time, and a figure has no statistic.
+    median_s: float | None
     first_call_s: float | None = None
-    statistic: Statistic = "min"
+    statistic: Statistic | None = "min"
     baseline_s: float | None = None
-    now_s: float
+    now_s: float | None
     ratio: float | None = None
     ratio_interval: tuple[float, float] | None = None
     limit: float | None = None
     unit: str = "s"
     better: Literal["lower", "higher"] = "lower"
-    value: float | None = None
+    value: float = 0.0
     baseline_value: float | None = None
     judged_by: Method | None = None
     # Of every metric that was compared. The latency that decided comes first.
@@ -58,11 +60,12 @@ class Result(Record, kw_only=True):
     # Whether its entry was too noisy to judge by.
     noisy: bool = False
     tolerance: float = Settings.tolerance
-    floor_s: float = 0.0
+    floor_s: float | None = 0.0
     processes: int = 1
     # The figures of each process that counted. Against a ref, those at one index took turns.
     old_seconds: dict[Clock, Times] = {}
     new_seconds: dict[Clock, Times] = {}
+    old_distribution_s: list[float] = []
     path: str = ""
     line: int = 0
     variant: Variant | None = None
@@ -88,9 +91,18 @@ class Result(Record, kw_only=True):
 
     @property
     def shown(self) -> Comparison | None:
-        return next(
-            (c for c in self.comparisons if c.metric.kind == "latency" and not c.binding), None
-        )
+        return next((c for c in self.comparisons if c.metric.leads and not c.binding), None)
+
+    @property
+    def is_timer(self) -> bool:
+        return self.statistic is not None
+
+    @property
+    def typical(self) -> float:
+        return self.value if self.median_s is None else self.median_s
+
+    def text(self, value: float | None) -> str:
+        return "" if value is None else amount(value, self.unit)
 
     @property
     def regressions(self) -> list[Comparison]:

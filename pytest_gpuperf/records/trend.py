@@ -19,12 +19,13 @@ class Step(NamedTuple):
 
 
 class Trend(Record, kw_only=True):
-    """One timer on one hardware, in commit order."""
+    """One timer or figure on one hardware, in commit order."""
 
     key: Key
     hardware: str
     points: list[Point]
-    seconds: list[float]
+    values: list[float]
+    unit: str
     # Its steps and creep together or, with none, from its first runs to its last.
     change: float
     steps: list[Step]

@@ -14,8 +14,8 @@ def judged(results: Sequence[Result]) -> dict[str, list[str]]:
     """The figures of the verdicts, by heading. A cell with nothing to say is empty."""
     as_factors = needs_factors(results)
     return {
-        "baseline": [seconds(r.baseline_s) if r.baseline_s else "" for r in results],
-        "now": [seconds(r.now_s) for r in results],
+        "baseline": [r.text(r.baseline_value) for r in results],
+        "now": [r.text(r.value) for r in results],
         "delta": [delta(r, as_factors) for r in results],
         "interval": [interval(r, as_factors) for r in results],
         "limit": list(map(limit, results)),
@@ -34,9 +34,12 @@ def _factor(ratio: float) -> str:
     return f"{three_digits(ratio)}x"
 
 
-def delta(result: Result, as_factor: bool) -> str:
-    if result.ratio is None:
+def delta(result: Result, as_factor: bool = False) -> str:
+    if result.baseline_value is None:
         return ""
+    if result.ratio is None:  # one side is zero or negative
+        difference = result.value - result.baseline_value
+        return f"{'-' if difference < 0 else '+'}{result.text(abs(difference))}"
     return _factor(result.ratio) if as_factor else f"{result.ratio - 1:+z.1%}"
 
 
@@ -59,9 +62,9 @@ def outcome(result: Result) -> str:
 
 def rates(result: Result) -> dict[str, float]:
     """By unit, at the median over all the processes."""
-    if (first := result.measurement) is None:
+    if (first := result.measurement) is None or first.metric:
         return {}
-    scale = first.median_s / result.median_s
+    scale = first.typical / result.typical
     found = {f"{first.unit}/s": first.items_per_s, "GFLOP/s": first.gflops, "GB/s": first.gbps}
     return {unit: rate * scale for unit, rate in found.items() if rate}
 
@@ -71,14 +74,14 @@ def _rate(rate: float) -> str:
 
 
 def _measured(cell: Callable[[Measurement], str]) -> Callable[[Result], str]:
-    return lambda result: cell(result.measurement) if result.measurement else ""
+    return lambda result: cell(result.measurement) if result.measurement and result.is_timer else ""
 
 
 DETAILS: dict[str, Callable[[Result], str]] = {
     "rate": lambda r: ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(r).items()),
     "of peak": _measured(lambda m: percent(m.share_of_peak) if m.share_of_peak else ""),
     # Where a median decided, `now` is that median.
-    "median": lambda r: "" if r.statistic == "median" else seconds(r.median_s),
+    "median": lambda r: "" if r.statistic in ("median", None) else r.text(r.typical),
     "spread": _measured(lambda m: percent(m.spread) if m.spread >= 0.001 else "0%"),
     "first call": _measured(lambda m: seconds(m.first_call_s)),
     "p95": _measured(lambda m: seconds(m.p95_s) if m.p95_s else ""),
@@ -101,9 +104,9 @@ def where_the_time_goes(result: Result, most: int) -> tuple[str, list[list[str]]
         f"{name} {size(number) if name.startswith('bytes') else number}"
         for name, number in result.profile.totals.items()
     )
-    parts = profiles.longest(result.profile, result.median_s)
+    parts = profiles.longest(result.profile, result.typical)
     # Kernels can overlap, and a profiler slows what it watches.
-    whole_s = max(result.median_s, sum(part.seconds for _, part in parts))
+    whole_s = max(result.typical, sum(part.seconds for _, part in parts))
     return totals, [
         [
             name,

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from ..causes import profiles
-from ..records import Profile, Result
+from ..records import SHARES, Profile, Result
 from . import columns, table
 
 _PARTS = 10
@@ -14,20 +14,31 @@ _PARTS = 10
 def of_processes(result: Result) -> dict[str, Any]:
     """The very figure that decided, in each process of both sides."""
     shown = result.shown
-    alone = result.new_seconds.get(result.clock, {}).get(result.statistic, [])
+    alone = result.new_seconds.get(result.clock, {}).get(result.statistic or "median", [])
     old, new = (
         [float(f"{s:.5g}") for s in side]
         for side in ((shown.old_values, shown.new_values) if shown else ([], alone))
     )
-    old_s, ends = result.baseline_s, result.ratio_interval
+    before, ends, limit = result.baseline_value, result.ratio_interval, None
+    if shown and shown.judged_by:
+        margin = shown.metric.margin(shown.old)
+        limit = shown.old + (margin if result.better == "lower" else -margin)
     return {
         "figure": table.figure_of(result),
         "old": old,
-        "new": new or [result.now_s],
-        "oldS": old_s,
-        "interval": [old_s * end for end in ends] if old_s and ends else None,
-        "limitS": old_s * (1 + result.limit) if old_s and result.limit is not None else None,
+        "new": new or [result.value],
+        "before": before,
+        "interval": [before * end for end in ends] if before and ends else None,
+        "limit": limit,
     }
+
+
+def of_requests(result: Result) -> dict[str, Any] | None:
+    """Both sides' times at each share of a load's requests."""
+    measured = result.entry or result.unrecorded
+    if measured is None or not measured.distribution_s:
+        return None
+    return {"shares": SHARES, "old": result.old_distribution_s, "new": measured.distribution_s}
 
 
 def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
@@ -36,7 +47,7 @@ def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
     if new is None:
         return []
     if old is None:
-        longest = profiles.longest(new, result.median_s)[:_PARTS]
+        longest = profiles.longest(new, result.typical)[:_PARTS]
         return [(name, None, part.seconds, part.detail) for name, part in longest]
     shown = {name for side, s in _sides(result, old, new) for name, _ in profiles.longest(side, s)}
     changes = [
@@ -49,14 +60,15 @@ def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
 
 
 def _sides(result: Result, old: Profile, new: Profile) -> list[tuple[Profile, float]]:
-    return [(old, result.baseline_s or result.now_s), (new, result.now_s)]
+    return [(old, result.baseline_s or result.value), (new, result.value)]
 
 
 def of_first_process(result: Result) -> dict[str, Any]:
     facts = {"back end": result.backend, "clock": result.clock, "processes": str(result.processes)}
     if result.error is not None:
         facts["error"] = f"{result.error:.1e}"
-    if (first := result.measurement) is None:
+    if (first := result.measurement) is None or first.metric:
+        facts.pop("clock")
         return {"facts": list(facts.items())}
     facts["samples"] = str(first.samples)
     facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}

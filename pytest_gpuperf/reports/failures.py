@@ -31,6 +31,8 @@ def kind(result: Result) -> str:
     """What is wrong, in a word or two."""
     if result.verdict == "regressed":
         is_precision = any(found.metric.kind == "precision" for found in result.regressions)
+        if result.is_slower and not result.is_timer:
+            return "worse"
         return "slower" if result.is_slower else "less precise" if is_precision else "over a limit"
     return {"incomparable": "another job", "failed": "wrong"}.get(result.verdict, "unchecked")
 
@@ -41,6 +43,8 @@ def findings(result: Result, context: Context) -> list[str]:
     first, *others = result.reason.splitlines() or [""]
     if result.verdict == "failed" and context.mode != "update":
         return [f"failed: {first}", *others]
+    if not result.is_timer:
+        return [f"{result.timer} {outcome}: {first}", *others]
     # A watched figure or the precision can regress while the latency holds.
     if outcome == "regressed" and all(c.metric.kind != "latency" for c in result.regressions):
         return [f"regressed{timer}: {first}", *others]
@@ -55,6 +59,7 @@ def advice(result: Result, context: Context) -> list[str]:
     allow = shlex.quote(f"--gpuperf-allow={result.key}")
     named = [f"--gpuperf-baseline={context.baseline}"] if context.baseline else []
     update = shlex.join(["pytest", "--gpuperf-update", *named, *context.options])
+    unchecked = f"An unchecked {'latency' if result.is_timer else 'figure'} fails a strict run"
     if result.verdict == "failed":
         return []
     if result.binding and result.verdict == "regressed":
@@ -62,9 +67,9 @@ def advice(result: Result, context: Context) -> list[str]:
     if context.mode == "compare":
         return [f"If this is intended, accept it: {shlex.quote(f'--allow={result.key}')}"]
     if result.verdict == "inconclusive":
-        return [] if context.mode == "update" else ["An unchecked latency fails a strict run."]
+        return [] if context.mode == "update" else [f"{unchecked}."]
     if result.verdict == "new":
-        return [f"An unchecked latency fails a strict run. Record it: {update}"]
+        return [f"{unchecked}. Record it: {update}"]
     if result.verdict == "reference":
         return [
             "Such a baseline cannot gate: it says nothing about this code on this hardware.",
@@ -93,6 +98,9 @@ def junit_properties(results: Sequence[Result]) -> list[tuple[str, object]]:
         "median_s",
         "baseline_s",
         "now_s",
+        "baseline_value",
+        "value",
+        "unit",
         "ratio",
         "limit",
         "judged_by",

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any
 
-from ..records.trend import Point, Trend
-from ..units import count, seconds
+from ..records.trend import Point, Step, Trend
+from ..units import amount, count
 from . import table
 from .layout import aligned, wrapped
 from .text import log_safe, printable
@@ -17,6 +17,17 @@ _STEADY_ROWS, _MARKS = 20, 5
 
 def _percent(ratio: float) -> str:
     return f"{ratio - 1:+z.1%}"
+
+
+def _size(trend: Trend, ratio: float, before: int, after: int) -> str:
+    """A series that reaches zero has no ratios, so two of its values stand for the change."""
+    if min(trend.values) > 0:
+        return _percent(ratio)
+    return " -> ".join(amount(trend.values[at], trend.unit) for at in (before, after))
+
+
+def _step(trend: Trend, step: Step) -> str:
+    return _size(trend, step.ratio, step.at - 1, step.at)
 
 
 def _short(point: Point) -> str:
@@ -37,13 +48,13 @@ def findings(trend: Trend) -> list[str]:
     said = []
     for step in trend.steps:
         before, point = trend.points[step.at - 1 : step.at + 1]
-        said.append(f"step {_percent(step.ratio)} at {_short(point)} {point.subject}".rstrip())
+        said.append(f"step {_step(trend, step)} at {_short(point)} {point.subject}".rstrip())
         nearby = [
             mark for at in range(step.at - 1, step.at + 2) for mark in trend.marks.get(at, [])
         ]
         said[-1] += f" ({'; '.join([f'after {_short(before)}', *nearby])})"
     if trend.creep:
-        said.append(f"creep {_percent(trend.creep)}, which no single change explains")
+        said.append(f"creep {_size(trend, trend.creep, 0, -1)}, which no single change explains")
     return said
 
 
@@ -54,7 +65,7 @@ def _bars(values: Sequence[float]) -> str:
         median(values[n * len(values) // wide : (n + 1) * len(values) // wide]) for n in range(wide)
     ]
     low = min(levels)
-    span = max(max(levels), _LEAST_RANGE * low) - low
+    span = max(max(levels) - low, (_LEAST_RANGE - 1) * abs(low)) or 1
     return "".join(_BARS[round((len(_BARS) - 1) * (level - low) / span)] for level in levels)
 
 
@@ -81,9 +92,9 @@ def _table(trends: Sequence[Trend], width: int, verbose: bool) -> Iterator[str]:
         [
             names[t.key],
             str(len(t.points)),
-            seconds(t.seconds[-1]),
-            _percent(t.change),
-            _bars(t.seconds),
+            amount(t.values[-1], t.unit),
+            _size(t, t.change, 0, -1),
+            _bars(t.values),
         ]
         for t in shown
     ]
@@ -116,8 +127,9 @@ def page_data(trends: Sequence[Trend]) -> dict[str, Any]:
             "name": printable(names[trend.key]),
             "hardware": printable(trend.hardware),
             "points": [places.setdefault(point, len(places)) for point in trend.points],
-            "seconds": [float(f"{value:.4g}") for value in trend.seconds],
-            "steps": [[step.at, _percent(step.ratio)] for step in trend.steps],
+            "values": [float(f"{value:.4g}") for value in trend.values],
+            "unit": printable(trend.unit),
+            "steps": [[step.at, _step(trend, step)] for step in trend.steps],
             "marks": [[at, "; ".join(marks)] for at, marks in trend.marks.items()],
             "said": findings(trend),
         }

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..records import Key, Result, Run
 from ..records.trend import Trend
-from ..units import seconds
 from . import columns, evidence, failures, history, scaling, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
@@ -76,10 +75,10 @@ def _view(view: View, measured: Json) -> Json:
 
 
 def _baseline(shown: Result | None, own: Result | None) -> Json | None:
-    if shown and shown.baseline_s:
-        time_s, statistic = shown.baseline_s, shown.statistic
+    if shown and shown.baseline_value is not None:
+        value, text, statistic = shown.baseline_value, shown.text, shown.statistic
     elif own:
-        time_s, statistic = own.median_s, "median"
+        value, text, statistic = own.typical, own.text, own.statistic and "median"
     else:
         return None
     about = (
@@ -87,7 +86,7 @@ def _baseline(shown: Result | None, own: Result | None) -> Json | None:
         if own
         else {}
     )
-    return {"s": time_s, "time": seconds(time_s), "of": statistic} | about
+    return {"s": value, "time": printable(text(value)), "of": statistic} | about
 
 
 def _fastest(results: Sequence[Result | None]) -> int | None:
@@ -95,10 +94,11 @@ def _fastest(results: Sequence[Result | None]) -> int | None:
     present = {
         at: result for at, result in enumerate(results) if result and result.verdict != "failed"
     }
-    times = {at: result.median_s for at, result in present.items()}
+    times = {at: result.typical for at, result in present.items()}
     if present and all(result.ratio for result in present.values()):
         times = {-1: 1.0} | {at: result.ratio or 1 for at, result in present.items()}
-    return min(times, key=times.__getitem__) if len(times) > 1 else None
+    best = min if all(result.better == "lower" for result in present.values()) else max
+    return best(times, key=times.__getitem__) if len(times) > 1 else None
 
 
 def _column(name: str, run: Run) -> Json:
@@ -135,8 +135,10 @@ def _cell(result: Result, run: Run, as_factors: bool) -> Json:
     said = [*result.reason.splitlines(), *failures.notes(result)]
     rank = table.VERDICTS.index(result.verdict)
     return {
-        "s": result.now_s,
-        "time": seconds(result.now_s),
+        "s": result.value,
+        "time": printable(result.text(result.value)),
+        "unit": printable(result.unit),
+        "sign": "+" if result.better == "lower" else "-",
         "of": result.statistic,
         "backend": result.backend,
         "ratio": result.ratio,
@@ -151,5 +153,6 @@ def _cell(result: Result, run: Run, as_factors: bool) -> Json:
         "said": said if result.fails else table.remarks_on(result, run),
         "causes": result.causes,
         "processes": evidence.of_processes(result),
+        "requests": evidence.of_requests(result),
         "parts": evidence.of_profiles(result),
     }

@@ -18,7 +18,9 @@ def charts(view: View) -> list[dict[str, Any]]:
     params = {r.id: r.params for results in sources.values() for r in results if r.params}
     by_function = defaultdict(list)
     for source, results in sources.items():
-        for result in (r for r in results if r.id in params and r.verdict != "failed"):
+        for result in (
+            r for r in results if r.id in params and r.verdict != "failed" and r.is_timer
+        ):
             by_function[result.id.partition("[")[0]].append((source, result, params[result.id]))
     found = (_chart(function, members) for function, members in sorted(by_function.items()))
     return [chart for chart in found if chart][:_MOST_CHARTS]
@@ -44,7 +46,7 @@ def _chart(
         points = lines[printable(", ".join(label + others))]
         if params[axis] in points:  # a parameter that is no scalar varies too
             return None
-        points[params[axis]] = {"latency": result.median_s} | columns.rates(result)
+        points[params[axis]] = {"latency": result.typical} | columns.rates(result)
     return {
         "name": printable(function.partition("::")[2] or function),
         "parameter": axis,

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..records import Key, Result, Run
-from ..units import seconds
 from . import columns, table
 from .layout import aligned, wrapped
 from .text import log_safe
@@ -79,7 +78,11 @@ def with_additions(row: list[str]) -> list[str]:
 
 def anchor(row: Sequence[Result | None]) -> Result | None:
     """The result whose baseline figure the row shows."""
-    return next((result for result in row if result and result.baseline_s), None)
+    return next((result for result in row if result and result.baseline_value is not None), None)
+
+
+def _named(result: Result, value: float | None, statistic: str = "") -> str:
+    return f"{statistic or result.statistic} " * result.is_timer + result.text(value)
 
 
 def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> list[str]:
@@ -90,7 +93,7 @@ def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> lis
         delta += f" ({columns.interval(result, as_factors)})"
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
     statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
-    return [seconds(result.now_s), " ".join(filter(None, (delta, verdict, statistic)))]
+    return [result.text(result.value), " ".join(filter(None, (delta, verdict, statistic)))]
 
 
 def _machines(view: View, width: int) -> Iterator[str]:
@@ -118,14 +121,14 @@ def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
     leading, others = [], []
     for key, row in rows.items():
         shown = anchor(row)
-        base = f"{shown.statistic} {seconds(shown.baseline_s or 0)}" if shown else "-"
+        base = _named(shown, shown.baseline_value) if shown else "-"
         cells = [names[key], base, *(text for r in row for text in _cells(r, shown, as_factors))]
         if shown or any(result and result.fails for result in row):
             leading.append(cells)
         else:
             others.append(cells)
     names, absent = table.short_names(r.key for r in alone), ["-", ""] * len(view.runs)
-    others += [[names[r.key], f"median {seconds(r.median_s)}", *absent] for r in alone]
+    others += [[names[r.key], _named(r, r.typical, "median"), *absent] for r in alone]
     is_folded = bool(leading) and len(others) > _WITHOUT_A_DELTA and not verbose
     headings = ["test", view.baseline, *(text for name in view.runs for text in (name, ""))]
     for lines in aligned([headings, *leading, *([] if is_folded else others)], width):

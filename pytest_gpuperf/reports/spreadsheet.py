@@ -11,6 +11,7 @@ from .text import printable
 _HEADINGS = (
     *("source", "id", "timer", "backend", "hardware", "clock", "statistic", "now_s", "median_s"),
     *("baseline_s", "ratio", "ratio_low", "ratio_high", "limit", "verdict", "reason"),
+    *("value", "baseline_value", "unit"),
 )
 
 
@@ -24,10 +25,11 @@ def _row(source: str, result: Result, verdict: str) -> list[object]:
     names = (source, result.id, result.timer, result.backend, str(result.hardware))
     own = [*map(_text, names), result.clock, result.statistic, result.now_s, result.median_s]
     if verdict == "baseline":
-        return [*own, *[None] * 5, verdict, ""]
+        return [*own, *[None] * 5, verdict, "", result.value, None, _text(result.unit)]
     low, high = result.ratio_interval or (None, None)
     judged = [result.baseline_s, result.ratio, low, high, result.limit]
-    return [*own, *judged, verdict, _text(result.reason.replace("\n", "; "))]
+    reason = _text(result.reason.replace("\n", "; "))
+    return [*own, *judged, verdict, reason, result.value, result.baseline_value, _text(result.unit)]
 
 
 def render(view: View) -> str:

@@ -32,6 +32,7 @@ _NOT_RUN = {
 def severity(result: Result) -> tuple[bool, bool, int, float, Key]:
     """Failures first, and last the rows that have nothing to be compared with."""
     used = (result.ratio - 1) / (result.limit or 1) if result.ratio else 0
+    used = used if result.better == "lower" else -used
     is_bare = result.verdict == "new" and not result.fails
     return not result.fails, is_bare, VERDICTS.index(result.verdict), -used, result.key
 
@@ -72,32 +73,38 @@ def short_names(keys: Iterable[Key]) -> dict[Key, str]:
     }
 
 
-def _usual(results: Sequence[Result]) -> tuple[str, str]:
-    leading = [result for result in results if result.ratio] or results
-    statistic = Counter(result.statistic for result in leading).most_common(1)[0][0]
-    return statistic, Counter(result.clock for result in leading).most_common(1)[0][0]
+def _kinds(result: Result) -> tuple[str, ...]:
+    return (result.statistic, result.clock) if result.statistic else ()
+
+
+def _usual(results: Sequence[Result]) -> tuple[str, ...]:
+    timers = [result for result in results if result.is_timer]
+    leading = [result for result in timers if result.ratio] or timers
+    columns = zip(*map(_kinds, leading), strict=True)
+    return tuple(Counter(kinds).most_common(1)[0][0] for kinds in columns)
 
 
 def labels(results: Sequence[Result]) -> dict[Key, str]:
     """Short names, marked where a row's statistic or clock is not the table's usual one."""
-    names = short_names(result.key for result in results)
-    usual = _usual(results) if results else ()
+    names, usual = short_names(result.key for result in results), _usual(results)
     for result in {result.key: result for result in results}.values():
-        kinds = (result.statistic, result.clock)
-        marks = "".join(_MARKS[kind] for kind in kinds if kind not in usual)
+        marks = "".join(_MARKS[kind] for kind in _kinds(result) if kind not in usual)
         names[result.key] += f" {marks}".rstrip()
     return names
 
 
 def figure_of(result: Result) -> str:
-    return f"{_FIGURES[result.statistic]}, {_FIGURES[result.clock]}"
+    kinds = ", ".join(_FIGURES[kind] for kind in _kinds(result))
+    return kinds or f"{result.timer}, where {result.better} is better"
 
 
 def _legend(results: Sequence[Result]) -> str:
     usual = _usual(results)
-    present = {kind for result in results for kind in (result.statistic, result.clock)}
+    present = {kind for result in results for kind in _kinds(result)}
     marked = [f"{_MARKS[kind]} {_FIGURES[kind]}" for kind in _MARKS if kind in present - set(usual)]
-    return "; ".join([", ".join(_FIGURES[kind] for kind in usual), *marked])
+    higher = sorted({result.timer for result in results if result.better == "higher"})
+    marked += [f"higher is better for {some(higher, 3)}"] if higher else []
+    return "; ".join(filter(None, [", ".join(_FIGURES[kind] for kind in usual), *marked]))
 
 
 def _loaded(differing: int, loaded: int) -> str:
@@ -160,7 +167,8 @@ def remarks_on(result: Result, run: Run) -> list[str]:
             remark = f"{remark.rstrip('.')}. {step}"
         said = [remark, *(note for note in said if note not in cause)]
     if result.verdict == "improved" and run.mode == "gate":
-        said.append("faster than the baseline. Keep the gain with --gpuperf-update")
+        better = "faster" if result.is_timer else "better"
+        said.append(f"{better} than the baseline. Keep the gain with --gpuperf-update")
     return said
 
 
@@ -186,13 +194,14 @@ def some(names: Sequence[str], most: int) -> str:
 
 def conclusion(run: Run) -> str:
     tally = Counter(map(outcome, worst_first(run.results)))
-    total = len(run.results) + len(run.missing)
+    nouns = ("latency", "latencies") if all(r.is_timer for r in run.results) else ("figure",)
+    total = count(len(run.results) + len(run.missing), *nouns)
     if run.mode == "update":
         sound = sum(result.entry is not None for result in run.results)
-        return f"{sound} of {count(total, 'latency', 'latencies')} measured for the baseline"
+        return f"{sound} of {total} measured for the baseline"
     parts = [f"{number} {verdict}" for verdict, number in tally.items()]
     if run.missing:
         parts.append(f"{len(run.missing)} not run")
     checked = sum(result.checked for result in run.results)
     breakdown = f": {', '.join(parts)}" if parts else ""
-    return f"{checked} of {count(total, 'latency', 'latencies')} checked{breakdown}"
+    return f"{checked} of {total} checked{breakdown}"

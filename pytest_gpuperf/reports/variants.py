@@ -45,7 +45,7 @@ def groups(results: Iterable[Result]) -> list[Group]:
     for result in results:
         if (variant := result.variant) and result.verdict != "failed":
             cases = found[variant.group, variant.reference]
-            cases.setdefault(variant.case, {})[variant.name] = result.median_s
+            cases.setdefault(variant.case, {})[variant.name] = result.typical
     return [
         Group(name, reference, cases)
         for (name, reference), cases in sorted(found.items())

@@ -10,6 +10,7 @@ from ..records import (
     COUNTS,
     MOST,
     PROBE,
+    VALUE,
     Clock,
     Doubt,
     Entry,
@@ -38,7 +39,7 @@ class Gathered:
             self._alone = [*(self._pairs or pairs), *alone] or [own]
         else:
             alone = [own, *(repeat for repeat in case.repeats if repeat.old is None)]
-            self._alone = self._in_order(alone, lambda repeat: self._new(repeat).median_s)
+            self._alone = self._in_order(alone, lambda repeat: self._new(repeat).typical)
         self.depends_on_order = 0 < len(self._pairs) < len(pairs) or len(self._alone) < len(alone)
 
     def _new(self, repeat: Repeat) -> Measurement:
@@ -49,7 +50,8 @@ class Gathered:
 
     def _ratio(self, repeat: Repeat) -> float:
         old, new = self._old(repeat), self._new(repeat)
-        return median(_turn_ratios(old, new).get(new.clock) or [new.median_s / old.median_s])
+        alone = new.typical / old.typical if old.typical else new.typical
+        return median(_turn_ratios(old, new).get(new.clock) or [alone])
 
     def _in_order(self, repeats: list[Repeat], figure: Callable[[Repeat], float]) -> list[Repeat]:
         """Processes that skipped the tests before it count only if that makes no difference."""
@@ -57,7 +59,7 @@ class Gathered:
         if not after or not alone:
             return repeats
         low, high = sorted(median(map(figure, group)) for group in (after, alone))
-        return repeats if high <= low * (1 + 2 * self._tolerance) else after
+        return repeats if high - low <= 2 * self._tolerance * abs(low) else after
 
     @property
     def first(self) -> Measurement:
@@ -134,7 +136,8 @@ def entry_of(
     first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
     is_held_alike = all(m.held == first.held for m in measurements)
     figures: dict[str, list[float | None]] = {
-        "first_call": [m.first_call_s for m in measurements],
+        VALUE: [m.value for m in measurements],
+        "first_call": [None if m.metric else m.first_call_s for m in measurements],
         "memory": [m.peak_memory_bytes for m in measurements],
         COLD_FIRST_CALL: [profile.first_call_s for profile in profiles],
         **{name: [profile.totals.get(name) for profile in profiles] for name in COUNTS},
@@ -142,6 +145,8 @@ def entry_of(
         **{PROBE + name: [m.probes_s.get(name) for m in measurements] for name in first.probes_s},
     }
     known = {name: [v for v in values if v is not None] for name, values in figures.items()}
+    errors = [] if first.metric else trial.errors
+    distributions = zip(*(m.distribution_s for m in measurements), strict=False)
     return Entry(
         id=trial.id,
         timer=first.timer,
@@ -152,9 +157,9 @@ def entry_of(
         inputs=trial.inputs,
         model=trial.model,
         job=first.job | ({"parameters": trial.parameters} if trial.parameters else {}),
-        dtype=first.dtype or trial.dtype,
-        error=max(trial.errors, default=None),
-        errors=trial.errors,
+        dtype=None if first.metric else first.dtype or trial.dtype,
+        error=max(errors, default=None),
+        errors=errors,
         held=first.held,
         tick_s=first.tick_s,
         empty_lap_s=first.empty_lap_s if first.method == "events" else 0.0,
@@ -164,5 +169,7 @@ def entry_of(
             for clock, statistics in first.seconds.items()
         },
         values={name: values for name, values in known.items() if values},
+        metric=first.metric,
+        distribution_s=list(map(median, distributions)),
         profile=profiles[0] if profiles else None,
     )

@@ -32,7 +32,7 @@ def profile(launch: Launch, cleanup: Cleanup, round: Round) -> dict[Case, Profil
             by_timer = found[case].by_timer | _profiles(measurements, round.times_first_call)
             # A test may well fail there, as on a count of its own calls. Its profiles still hold.
             found[case] = Profiled(by_timer, finished.message.partition("\n")[0])
-            if any(measurement.timer not in by_timer for measurement in measurements):
+            if any(m.timer not in by_timer and not m.metric for m in measurements):
                 waiting.add(case)
         round = round.only(waiting, "another profiler")
     return found

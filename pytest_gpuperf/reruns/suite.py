@@ -1,13 +1,23 @@
 """The timed tests of a run, each put before the engine with its entry and its rivals."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from msgspec import structs
 
 from ..gate.decision import Decision, decide
 from ..gate.evidence import Evidence, Terms, Want
-from ..records import Baseline, Entry, Key, Result, Variant, changed_software, environment_of
+from ..records import (
+    Baseline,
+    Entry,
+    Hardware,
+    Key,
+    Result,
+    Variant,
+    changed_software,
+    environment_of,
+)
 from .case import Case, measurement_in
 from .gathering import Gathered
 
@@ -20,8 +30,13 @@ class Suite:
         self.cases: list[Case] = []
         self._baseline: Baseline | None = None
         self._entries: dict[Key, Entry] = {}
+        self._borrowed: dict[Key, Entry] = {}
         self._variants: dict[tuple[str, str, str], tuple[Case, str]] = {}
         self._timers = 0
+
+    def borrow(self, baselines: Iterable[Baseline]) -> None:
+        """Their portable entries serve where the run's own baseline has none."""
+        self._borrowed = {e.key: e for each in baselines for e in each.entries if e.is_portable}
 
     def use(self, baseline: Baseline | None) -> None:
         if baseline is not None and baseline is not self._baseline:
@@ -35,7 +50,8 @@ class Suite:
 
     def entry(self, case: Case, timer: str) -> Entry | None:
         key = Key(case.trial.id, timer, measurement_in(case.trial, timer).backend)
-        return self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
+        own = self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
+        return own or self._borrowed.get(key)
 
     def wants(self, case: Case, exhausted: str = "") -> dict[Want, set[str]]:
         """Each kind of evidence that could still matter, with the timers that ask for it."""
@@ -78,11 +94,11 @@ class Suite:
     def _in_context(self, evidence: Evidence, case: Case, timer: str) -> Evidence:
         if (rival := self._reference(evidence.variant)) and not rival[0].failure:
             reference = Gathered(*rival, self.terms).evidence().new
-            evidence = replace(evidence, reference_s=reference.median_s)
+            evidence = replace(evidence, reference_s=reference.typical)
         before = next((repeat.old.environment for repeat in case.repeats if repeat.old), {})
-        if self._baseline and (entry := self.entry(case, timer)):
+        if entry := self.entry(case, timer):
             before = environment_of([entry], {})
-            hardware = self._baseline.hardware_of(entry)
+            hardware = self._baseline.hardware_of(entry) if self._baseline else Hardware()
             evidence = replace(evidence, entry=entry, entry_hardware=hardware)
         return replace(evidence, changed_software=changed_software(before, case.trial.environment))
 
@@ -96,9 +112,9 @@ def _subject(case: Case, gathered: Gathered, evidence: Evidence) -> Result:
         timer=first.timer,
         backend=first.backend,
         clock=first.clock,
-        median_s=first.median_s,
-        now_s=first.median_s,
-        first_call_s=first.first_call_s,
+        median_s=None,
+        now_s=None,
+        first_call_s=None if first.metric else first.first_call_s,
         error=evidence.new.error,
         params=trial.params,
         extra_info=trial.extra_info,

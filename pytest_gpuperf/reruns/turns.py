@@ -58,7 +58,8 @@ def alternate(
     old = _begin(old_worker, case, is_first, rates=False, expected_s=None)
     expected_s = max(case.duration_s, time.monotonic() - began)
     new = _begin(new_worker, case, is_first, rates=True, expected_s=expected_s)
-    tolerances = {m.timer: m.settings.tolerance for m in case.trial.measurements}
+    taking_turns = (m for m in case.trial.measurements if m.source or not m.metric)
+    tolerances = {m.source or m.timer: m.settings.tolerance for m in taking_turns}
     ahead, paired = set(tolerances), set()
     while new.timer or old.timer:
         if old.timer and old.timer == new.timer and old.timer in ahead:
@@ -71,7 +72,10 @@ def alternate(
             ahead.discard(new.timer or "")
             _give_turns([new])
     assert isinstance(old.said, Finished) and isinstance(new.said, Finished)
-    return old.said, new.said, paired
+    # A user's own figure takes no turns. Its pair is two processes that ran one after the other.
+    olds = old.said.trial.measurements if old.said.trial else []
+    figures = {m.timer for m in olds if m.metric and (m.source in paired or not m.source)}
+    return old.said, new.said, (paired | figures) & set(case.timers)
 
 
 def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ...errors import GpuperfError
 from ...records import Key, Result
-from ...reports import table
+from ...reports import columns, table
 from ...reruns.sides import git
 from ...reruns.workers.cleanup import Cleanup
 from ...storage.files import scratch_errors
@@ -74,7 +74,7 @@ def _commit(name: str, repository: Path) -> str:
 
 def _finding(result: Result) -> str:
     reasons = (found.reason for found in result.comparisons if found.reason and not found.binding)
-    return next(reasons, "") or result.reason.partition("\n")[0] or change(result.ratio or 1)
+    return next(reasons, "") or result.reason.partition("\n")[0] or columns.delta(result)
 
 
 class Search:
@@ -92,7 +92,7 @@ class Search:
     def _compare(self, old: str, new: str, *, with_causes: bool) -> Result:
         results = self._comparer.compare(old, new, with_causes=with_causes)
         result = next(result for result in results if result.key == self._key)
-        if result.verdict in ("failed", "incomparable", "new") or result.ratio is None:
+        if result.verdict in ("failed", "incomparable", "new") or result.shown is None:
             raise Unusable(result.reason)
         return result
 
@@ -144,7 +144,7 @@ class Search:
         is_slow = _has_regressed(result) or bool(
             result.shown and result.shown.outcome == "inconclusive"
         )
-        self._say(f"  {'slow' if is_slow else 'fast'}  {change(result.ratio or 1):>7}  {name}")
+        self._say(f"  {'slow' if is_slow else 'fast'}  {columns.delta(result):>7}  {name}")
         return is_slow
 
     def _found(self, before: str, culprit: str, step: Result, whole: Result, bad: str) -> bool:
@@ -192,4 +192,4 @@ def _share(step: Result, whole: Result) -> float:
     """The most of the whole slowdown that the step may explain."""
     if not (whole.is_slower and step.ratio_interval and whole.ratio):
         return 1.0
-    return math.log(max(step.ratio_interval[1], 1)) / math.log(whole.ratio)
+    return max(math.log(end) / math.log(whole.ratio) for end in step.ratio_interval)

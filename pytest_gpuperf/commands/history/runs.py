@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ...errors import GpuperfError
-from ...records import RUN_FORMAT, Clock, Hardware, Key, Seconds, Times, Verdict
+from ...records import RUN_FORMAT, Clock, Hardware, Key, Metric, Times, Verdict
 from ...reruns.sides import git
 from ...storage.files import read_json
 from ..saved import sources
@@ -19,12 +20,14 @@ _UNDATED = datetime.min.replace(tzinfo=UTC)
 
 
 class Reading(NamedTuple):
-    seconds: float
+    value: float
     # What must stay the same for two readings to be compared; None where it is not known.
     terms: dict[str, str | None] | None = None
     # Against a ref: the change, and whether fresh processes confirmed it.
     ratio: float | None = None
     is_confirmed: bool = False
+    # Of a figure.
+    metric: Metric | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class _Entry(Struct):
     method: str
     cache: str
     clock: Clock
-    seconds: dict[Clock, Times]
+    seconds: dict[Clock, Times] = {}
+    metric: Metric | None = None
     inputs: str | None = None
     model: str | None = None
 
@@ -54,11 +58,14 @@ class _Result(Struct):
     timer: str
     backend: str
     verdict: Verdict
-    median_s: Seconds
-    now_s: Seconds
-    statistic: str = "min"
-    ratio: Seconds | None = None
+    median_s: float | None
+    now_s: float | None
+    value: float = 0.0
+    statistic: str | None = "min"
+    tolerance: float = 0.0
+    ratio: float | None = None
     entry: _Entry | None = None
+    unrecorded: _Entry | None = None
 
 
 class _Run(Struct):
@@ -112,7 +119,7 @@ def _read(file: Path) -> SavedRun:
     readings = {
         Key(result.id, result.timer, result.backend): reading
         for result in run.results
-        if (reading := _paired_reading(result) if is_paired else _reading(result))
+        if (reading := _reading_of(result, is_paired))
     }
     short = re.search(r"\(([0-9a-f]{8})\)$", run.baseline or "")
     ref = (short[1] if short else run.baseline or "") if is_paired else None
@@ -139,9 +146,22 @@ def _of_another_kind(file: Path) -> SavedRun:
     )
 
 
-def _reading(result: _Result) -> Reading | None:
-    """The fastest call, which is the steadiest figure."""
-    if entry := result.entry:
+def _reading_of(result: _Result, is_paired: bool) -> Reading | None:
+    measured = result.entry or result.unrecorded
+    if measured and measured.metric:
+        metric = replace(measured.metric, tolerance=result.tolerance)
+        # Only a ratio can be chained, and a portable figure needs no chain.
+        if is_paired and result.ratio and not metric.portable:
+            reading = _paired_reading(result, result.value)
+            return reading and reading._replace(metric=metric)
+        terms = {"inputs": measured.inputs, "unit": metric.unit}
+        is_sound = result.entry or result.verdict == "regressed"
+        return Reading(result.value, terms, metric=metric) if is_sound else None
+    if not (result.now_s and result.median_s and result.now_s > 0):
+        return None
+    if is_paired:
+        return _paired_reading(result, result.now_s)
+    if entry := result.entry:  # its fastest call, which is the steadiest figure
         figures = entry.seconds.get(entry.clock, {})
         terms = {"inputs": entry.inputs, "model": entry.model, "cache policy": entry.cache}
         terms["timing method"] = f"{entry.method} {entry.clock}"
@@ -150,12 +170,12 @@ def _reading(result: _Result) -> Reading | None:
     return Reading(result.now_s) if is_over_a_budget else None
 
 
-def _paired_reading(result: _Result) -> Reading | None:
+def _paired_reading(result: _Result, value: float) -> Reading | None:
     if result.verdict == "incomparable":
-        return Reading(result.now_s, {"inputs": "changed"}, 1.0)
-    if result.verdict not in ("pass", "improved", "regressed") or result.ratio is None:
+        return Reading(value, {"inputs": "changed"}, 1.0)
+    if result.verdict not in ("pass", "improved", "regressed") or (result.ratio or 0) <= 0:
         return None
-    return Reading(result.now_s, None, result.ratio, result.verdict != "pass")
+    return Reading(value, None, result.ratio, result.verdict != "pass")
 
 
 def _aware(time: datetime | None) -> datetime:

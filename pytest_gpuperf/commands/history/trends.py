@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from ...records import Key, changed_software
+from ...records import Key, Metric, changed_software
 from ...records.trend import Point, Step, Trend
 from . import steps
 from .runs import Reading, SavedRun, subjects
 
 CHAINED = "any hardware, by the ratios against each run's ref"
+_ANY = "any hardware"
+# Steps are looked for from this size on, and a figure with a finer tolerance is magnified to it.
+_USUAL_TOLERANCE, _MOST_MAGNIFIED = 0.05, 1000
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,9 @@ class _Seen:
 def trends(runs: Sequence[SavedRun]) -> list[Trend]:
     series: dict[tuple[str, Key], dict[str, list[_Seen]]] = defaultdict(lambda: defaultdict(list))
     for order, run in enumerate(runs):
-        hardware = run.hardware if run.ref is None else CHAINED
         for key, reading in run.readings.items():
+            hardware = run.hardware if reading.ratio is None else CHAINED
+            hardware = _ANY if reading.metric and reading.metric.portable else hardware
             series[hardware, key][run.name].append(_Seen(run, reading, order))
     typical = {name: list(map(_typical, commits.values())) for name, commits in series.items()}
     titles = subjects(sorted({run.commit for run in runs if run.commit}))
@@ -39,15 +43,16 @@ def trends(runs: Sequence[SavedRun]) -> list[Trend]:
 
 
 def _typical(repeats: Sequence[_Seen]) -> _Seen:
-    ordered = sorted(repeats, key=lambda seen: seen.reading.ratio or seen.reading.seconds)
+    ordered = sorted(repeats, key=lambda seen: seen.reading.ratio or seen.reading.value)
     return ordered[(len(ordered) - 1) // 2]
 
 
 def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Point]) -> Trend:
     marks, breaks = _changes(seen)
     is_chained = hardware == CHAINED
-    seconds = _chained(seen) if is_chained else [one.reading.seconds for one in seen]
-    logs = list(map(math.log, seconds))
+    values = _chained(seen) if is_chained else [one.reading.value for one in seen]
+    metric = seen[-1].reading.metric
+    logs, gain = _logs(values, metric)
     # With one fixed ref, each run's error is its own, and does not add up along a chain.
     is_linked = is_chained and len({one.run.ref for one in seen}) > len(seen) / 2
     found, creeps, net = [], [], 0.0
@@ -57,7 +62,7 @@ def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Poi
             heights, creep = steps.in_chain(logs[start:end], confirmed)
         else:
             heights, creep = steps.in_levels(logs[start:end])
-        found += [Step(start + at, math.exp(height)) for at, height in heights.items()]
+        found += [Step(start + at, math.exp(height / gain)) for at, height in heights.items()]
         creeps += [creep] if creep else []
         ends = max(min(5, (end - start) // 3), 1)
         moved = median(logs[end - ends : end]) - median(logs[start : start + ends])
@@ -70,12 +75,23 @@ def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Poi
         key=key,
         hardware=hardware,
         points=[points[one.run.name] for one in seen],
-        seconds=seconds,
-        change=math.exp(net),
+        values=values,
+        unit=metric.unit if metric else "s",
+        change=math.exp(net / gain),
         steps=sorted(found, key=lambda step: step.at),
-        creep=math.exp(sum(creeps)) if creeps else None,
+        creep=math.exp(sum(creeps) / gain) if creeps else None,
         marks=marks,
     )
+
+
+def _logs(values: list[float], metric: Metric | None) -> tuple[list[float], float]:
+    """A series in which up is worse, and the factor by which its logarithms were multiplied."""
+    gain = 1.0
+    if metric:
+        finer = _USUAL_TOLERANCE / max(metric.tolerance, _USUAL_TOLERANCE / _MOST_MAGNIFIED)
+        gain = max(finer, 1) * (1 if metric.better == "lower" else -1)
+    offset = 0 if min(values) > 0 else 2 * max(map(abs, values)) or 1
+    return [gain * math.log(value + offset) for value in values], gain
 
 
 def _changes(seen: Sequence[_Seen]) -> tuple[dict[int, list[str]], list[int]]:
@@ -87,11 +103,11 @@ def _changes(seen: Sequence[_Seen]) -> tuple[dict[int, list[str]], list[int]]:
         if before != now and (changed := changed_software(before, now)):
             marks[at].append(f"software changed: {', '.join(changed)}")
         software[one.run.hardware] = now
-        if one.run.ref is not None and one.reading.terms:
+        if one.reading.ratio is not None and one.reading.terms:
             marks[at].append("inputs changed")
         elif terms and one.reading.terms and one.reading.terms != terms:
             marks[at] += [
-                f"{name} changed" for name in terms if terms[name] != one.reading.terms[name]
+                f"{name} changed" for name in terms if terms[name] != one.reading.terms.get(name)
             ]
             breaks.append(at)
         terms = one.reading.terms or terms
@@ -101,7 +117,7 @@ def _changes(seen: Sequence[_Seen]) -> tuple[dict[int, list[str]], list[int]]:
 def _chained(seen: Sequence[_Seen]) -> list[float]:
     """As if every commit had run on the first run's machine."""
     first = seen[0].reading
-    levels, chained = dict[str, float](), [first.seconds / (first.ratio or 1)]
+    levels, chained = dict[str, float](), [first.value / (first.ratio or 1)]
     for one in seen:
         ref_s = levels.setdefault(one.run.ref or "", chained[-1])
         chained.append(ref_s * (one.reading.ratio or 1))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...baselines import store
 from ...errors import GpuperfError
-from ...records import Entry, Hardware, Result, Run, environment_of
+from ...records import Entry, Hardware, Metric, Result, Run, environment_of
 from ...storage import migrations
 from ...storage.files import read_json
 from . import other_tools
@@ -56,19 +56,25 @@ def read(path: Path, name: str) -> Source:
 
 
 def _run_of(entries: list[Entry], hardware: Hardware, environment: dict[str, str]) -> Run:
-    results = [
-        Result(
-            id=entry.id,
-            timer=entry.timer,
-            backend=entry.backend,
-            clock=entry.clock,
-            median_s=entry.median_s,
-            statistic="median",
-            now_s=entry.median_s,
-            processes=entry.processes,
-            hardware=hardware,
-            entry=entry,
-        )
-        for entry in entries
-    ]
+    results = [_result_of(entry, hardware) for entry in entries]
     return Run(hardware=hardware, environment=environment, results=results)
+
+
+def _result_of(entry: Entry, hardware: Hardware) -> Result:
+    metric = entry.metric or Metric.of_latency(entry.clock, "median")
+    typical_s = entry.typical if metric.unit == "s" else None
+    return Result(
+        id=entry.id,
+        timer=entry.timer,
+        backend=entry.backend,
+        clock=entry.clock,
+        statistic=metric.statistic,
+        unit=metric.unit,
+        better=metric.better,
+        value=entry.typical,
+        median_s=typical_s,
+        now_s=typical_s,
+        processes=entry.processes,
+        hardware=hardware,
+        entry=entry,
+    )

@@ -1,10 +1,10 @@
 // On a log scale, so that twice as fast is as far from the middle as twice as slow.
-function deltaBar({ ratio, limit, limitText }) {
+function deltaBar({ ratio, limit, limitText, sign }) {
   const half = 60;
   const at = (factor) => half + half * Math.tanh(2 * Math.log(factor));
   const reach = at(1 + (limit ?? 0)) - half;
   return shape("svg", { width: 2 * half, height: 16, role: "img" },
-    shape("title", {}, limit == null ? "not judged" : `limit +${limitText}`),
+    shape("title", {}, limit == null ? "not judged" : `limit ${sign}${limitText}`),
     shape("rect", { class: "band", x: half - reach, width: 2 * reach, height: 16 }),
     shape("rect", { class: "mark", x: Math.min(half, at(ratio)), y: 4, height: 8,
       width: Math.abs(at(ratio) - half) }),
@@ -12,29 +12,48 @@ function deltaBar({ ratio, limit, limitText }) {
 }
 
 // Both sides' processes, the two figures that were judged, the interval and the limit.
-function processChart({ processes, s, limitText }) {
-  const { figure: what, old, new: now, oldS, interval, limitS } = processes;
-  const width = widthUpTo(620), bottom = oldS ? 104 : 62;
-  const judged = [oldS, s, limitS, ...(interval ?? [])].filter(Boolean);
-  const usual = [...old, ...now].filter((value) => value <= 2 * Math.max(...judged));
+function processChart({ processes, s, unit, sign, limitText }) {
+  const { figure: what, old, new: now, before, interval, limit } = processes;
+  const hasOld = before != null, format = amount(unit);
+  const width = widthUpTo(620), bottom = hasOld ? 104 : 62;
+  const judged = [before, s, limit, ...(interval ?? [])].filter((value) => value != null);
+  const usual = [...old, ...now].filter((value) => Math.abs(value) <= 2 * Math.max(...judged.map(Math.abs)));
   const x = scale([...judged, ...usual], LEFT, width - 24, { ticks: width / 110, logarithmic: spansFar(judged) });
   const side = (name, values, judgedS, y, tone) => [
     label(LEFT - 8, y + 4, "end", name),
     values.map((value, index) => dot(x(value), y - 4 + 4 * (index % 3), 4,
-      x.holds(value) ? tone : `${tone} beyond`, duration(value))),
+      x.holds(value) ? tone : `${tone} beyond`, format(value))),
     line(x(judgedS), y - 11, x(judgedS), y + 11, "judged"),
-    label(x(judgedS), y - 14, "middle", duration(judgedS), "ink"),
+    label(x(judgedS), y - 14, "middle", format(judgedS), "ink"),
   ];
   const caption = `${what}: a dot for each process, and a bar at the figure that was judged` +
     (interval ? ". The band is its interval." : ".");
   return figure(caption, width, bottom + 20,
     x.ticks.map((tick) => [line(x(tick), TOP, x(tick), bottom, "grid"),
-      label(x(tick), bottom + 14, "middle", duration(tick), "tick")]),
+      label(x(tick), bottom + 14, "middle", format(tick), "tick")]),
     interval && shape("rect", { class: "interval", x: x(interval[0]), y: bottom - 29, height: 18,
       width: Math.max(x(interval[1]) - x(interval[0]), 2) }),
-    limitS && [line(x(limitS), TOP - 2, x(limitS), bottom, "limit"),
-      label(x(limitS), TOP - 6, "middle", `limit +${limitText}`, "limit")],
-    oldS && side("old", old, oldS, 44, "old"), side("new", now, s, bottom - 20, "new"));
+    limit != null && [line(x(limit), TOP - 2, x(limit), bottom, "limit"),
+      label(x(limit), TOP - 6, "middle", `limit ${sign}${limitText}`, "limit")],
+    hasOld && side("old", old, before, 44, "old"), side("new", now, s, bottom - 20, "new"));
+}
+
+// Each further nine takes as much room as the last, so that the tail can be read.
+function requestChart({ shares, old, new: now }) {
+  const width = widthUpTo(620), height = 170, times = [...old, ...now];
+  const nines = shares.map((share) => -Math.log10(1 - share));
+  const x = scale(nines, LEFT, width - 12), logarithmic = spansFar(times);
+  const y = scale(logarithmic ? times : [0, ...times], height, 6, { logarithmic });
+  const name = (share) => `p${Number((100 * share).toFixed(1))}`;
+  const side = (values, tone) => values.length && shape("g", { class: `requests ${tone}` },
+    shape("polyline", { points: values.map((value, at) => [x(nines[at]), y(value)]) }),
+    values.map((value, at) => dot(x(nines[at]), y(value), 3, tone, `${tone} ${name(shares[at])}: ${duration(value)}`)));
+  const caption = `time of a request by percentile${logarithmic ? ", on a log scale" : ""}` +
+    (old.length ? ": old (grey) and new (blue)" : "");
+  return figure(caption, width, height + 20, valueAxis(y, duration, width),
+    [0.5, 0.9, 0.99, 0.999].map((share) => [line(x(nines[shares.indexOf(share)]), 6, x(nines[shares.indexOf(share)]), height, "grid"),
+      label(x(nines[shares.indexOf(share)]), height + 14, "middle", name(share), "tick")]),
+    side(old, "old"), side(now, "new"));
 }
 
 function profileChart(parts) {
@@ -109,21 +128,22 @@ function scalingChart({ name, parameter, lines }, measure) {
   return chart;
 }
 
-function trendChart({ name, hardware, points, seconds, steps, marks, said }, commits) {
-  const width = widthUpTo(600), height = 130, last = seconds.length - 1;
+function trendChart({ name, hardware, points, values, unit, steps, marks, said }, commits) {
+  const format = amount(unit);
+  const width = widthUpTo(600), height = 130, last = values.length - 1;
   const floor = marks.length ? height - 16 : height; // the marks' labels lie below it
   // A lone spike must not flatten the rest.
-  const steady = seconds.map((_, at) => quantile(seconds.slice(Math.max(at - 1, 0), at + 2), 0.5));
-  const y = scale([...steady, Math.min(...seconds), 1.1 * Math.min(...steady)], floor, TOP, { ticks: 3 });
-  const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / seconds.length;
+  const steady = values.map((_, at) => quantile(values.slice(Math.max(at - 1, 0), at + 2), 0.5));
+  const y = scale([...steady, Math.min(...values), 1.1 * Math.min(...steady)], floor, TOP, { ticks: 3 });
+  const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / values.length;
   const chart = figure([el("b", {}, name), ` on ${hardware}`], width, height + 20,
-    valueAxis(y, duration, width),
+    valueAxis(y, format, width),
     marks.map(([at, text]) => [line(x(at - 0.5), TOP, x(at - 0.5), height, "change", shape("title", {}, text)),
       label(x(at - 0.5) + 3, height - 3, "start", text.split(" ")[0], "change")]),
     steps.map(([at, text]) => [line(x(at - 0.5), TOP - 2, x(at - 0.5), height, "limit"),
       label(x(at - 0.5), TOP - 6, "middle", text, "limit")]),
-    seconds.map((value, index) => dot(x(index), y(value), seconds.length > 100 ? 1.6 : 2.6,
-      y.holds(value) ? "new" : "new beyond", `${commits[points[index]].join(" ")}: ${duration(value)}`)),
+    values.map((value, index) => dot(x(index), y(value), values.length > 100 ? 1.6 : 2.6,
+      y.holds(value) ? "new" : "new beyond", `${commits[points[index]].join(" ")}: ${format(value)}`)),
     label(LEFT, height + 14, "start", commits[points[0]][0]),
     last && label(width, height + 14, "end", commits[points[last]][0]));
   chart.append(...said.map((text) => el("p", { style: `max-width: ${width}px` }, text)));

@@ -22,6 +22,8 @@ function duration(seconds) {
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? units[3];
   return seconds ? `${number(seconds / size)} ${unit}` : "0";
 }
+const amount = (unit) => (unit === "s" ? duration
+  : (value) => `${Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 4 })} ${unit}`.trim());
 const quantile = (values, share) =>
   [...values].sort((a, b) => a - b)[Math.floor(share * (values.length - 1))];
 const spansFar = (values) => Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values);

@@ -18,7 +18,7 @@ function detailsOf(cell, column) {
   return el("div", {},
     hasMachines() && el("h3", {}, column.name),
     cell.said.map((text) => el("p", { class: cell.fails ? "fails" : "" }, text)),
-    processChart(cell), causeList(cell.causes), cell.parts.length && profileChart(cell.parts),
+    processChart(cell), cell.requests && requestChart(cell.requests), causeList(cell.causes), cell.parts.length && profileChart(cell.parts),
     el("dl", {}, first.facts.map(([name, text]) => el("div", {}, el("dt", {}, name), el("dd", {}, text)))),
     el("div", { class: "charts" },
       first.samples?.length && sampleChart(first, isOnOneClock && cell.s),

@@ -87,4 +87,4 @@ class History:
 
 def _identity(entry: Entry) -> object:
     """What stays the same through a change of format, and when an entry gains a figure."""
-    return entry.recording, entry.seconds[entry.clock]["median"]
+    return entry.recording, entry.each_typical
