@@ -9,9 +9,9 @@ import pytest
 
 from ..errors import GpuperfError
 from . import benchmark, options
-from .fixtures import gpu_corpus, gpu_device, gpu_model, gpu_session_device, gpu_timer
+from .fixtures import gpu_corpus, gpu_device, gpu_metric, gpu_model, gpu_session_device, gpu_timer
 
-__all__ = ["gpu_corpus", "gpu_device", "gpu_model", "gpu_session_device", "gpu_timer"]
+__all__ = ["gpu_corpus", "gpu_device", "gpu_metric", "gpu_model", "gpu_session_device", "gpu_timer"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -83,7 +83,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     devices = next((mark.kwargs["devices"] for mark in marks if "devices" in mark.kwargs), None)
     if devices is None:
         return
-    has_fixture = not {"gpu_device", "gpu_timer"}.isdisjoint(metafunc.fixturenames)
+    has_fixture = not {"gpu_device", "gpu_timer", "gpu_metric"}.isdisjoint(metafunc.fixturenames)
     if not has_fixture and not benchmark.is_timed_whole(metafunc.definition):
         return
     if "gpu_device" not in metafunc.fixturenames:

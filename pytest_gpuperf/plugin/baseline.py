@@ -18,7 +18,7 @@ class BaselineChoice:
         self.path: Path | None = None
         self.baseline: Baseline | None = None
         self.machine: Hardware | None = None
-        self._candidates: dict[Path, Baseline] = {}
+        self.candidates: dict[Path, Baseline] = {}
         if self._mode == "against":
             return
         if name := options.value(config, "baseline"):
@@ -29,7 +29,7 @@ class BaselineChoice:
             )
             self.baseline = store.read(self.path) if self.path.exists() else None
         else:
-            self._candidates = choose.read_all(self._folder)
+            self.candidates = choose.read_all(self._folder)
 
     @property
     def path_to_record(self) -> Path:
@@ -41,13 +41,13 @@ class BaselineChoice:
         if self.machine is None or not self.machine.gpu:
             self.machine = trial.machine
         if is_first and self.path is None and self._mode != "against":
-            self.path = choose.recorded_on(trial.machine, self._candidates)
+            self.path = choose.recorded_on(trial.machine, self.candidates)
             if self._mode == "update":
                 self.path = self.path_to_record
             if self.path:
-                self.name, self.baseline = self.path.stem, self._candidates.get(self.path)
+                self.name, self.baseline = self.path.stem, self.candidates.get(self.path)
         if self._mode == "update" and self.path and self.baseline:  # before minutes are spent
-            for found in trial.measurements:
+            for found in (m for m in trial.measurements if not m.is_portable):
                 require_same_hardware(
                     self.path, self.baseline, trial.id, found.hardware, found.clock
                 )

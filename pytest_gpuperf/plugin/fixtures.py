@@ -53,11 +53,23 @@ def gpu_corpus(request: pytest.FixtureRequest) -> Corpus:
 @pytest.fixture
 def gpu_timer(request: pytest.FixtureRequest) -> Timer:
     """Times `gpu_timer(fn)`, or each `with lap:` of `gpu_timer.laps()`. Needs --gpuperf."""
+    return _timer(request)
+
+
+def _timer(request: pytest.FixtureRequest) -> Timer:
     from .keys import takes_device
 
     if takes_device(request.node):
         request.getfixturevalue("gpu_device")
     return _state(request).timer
+
+
+@pytest.fixture
+def gpu_metric(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Gates a figure of the test's own: `gpu_metric("accuracy", 0.93, better="higher")`."""
+    from ..timing.figures import Metrics
+
+    return Metrics(_timer(request))
 
 
 @pytest.fixture

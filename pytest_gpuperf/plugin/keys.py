@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 REPEAT_PARAMETER = "__pytest_repeat_step_number"
-_FIXTURES = {"gpu_timer", "gpu_model"}
+_FIXTURES = {"gpu_timer", "gpu_model", "gpu_metric"}
 _SHORT = 16
 
 

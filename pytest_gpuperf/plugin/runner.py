@@ -16,7 +16,7 @@ from .ids import Ids, tree_of
 from .progress import Progress
 from .state import STATE, FixtureState
 
-_USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_device", "gpu_session_device"}
+_USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_metric", "gpu_device", "gpu_session_device"}
 
 
 @dataclass

@@ -57,6 +57,7 @@ class GateSession:
         allow, profiles_all = config.option.gpuperf_allow, config.option.gpuperf_profile
         terms = Terms(mode, strict, allow, processes=processes, profiles_all=profiles_all)
         self._suite, self._choice = Suite(terms), BaselineChoice(config)
+        self._suite.borrow(self._choice.candidates.values() if mode == "gate" else ())
         self._outcomes = Outcomes(config, self._add)
         self._scope = Scope(config, runner, self._outcomes.tally)
         self._summary = Summary(config, terms, self._choice, self._scope)

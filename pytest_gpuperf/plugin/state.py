@@ -132,7 +132,9 @@ class FixtureState:
             parameters=keys.numbered_parameters(self._item),
             params=keys.short_parameters(self._item),
             extra_info=_as_json(self.benchmark.extra_info) if self.benchmark else {},
-            variants=self._variants([m.timer for m in measurements]) if passed else {},
+            variants=self._variants([m.timer for m in measurements if not m.metric])
+            if passed
+            else {},
             environment=self._environment(timer, packages) if timer and packages else {},
             machine=self._machine(measurements),
             absent_backend=self._absent_backend,

@@ -149,23 +149,29 @@ class Timer:
                 f"sync takes a function that waits, such as queue.join, got {sync!r}"
             )
         settings = self.settings.overridden(overrides, "gpu_timer")
-        if not isinstance(name, str) or not name or not name.isprintable():
-            raise GpuperfError(f"a timer's name must be some printable text, got {name!r}")
         if self.mode.brief:
             settings = replace(settings, min_time_s=0, max_time_s=0, slow_calls_s=0, max_warmup_s=0)
         if self.mode.profiles:
             settings = replace(settings, min_samples=1)
         if settings.max_time_s and self.mode.linger_s > settings.min_time_s:
             settings = replace(settings, min_time_s=self.mode.linger_s)
-        # A subclass of str, such as NumPy's, could not be sent between processes.
-        return _Request(str(name), work, settings, sync)
+        return _Request(name, work, settings, sync)
+
+    def claim(self, name: str) -> str:
+        """Reserve a name among the test's timers and figures."""
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise GpuperfError(f"a name must be some printable text, got {name!r}")
+        name = str(name)  # a subclass, such as NumPy's, could not be sent between processes
+        if name in self.measurements:
+            raise GpuperfError(
+                f"this test already has a timer or a figure {name!r}: give each its own name="
+            )
+        self.measurements[name] = None
+        return name
 
     def _laps(self, request: _Request) -> Generator[Lap, None, None]:
         __tracebackhide__ = True
-        name, settings, mode = request.name, request.settings, self.mode
-        if name in self.measurements:
-            raise GpuperfError(f"this test already has a timer {name!r}: give each its own name=")
-        self.measurements[name] = None
+        name, settings, mode = self.claim(request.name), request.settings, self.mode
         if not mode.measuring:
             lap = Lap(None)
             lap.observers.append(lambda _: self._waiting(request.sync))
