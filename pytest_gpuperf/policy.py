@@ -15,6 +15,9 @@ RETRIES = 2
 
 # Limits, in tolerances. The steadiest figure gets one; these catch what hits only some calls.
 TOLERANCES_OF = {"median": 3, "p90": 6, "mean": 4}
+# A load's figures are medians or worse, and its pairs take few turns.
+LOAD_TOLERANCES = {"p50": 3, "p99": 6, "throughput": 3, "first_item": 3, "per_item": 3}
+LOAD_TURNS = 10
 # The device's clock is blind to work on the host, whose own clock is noisier, and is another's
 # altogether beside another CPU.
 HOST_LIMIT, OTHER_CPU_LIMIT = 0.5, 2.0
@@ -46,6 +49,8 @@ LOAD_MARGIN = 1.3
 
 # Enough calls for the mean to show a stall that hits one in a hundred.
 CALLS_FOR_THE_MEAN = 100
+# A mean within so many tolerances of the median has no stall in it that could pass its limit.
+EVEN = 3
 # Some work is done only on every fourth or tenth call, as in gradient accumulation and logging.
 # Watched counts have time to show it twice, since what happens only once is no part of the call.
 CALLS_FOR_MEMORY, CALLS_FOR_COUNTS = 10, 20

@@ -65,7 +65,7 @@ def alternate(
         if old.timer and old.timer == new.timer and old.timer in ahead:
             ahead.discard(old.timer)
             paired.add(old.timer)
-            _give_turns([old, new], tolerances[old.timer])
+            _give_turns([old, new], tolerances[old.timer], _calls_needed(case, old.timer))
         elif old.timer and not (new.timer and old.timer in ahead):
             _give_turns([old])
         else:
@@ -78,7 +78,18 @@ def alternate(
     return old.said, new.said, (paired | figures) & set(case.timers)
 
 
-def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:
+def _calls_needed(case: Case, timer: str) -> int:
+    """Many are needed only to show a rare stall, which an earlier process may have ruled out."""
+    trials = [case.trial, *(repeat.new for repeat in case.repeats)]
+    for found in (m for trial in trials for m in trial.measurements if m.timer == timer):
+        times = found.seconds[found.clock]
+        is_even = times["mean"] <= times["median"] * (1 + policy.EVEN * found.settings.tolerance)
+        if is_even and found.samples >= policy.CALLS_FOR_THE_MEAN:
+            return 0
+    return policy.CALLS_FOR_THE_MEAN
+
+
+def _give_turns(sides: list[_Running], tolerance: float = 0.0, least_calls: int = 0) -> None:
     """Until there are enough, or a side fails; then let the tests go on."""
     core = None
     pinnable = all(isinstance(s.said, Ready) and s.said.single_threaded for s in sides)
@@ -97,17 +108,15 @@ def _give_turns(sides: list[_Running], tolerance: float = 0.0) -> None:
             len(sides) == 1 or time.monotonic() - began > policy.SLOW_PAIR_S
         ):
             break
-        if _is_clear(ratios, calls, tolerance):
+        if _is_clear(ratios, calls >= least_calls, tolerance):
             break
     for side in sides:
         if isinstance(side.said, TurnTaken):
             side.tell(EndTurns())
 
 
-def _is_clear(ratios: list[float], calls: int, tolerance: float) -> bool:
-    if len(ratios) < (
-        policy.LEAST_TURNS if calls >= policy.CALLS_FOR_THE_MEAN else policy.SLOW_CALLS
-    ):
+def _is_clear(ratios: list[float], has_its_calls: bool, tolerance: float) -> bool:
+    if len(ratios) < (policy.LEAST_TURNS if has_its_calls else policy.SLOW_CALLS):
         return False
     low, high = median_interval(ratios)
     return len(ratios) >= policy.MOST_TURNS or high < 1 + tolerance or low > 1 + tolerance
