@@ -109,7 +109,7 @@ def test_mistakes_in_a_test_fail_it_with_the_fix(project):
     @pytest.mark.gpuperf(tolerence="5%")
     def test_misspelt(gpu_timer): pass
     def test_coroutine(gpu_timer):
-        async def work(): pass
+        async def work(): yield
         gpu_timer(work)
     """)
     outcome = project.gate()

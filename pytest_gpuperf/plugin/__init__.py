@@ -66,6 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
         if not options.is_active(config):
             options.check_inactive(config)
             return
+        _refuse_torchrun()
         from .runner import Runner
 
         runner = Runner.measuring(config)
@@ -76,6 +77,25 @@ def pytest_configure(config: pytest.Config) -> None:
             config.pluginmanager.register(GateSession(config, runner), "gpuperf-session")
     except GpuperfError as error:
         raise pytest.UsageError(f"gpuperf: {error}") from None
+
+
+def _refuse_torchrun() -> None:
+    if "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") not in ("", "0", "1"):
+        raise GpuperfError(
+            "RANK and WORLD_SIZE are set, as by torchrun, and separate runs of pytest cannot be "
+            "measured in step. Start pytest once, and mark each such test with "
+            f"@pytest.mark.gpuperf(ranks={os.environ['WORLD_SIZE']}), which starts its ranks"
+        )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> None:
+    if any("ranks" in mark.kwargs for mark in item.iter_markers("gpuperf")):
+        worker = item.config.pluginmanager.get_plugin("gpuperf-worker")
+        if not (worker and worker.rank):
+            from . import ranks
+
+            ranks.take_over(item)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -8,13 +8,13 @@ import pytest
 
 from ..errors import GpuperfError, is_for_users
 from ..records import DEFAULT_TIMER, Variant
-from ..settings import SETTINGS, Settings
+from ..settings import SETTINGS, Settings, parse_count
 from .keys import REPEAT_PARAMETER, is_timed, parameters
 
 __tracebackhide__ = is_for_users
 
 _WHERE = "@pytest.mark.gpuperf"
-_OWN = ("devices", "variant", "reference", "group", "speedup", "sync")
+_OWN = ("devices", "variant", "reference", "group", "speedup", "sync", "ranks")
 _PROMISES = ("budget", "memory_budget", "speedup")
 
 
@@ -48,6 +48,13 @@ class Marker:
             self._values if is_timed(self._item) else {name for kwargs in own for name in kwargs}
         )
         return next((name for name in _PROMISES if name in given), None)
+
+    @property
+    def ranks(self) -> int:
+        try:
+            return parse_count(self._values.get("ranks", 1))
+        except GpuperfError as error:
+            raise GpuperfError(f"{_WHERE}: ranks: {error}") from None
 
     @property
     def sync(self) -> Any:

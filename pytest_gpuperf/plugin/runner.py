@@ -11,6 +11,7 @@ import pytest
 from ..inputs.packages import Packages
 from ..storage.locks import lock_devices
 from ..timing.timer import Mode
+from ..units import parse_seconds
 from . import benchmark, keys, options
 from .ids import Ids, tree_of
 from .progress import Progress
@@ -34,6 +35,10 @@ class Collection:
     empty: list[str] = field(default_factory=list)
 
 
+def own_ids(config: pytest.Config) -> Ids:
+    return Ids(options.baseline_dir(config).parent, [str(tree_of(config.rootpath))])
+
+
 class Runner:
     def __init__(self, config: pytest.Config, ids: Ids, mode: Mode, *, lock: bool) -> None:
         self.ids, self.anchor, self.mode = ids, ids.anchor, mode
@@ -49,10 +54,10 @@ class Runner:
     @classmethod
     def measuring(cls, config: pytest.Config) -> Self:
         brief = bool(config.option.gpuperf_against)
-        mode = Mode(brief=brief, rate_against_peak=not brief)
-        tree = tree_of(config.rootpath)
-        runner = cls(config, Ids(options.baseline_dir(config).parent, [str(tree)]), mode, lock=True)
-        runner.packages = Packages(tree)
+        timeout_s = options.parsed(config, "timeout", parse_seconds)
+        mode = Mode(brief=brief, rate_against_peak=not brief, timeout_s=timeout_s)
+        runner = cls(config, own_ids(config), mode, lock=True)
+        runner.packages = Packages(tree_of(config.rootpath))
         return runner
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pytest
+from msgspec.structs import replace
 
 from ..arrays import accuracy, precision
 from ..devices import machine, registry
@@ -19,6 +20,7 @@ from ..records import DEFAULT_TIMER, Hardware, Measurement, Trial, Variant
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing.timer import Mode, Timer
+from ..units import parse_seconds
 from . import keys, options
 from .ids import Names
 from .markers import Marker
@@ -34,11 +36,14 @@ STATE = pytest.StashKey["FixtureState"]()
 
 class FixtureState:
     def __init__(self, item: pytest.Item, defaults: Settings, mode: Mode, slot: int = 0) -> None:
-        self._item, self._defaults, self._mode, self._slot = item, defaults, mode, slot
+        self._item, self._defaults, self.mode, self._slot = item, defaults, mode, slot
         self._device: Device | None = None
-        self._models: list[Model] = []
+        self.models: list[Model] = []
         self._absent_backend: str | None = None
+        self._lacks_cards = False
         self.locks: list[str] = []
+        # What the test's ranks measured, if it has any.
+        self.of_rank_0: Trial | None = None
         self.benchmark: Benchmark | None = None
         accuracy.observed.clear()
 
@@ -54,34 +59,51 @@ class FixtureState:
     def timer(self) -> Timer:
         settings = self._marker.settings(self._defaults)
         device = self._device or registry.host()
-        return Timer(device, settings, self._mode, self._marker.sync, self.corpus)
+        return Timer(device, settings, self.mode, self._marker.sync, self.corpus)
 
-    def _device_info(self) -> DeviceInfo:
+    @property
+    def ranks(self) -> int:
+        return self._marker.ranks
+
+    def _device_info(self, slot: int) -> DeviceInfo:
         """The marker chooses the back end; the option, if it names that one, its device."""
         chosen = options.value(self._item.config, "device")
         marked = keys.parameters(self._item).get("gpu_device")
         if not isinstance(marked, str) or chosen.partition(":")[0] == marked:
-            return registry.resolve(chosen, self._slot)
-        return registry.resolve(marked, self._slot)
+            return registry.resolve(chosen, slot)
+        return registry.resolve(marked, slot)
 
     def needed_locks(self) -> list[str]:
         if not keys.takes_device(self._item):
             return machine.locks(None)
         try:
-            return machine.locks(self._device_info())
+            slots = range(self.ranks) if self.ranks > 1 else [self._slot]
+            infos = map(self._device_info, slots)
+            return list(dict.fromkeys(lock for info in infos for lock in machine.locks(info)))
         except GpuperfError:  # the fixture will say what is wrong
             return []
 
-    def open_device(self) -> Device:
+    def _present_device(self, slot: int) -> DeviceInfo:
         try:
-            self._device = registry.open_device(self._device_info())
+            return self._device_info(slot)
         except DeviceUnavailable as error:
             marked = keys.parameters(self._item).get("gpu_device")
             if marked is None:
                 raise
             self._absent_backend = marked.partition(":")[0]
             pytest.skip(str(error))
+
+    def open_device(self) -> Device:
+        self._device = registry.open_device(self._present_device(self._slot))
         return self._device
+
+    def require_cards(self) -> None:
+        """One for each rank. Ranks on the CPU share it."""
+        ranks = range(self.ranks)
+        cards = set(map(self._present_device, ranks if keys.takes_device(self._item) else ()))
+        if len(cards) < len(ranks) and any(card.is_gpu for card in cards):
+            self._lacks_cards = True
+            pytest.skip(f"its {len(ranks)} ranks each need a card, and there are {len(cards)}")
 
     @called_as("gpu_model(path, session_options=, provider_options=)")
     def load_model(
@@ -97,8 +119,8 @@ class FixtureState:
                 f"gpu_model takes a model's file, got {type(path).__name__}. Save it."
             )
         file = self._item.path.parent / path
-        self._models.append(Model(file, self.timer, session_options, provider_options))
-        return self._models[-1]
+        self.models.append(Model(file, self.timer, session_options, provider_options))
+        return self.models[-1]
 
     def check_finished(self) -> None:
         timer: Timer | None = vars(self).get("timer")
@@ -109,10 +131,13 @@ class FixtureState:
             )
         if timer and timer.measurements:
             self._marker.variants(timer.measurements)
-        elif promise := self._marker.promise:
+        elif not self.of_rank_0 and (promise := self._marker.promise):
             raise GpuperfError(f"this test has a {promise}, but timed nothing: call gpu_timer")
 
     def trial(self, names: Names, packages: Packages | None, *, passed: bool) -> Trial:
+        if theirs := self.of_rank_0:
+            here = self._machine(theirs.measurements)
+            return replace(theirs, machine=here, slot=self._slot, locks=self.locks)
         timer: Timer | None = vars(self).get("timer")
         measurements = [found for found in timer.measurements.values() if found] if timer else []
         path, line, _ = self._item.location
@@ -124,7 +149,7 @@ class FixtureState:
             line=(line or 0) + 1,
             measurements=measurements,
             inputs=self.corpus.fingerprint,
-            model=fingerprint(str(model.fingerprint) for model in self._models),
+            model=fingerprint(str(model.fingerprint) for model in self.models),
             errors=accuracy.observed.errors,
             dtype=precision.describe(accuracy.observed.dtypes),
             # Under pytest-benchmark, too, a test sees only the last result.
@@ -138,6 +163,7 @@ class FixtureState:
             environment=self._environment(timer, packages) if timer and packages else {},
             machine=self._machine(measurements),
             absent_backend=self._absent_backend,
+            lacks_cards=self._lacks_cards,
             slot=self._slot,
             locks=self.locks,
         )
@@ -152,7 +178,7 @@ class FixtureState:
 
     def _environment(self, timer: Timer, packages: Packages) -> dict[str, str]:
         libraries = set(timer.libraries)
-        if self._models:
+        if self.models:
             libraries.add("onnxruntime")
         if self._device or self.corpus.fingerprint:
             libraries.add("numpy")
@@ -161,7 +187,7 @@ class FixtureState:
     def _machine(self, measurements: list[Measurement]) -> Hardware:
         if used_gpu := next((m.hardware for m in measurements if m.hardware.gpu), None):
             return used_gpu
-        if self._mode.run_pid:  # the run knows it already, and looking for devices takes a second
+        if self.mode.run_pid:  # the run knows it already, and looking for devices takes a second
             return Hardware()
         return machine.default_hardware(options.value(self._item.config, "device"))
 
@@ -178,6 +204,8 @@ def state_of(item: pytest.Item) -> FixtureState:
     """The runner has made one if latencies are being measured; otherwise bodies run once."""
     if STATE not in item.stash:
         settings = options.timer_settings(item.config)
-        item.stash[STATE] = FixtureState(item, settings, Mode(measuring=False))
+        timeout_s = options.parsed(item.config, "timeout", parse_seconds)
+        mode = Mode(measuring=False, timeout_s=timeout_s)
+        item.stash[STATE] = FixtureState(item, settings, mode)
         item.addfinalizer(lambda: item.stash.__delitem__(STATE))
     return item.stash[STATE]

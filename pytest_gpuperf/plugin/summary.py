@@ -99,6 +99,11 @@ class Summary:
                 f"{backend} has baseline entries, but its tests were skipped for want of a device"
                 for backend in scope.absent_backends(unvisited)
             ]
+            problems += [
+                f"{trial.id} was skipped, since it has more ranks than there are cards"
+                for trial in tally.idle
+                if trial.lacks_cards
+            ]
         return Run(
             mode=terms.mode,
             options=options.that_choose_the_work(self._config),

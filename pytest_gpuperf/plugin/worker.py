@@ -24,6 +24,7 @@ from ..timing.timer import Mode
 from ..units import parse_seconds
 from . import keys, options
 from .ids import Ids
+from .ranks import Rank
 from .runner import Runner
 
 # Options, of pytest and common plugins, that would write a report, stop early or run elsewhere.
@@ -44,12 +45,13 @@ class WorkerPlugin:
         """`contact` is what the bootstrap left: the two pipes, and the file of the launch."""
         read_fd, write_fd, launch_file = contact.split(" ", 2)
         self._link = Link(int(read_fd), int(write_fd))
-        self._launch = launch = messages.decode_launch(Path(launch_file).read_bytes())
+        self.launch = launch = messages.decode_launch(Path(launch_file).read_bytes())
         self._runner = Runner(config, Ids(Path(launch.anchor), launch.trees), Mode(), lock=False)
         self._packages = Packages(Path(launch.trees[0]))
         self._origins = OriginWriter(launch.import_log) if launch.import_log else None
         if launch.import_log:
             commands.follow(launch.import_log, launch.trees)
+        self.rank = Rank.of_this_process()
         self._broken: dict[str, str] = {}
         self._all_items: list[pytest.Item] = []
         self._done = Finished("passed")
@@ -66,7 +68,7 @@ class WorkerPlugin:
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """The scratch folder, with the old code in it, may lie inside the working tree."""
-        return True if collection_path == Path(self._launch.scratch).parent else None
+        return True if collection_path == Path(self.launch.scratch).parent else None
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         for recorder in ("lfplugin", "nfplugin"):  # they would overwrite what --lf remembers
@@ -87,7 +89,7 @@ class WorkerPlugin:
         self._all_items.append(item)
 
     def _selected(self, session: pytest.Session) -> list[pytest.Item]:
-        if not self._launch.whole_suite:
+        if not self.launch.whole_suite:
             return session.items
         # Only pytest's own filters: another plugin's may be what splits the suite into shards.
         for name in ("mark", "main"):
@@ -120,14 +122,16 @@ class WorkerPlugin:
                 rate_against_peak=command.rate_against_peak,
                 checks_clock=command.is_first,
                 turns=self._link if command.take_turns else None,
-                run_pid=self._launch.run_pid,
+                run_pid=self.launch.run_pid,
+                team=self.rank.team if self.rank else None,
+                timeout_s=self.launch.timeout_s,
             )
             self._done = Finished("passed")
             config.hook.pytest_runtest_protocol(
                 item=items[command.address], nextitem=items.get(command.then or "")
             )
             self._link.unpin()  # a test that failed in its turn has not
-            if self._launch.import_log:  # there is another side, which shares the device
+            if self.launch.import_log:  # there is another side, which shares the device
                 registry.release_memory()
             command = self._reply(self._done)
         self._link.close()
@@ -147,6 +151,8 @@ class WorkerPlugin:
             return
         if report.failed:
             done.status, done.message = "failed", brief_failure(report)
+            if self.rank:
+                self.rank.fail(done.message, report)
             done.may_be_collision = report.when == "setup" or bool(_COLLISION.search(done.message))
         elif report.skipped and (payload or report.when == "setup"):  # not just a subtest
             done.status, done.message = "skipped", brief_failure(report)

@@ -29,6 +29,7 @@ _REMEDIES = {
     "busy": "Run it again when the machine is quieter",
     "drift": "Look for state that builds up from call to call",
     "settling": "Raise max_warmup",
+    "lag": "Lower the rate",
     "tracer": "Time it in a run without that",
 }
 

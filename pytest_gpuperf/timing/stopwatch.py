@@ -242,6 +242,11 @@ class Lap:
         lap.is_last = True
         return lap
 
+    @property
+    def hold_s(self) -> float | None:
+        """None if the lap is not timed."""
+        return self._hold_s if self._stopwatch else None
+
     def another(self) -> "Lap":
         return Lap(self._stopwatch)
 

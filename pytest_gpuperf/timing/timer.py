@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from pathlib import Path
-from types import FunctionType
+from types import CoroutineType, FunctionType
 from typing import Any, TypeVar
 
 from ..devices import machine, registry
@@ -16,12 +16,14 @@ from ..errors import GpuperfError, called_as, is_for_users
 from ..inputs.corpus import Corpus
 from ..records import DEFAULT_TIMER, Measurement, Profile
 from ..settings import Settings
+from .checks.lazy import awaited
 from .checks.rotation import Reference, Rotation
 from .checks.witness import Witness
 from .contention import Contention
 from .sampler import Sampler, Turns
 from .stopwatch import Lap, Stopwatch
 from .summary import measurement_of
+from .team import Team
 from .work import Work
 
 __tracebackhide__ = is_for_users
@@ -50,6 +52,10 @@ class Mode:
     turns: Turns | None = None
     # In a worker: the pytest process that started it.
     run_pid: int | None = None
+    # This process's place among a test's ranks.
+    team: Team | None = None
+    # How long a request may take.
+    timeout_s: float = 300
     now: Callable[[], float] = time.perf_counter
 
 
@@ -112,8 +118,10 @@ class Timer:
             calls = request.settings.calls if self.mode.measuring else 1
             drawing = self._corpus.further_set
             rotation = Rotation(fn, setup, inputs, reference, drawing, self.mode.now, calls)
+            # Each rank would look for as long as it saw fit, and leave the others waiting.
+            looks = self.mode.checks_clock and not self.mode.team
             with closing(self._laps(replace(request, rotation=rotation))) as laps:
-                result: T = rotation.run(laps, looks_for_a_cache=self.mode.checks_clock)
+                result: T = rotation.run(laps, looks_for_a_cache=looks)
             return result
         with closing(self._laps(replace(request, may_batch=setup is None))) as laps:
             for lap in laps:
@@ -125,6 +133,8 @@ class Timer:
                     for _ in all_but_last:
                         fn()
                     lap.result = fn()
+                    if type(lap.result) is CoroutineType:
+                        fn, lap.result = awaited(fn, lap.result)
                     last = [lap.result]
         return last[0]
 
@@ -141,6 +151,28 @@ class Timer:
     ) -> Iterator[Lap]:
         """Yield as many laps as the measurement needs. Only `with lap:` is timed."""
         return self._laps(self._request(name, Work.of(flops, bytes_moved, items, unit), settings))
+
+    @called_as("gpu_timer.load(request, requests=1000, concurrency=8), or with rate=200")
+    def load(
+        self,
+        request: Callable[[], object],
+        *,
+        requests: int = 1000,
+        concurrency: int | None = None,
+        rate: float | None = None,
+        name: str = "load",
+        budget: Mapping[str, str | float] | None = None,
+        **settings: object,
+    ) -> list[Any]:
+        """Call `request` under load, gate its percentiles and throughput, and give its results."""
+        __tracebackhide__ = True
+        from .load.run import Load, Plan  # asyncio is slow to import
+
+        _require_function(request, "gpu_timer.load(lambda: serve(x))", bare=True)
+        if unknown := settings.keys() - {"tolerance", "floor"}:
+            raise GpuperfError(f"a load takes tolerance and floor, but not {unknown.pop()}")
+        plan = Plan.of(requests, concurrency, rate, {} if budget is None else budget)
+        return Load(self, name, plan, self.settings.overridden(settings, "a load")).run(request)
 
     def _request(self, name: str, work: Work, overrides: dict[str, object]) -> _Request:
         sync = overrides.pop("sync", self._sync)
@@ -188,6 +220,20 @@ class Timer:
             sync=request.sync,
             now=mode.now,
         )
+        if mode.team and mode.team.rank:
+            self.measurements[name] = yield from mode.team.follow(stopwatch)
+            return
+        laps = self._measuring_laps(name, request, stopwatch)
+        with closing(laps):
+            yield from mode.team.lead(laps) if mode.team else laps
+        if mode.team:
+            mode.team.conclude(self.measurements[name])
+
+    def _measuring_laps(
+        self, name: str, request: _Request, stopwatch: Stopwatch
+    ) -> Generator[Lap, None, None]:
+        __tracebackhide__ = True
+        settings, mode = request.settings, self.mode
         sampler = Sampler(
             stopwatch, settings, may_batch=request.may_batch, checks_clock=mode.checks_clock
         )
@@ -195,6 +241,8 @@ class Timer:
         with closing(stopwatch.contention):
             yield from witness.attending(laps, settings.calls) if witness else laps
         measurement = measurement_of(sampler, name, request.work, mode.rate_against_peak)
+        if mode.team and not settings.calls:
+            yield from mode.team.laps_for_own_times(stopwatch)
         if mode.profiles and name not in mode.profiled:
             from . import profile
 

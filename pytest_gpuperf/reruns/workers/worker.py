@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from ...errors import GpuperfError
 from ...units import seconds
 from . import bootstrap, messages
-from .cleanup import TEARDOWN_S, Cleanup, interrupt_group
+from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, kill_group
 from .messages import Collected, Command, Finished, Launch, Reply, RunTest
 
 _EXIT_WAIT_S = 30
@@ -57,7 +57,7 @@ class _Process:
                 start_new_session=True,
             )
         cleanup.watch(self._process.pid)
-        self._handle = psutil.Process(self._process.pid)
+        self.handle = psutil.Process(self._process.pid)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
         self.alive = True
@@ -90,24 +90,24 @@ class _Process:
                 raise WorkerBlocked(f"a fresh process has stood waiting for {seconds(waited_s)}")
         raise self._lost(f"hung for {seconds(patience_s)} (the ini key gpuperf_timeout sets this)")
 
-    def _is_idle(self) -> bool:
-        def used_s() -> float:
-            family = [self._handle, *self._handle.children(recursive=True)]
-            return sum(sum(process.cpu_times()[:4]) for process in family)
-
+    def cpu_s(self) -> float:
         with suppress(psutil.Error):
-            before_s = used_s()
-            time.sleep(_IDLE_WINDOW_S)
-            return self._lines.empty() and used_s() - before_s < _IDLE_SHARE * _IDLE_WINDOW_S
-        return False
+            family = [self.handle, *self.handle.children(recursive=True)]
+            return float(sum(sum(process.cpu_times()[:4]) for process in family))
+        return 0.0
+
+    def _is_idle(self) -> bool:
+        before_s = self.cpu_s()
+        time.sleep(_IDLE_WINDOW_S)
+        return self._lines.empty() and 0 <= self.cpu_s() - before_s < _IDLE_SHARE * _IDLE_WINDOW_S
 
     def pause(self, paused: bool = True) -> None:
         """A paused process has no thread pool spinning through the other side's turn."""
         with suppress(psutil.Error):
             if paused:
-                self._handle.suspend()
+                self.handle.suspend()
             else:
-                self._handle.resume()
+                self.handle.resume()
 
     def _lost(self, what: str) -> WorkerLost:
         self._kill()
@@ -211,6 +211,17 @@ class Worker:
 
     def pause(self) -> None:
         self._process.pause()
+
+    def cpu_s(self) -> float:
+        return self._process.cpu_s()
+
+    def signal(self, number: int) -> None:
+        with suppress(psutil.Error):
+            self._process.handle.send_signal(number)
+
+    def kill(self) -> None:
+        """From any thread. The one that waits for its reply then learns that it has crashed."""
+        kill_group(self._process.handle.pid)
 
     def dismiss(self) -> None:
         """Tell the process to end, without waiting for that."""

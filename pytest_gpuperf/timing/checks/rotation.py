@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from types import CoroutineType
 from typing import Any
 
 from ...arrays.accuracy import assert_close
@@ -13,6 +14,7 @@ from ...errors import GpuperfError
 from ...units import seconds
 from ..stopwatch import Lap
 from .arguments import Arguments
+from .lazy import awaited
 
 __tracebackhide__ = True
 
@@ -129,7 +131,10 @@ class Rotation:
         fn, values = self.fn, arguments.values
         self._number += 1
         with lap:
-            lap.result = result = fn(*values)
+            result = fn(*values)
+            if type(result) is CoroutineType:
+                self.fn, result = awaited(fn, result)
+            lap.result = result
         return result
 
     def _learn_changes(self, arguments: Arguments) -> None:

@@ -1,0 +1,67 @@
+"""Requests that are coroutines or asynchronous streams, each in a task."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from .. import coroutines
+from .stretch import Stretch
+
+__tracebackhide__ = True
+
+_POLL_S, _PARTING_S = 0.05, 1.0
+
+
+class Tasks:
+    # An event loop sleeps for whole milliseconds.
+    oversleep_s = 1.5e-3
+
+    def __init__(self, request: Callable[[], Any], finish: Callable[[object], None]) -> None:
+        self._request, self._finish, self._workers = request, finish, 0
+
+    def hire(self, workers: int) -> None:
+        self._workers = workers
+
+    def serve(self, stretch: Stretch) -> None:
+        coroutines.run(self._serve(stretch))
+
+    async def _serve(self, stretch: Stretch) -> None:
+        stretch.began = stretch.now()  # starting the loop is no part of any request
+        tasks = {asyncio.create_task(self._work(stretch)) for _ in range(self._workers)}
+        try:
+            while tasks:
+                _, tasks = await asyncio.wait(tasks, timeout=_POLL_S)
+                stretch.check()
+        finally:
+            for task in tasks:
+                task.cancel()
+            if tasks:
+                await asyncio.wait(tasks, timeout=_PARTING_S)
+
+    async def _work(self, stretch: Stretch) -> None:
+        while taken := stretch.take():
+            try:
+                await self._send(stretch, *taken)
+            except BaseException as error:  # also a cancellation: the request has no answer
+                stretch.fail(taken[0], error)
+
+    async def _send(self, stretch: Stretch, number: int, wait_s: float) -> None:
+        if wait_s > 0:
+            await asyncio.sleep(wait_s)
+        stretch.begin(number, self.oversleep_s if wait_s > 0 else 0)
+        response, moments = self._request(), None
+        if inspect.isawaitable(response):
+            response = await response
+        if isinstance(response, AsyncIterator):
+            stream, response, moments = response, [], []
+            async for item in stream:
+                self._finish(item)
+                moments.append(stretch.now())
+                response.append(item)
+        else:
+            self._finish(response)
+        stretch.end(number, response, moments)
+
+    def close(self) -> None:
+        """No task outlasts a stretch."""

@@ -1,0 +1,83 @@
+"""`ranks=N`, on the scripted clock and with real `torch.distributed`."""
+
+import psutil
+import pytest
+
+UNEVEN = """
+    @pytest.mark.gpuperf(ranks=2)
+    def test_a(gpu_timer):
+        assert gpu_timer(lambda: spend([1, {}][int(os.environ["RANK"])]))
+"""
+
+
+def test_a_lap_lasts_as_long_as_its_slowest_rank_which_a_failure_names(project):
+    project.record(UNEVEN.format(2))
+    assert project.recorded_ms() == {"a": 2}
+    project.commit()
+    project.tests(UNEVEN.format(3))
+    result = project.gate().results["a"]
+    assert (result["verdict"], result["judged_by"]) == ("regressed", "pairs")
+    assert result["causes"][0] == "rank 1 is the slowest: 3.00 ms, and the next 1.00 ms"
+
+
+def test_a_rank_that_fails_dies_or_hangs_ends_them_all(project):
+    project.ini(gpuperf_timeout="8s")
+    project.tests("""
+        def sleeps(): time.sleep(999)
+
+        @pytest.mark.gpuperf(ranks=2)
+        @pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: os._exit(9), sleeps])
+        def test_a(gpu_timer, fault):
+            gpu_timer(fault if os.environ["RANK"] == "1" else int)
+    """)
+    outcome = project.gate()
+    assert "3 failed" in outcome
+    assert "rank 1 failed: ZeroDivisionError" in outcome
+    assert "rank 1 crashed with exit status 9" in outcome
+    assert "hung for 8.00 s" in outcome
+    assert "in sleeps" in outcome
+    assert not any(map(psutil.pid_exists, project.pids()))
+
+
+def test_too_few_cards_is_a_skip_that_a_strict_run_reports(project):
+    project.use_gpus(1)
+    project.tests(UNEVEN.format(1).replace("ranks=2", "ranks=2, devices=['cuda']"))
+    outcome = project.gate("--gpuperf-strict", "-rs")
+    assert outcome.status == 1
+    assert "its 2 ranks each need a card, and there are 1" in outcome
+    assert "more ranks than there are cards" in outcome
+
+
+def test_under_torchrun_it_stops_at_once(project):
+    project.tests(a=1)
+    outcome = project.gate(RANK="0", WORLD_SIZE="4")
+    assert outcome.status == pytest.ExitCode.USAGE_ERROR
+    assert "gpuperf(ranks=4)" in outcome
+
+
+def test_the_rank_that_keeps_a_real_collective_waiting_is_found(project):
+    project.use_real_clock()
+    project.write(
+        "test_it.py",
+        """
+        import time, pytest, torch, torch.distributed as dist
+
+        @pytest.fixture(scope="session")
+        def rank():
+            dist.init_process_group("gloo")
+            yield dist.get_rank()
+            dist.destroy_process_group()
+
+        @pytest.mark.gpuperf(ranks=2, max_time=0)
+        def test_a(gpu_timer, rank):
+            def work(x):
+                time.sleep(0.1 * rank)
+                dist.all_reduce(x)
+
+            gpu_timer(work, inputs=lambda: (torch.ones(9),), expect=lambda x: 2 * x)
+        """,
+    )
+    result = project.gate().results["a"]
+    first, second = result["measurement"]["ranks_s"]
+    assert result["now_s"] >= 0.1
+    assert first < second >= 0.1
