@@ -171,3 +171,9 @@ def test_work_that_cannot_be_repeated_is_gated_by_turns(project):
     project.tests(source.format(2))
     result = project.gate().results["a"]
     assert (result["verdict"], result["judged_by"]) == ("regressed", "pairs")
+
+
+def test_a_sparse_result_is_never_filled_in(timed):
+    torch = pytest.importorskip("torch")
+    huge = torch.sparse_coo_tensor([[0], [0]], [1.0], (10**7, 10**7), check_invariants=True)
+    assert timed(lambda: huge) is huge

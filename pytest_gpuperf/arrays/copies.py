@@ -11,20 +11,20 @@ import numpy as np
 _ARRAY_TYPES = {"torch": "Tensor", "cupy": "ndarray", "pyopencl.array": "Array", "jax": "Array"}
 
 
-def library_of(value: object) -> str | None:
+def library_of(value: Any) -> str | None:
     kind = type(value)
     if issubclass(kind, np.ndarray | np.generic):
         return "numpy"
     for library, name in _ARRAY_TYPES.items():
-        if (array_type := getattr(sys.modules.get(library), name, None)) and isinstance(
-            value, array_type
-        ):
-            return library
+        if issubclass(kind, getattr(sys.modules.get(library), name, ())):
+            # A sparse tensor could only be read by filling in its zeros.
+            is_dense = library != "torch" or str(value.layout) == "torch.strided"
+            return library if is_dense else None
     return None
 
 
 def size_of(array: Any) -> int:
-    is_tensor = library_of(array) == "torch"  # a sparse one has no `nbytes`
+    is_tensor = library_of(array) == "torch"
     return int(array.numel() * array.element_size() if is_tensor else array.nbytes)
 
 

@@ -38,7 +38,7 @@ class Nest:
 
         try:
             Pickler(plain := io.BytesIO()).dump(value)
-        except (pickle.PicklingError, RecursionError, TypeError):  # a container that forbids it
+        except Exception:  # a container of the user's own may refuse in any way
             return cls(b"P0\n.", [value])
         return cls(plain.getvalue(), [leaf for _, leaf in found.values()])
 

@@ -81,6 +81,7 @@ class Model:
                 timer(binding.run, name=inference, **settings)
                 # A copy of microseconds varies by more than any tolerance, and matters to no one.
                 timer(lambda: binding.fill(inputs), name=fill, clock="host", floor="50us")
+                timer.unproven -= {inference, fill}  # the test sees no result of theirs
                 outputs = timer(lambda: self._predict(binding, inputs), name=predict, clock="host")
             else:
                 settings = {"clock": "host"} | settings
