@@ -31,7 +31,7 @@ _TELEMETRY_EVERY_S = 0.05
 _HOST_BATCH_S, _SYNCED_BATCH_S = 50e-6, 500e-6
 _MAX_QUEUED_CALLS = 32
 _MAX_HOLD_S, _HOLD_ATTEMPTS = 0.05, 4
-_HOST_SAMPLE_EVERY = 4
+_HOST_SAMPLE_EVERY, _SIGHTINGS = 4, 3
 # A launch's few microseconds are not worth measuring beside a call this long.
 _NO_OVERHEAD_FROM_S, _HOLD_PER_CALL_S = 0.002, 50e-6
 
@@ -78,7 +78,10 @@ class Sampler:
             return
         self.first_call_s = (yield from self._lap()).host_s
         if stopwatch.others or self._wants_memory():
-            yield from self._lap(watched=True)
+            for _ in range(_SIGHTINGS):  # one long wait may have been a wait for a core
+                yield from self._lap(watched=True)
+                if not stopwatch.waited_for_work:
+                    break
             stopwatch.keep_only_used_devices()
         self.empty = stopwatch.calibrate()
         self.card = nvml.card_of(stopwatch.subject.info)

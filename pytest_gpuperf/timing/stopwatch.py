@@ -66,7 +66,7 @@ class Stopwatch:
         self._is_first = True
         # The other devices that are waited for: at first, all that the process has in use.
         self.others = self._others_in_use()
-        self._waited_for_work: set[Device] = set()
+        self.waited_for_work: set[Device] = set()
         # What the call was seen to use, and the type of its result.
         self.libraries: set[str] = set()
         self.dtype: str | None = None
@@ -83,14 +83,14 @@ class Stopwatch:
     def _may_work_on(self, gpu: Device) -> bool:
         """PyTorch also computes on the CPU, so that the call uses it says nothing of the GPU."""
         has_tensors_there = any(name.startswith(gpu.info.spec) for name in self.libraries)
-        return gpu.backend != "torch" or has_tensors_there or gpu in self._waited_for_work
+        return gpu.backend != "torch" or has_tensors_there or gpu in self.waited_for_work
 
     def keep_only_used_devices(self) -> None:
         """After a watched lap. The rest were started by other tests, or only looked for."""
         self.others = [
             other
             for other in self.others
-            if other in self._waited_for_work
+            if other in self.waited_for_work
             or not other.libraries
             or self.libraries.intersection(other.libraries)
         ]
@@ -203,7 +203,7 @@ class Stopwatch:
             device.finish(result)
             return self.now() - began
 
-        self._waited_for_work = {d for d in self.others if wait_s(d) > 2 * wait_s(d) + _REAL_WAIT_S}
+        self.waited_for_work = {d for d in self.others if wait_s(d) > 2 * wait_s(d) + _REAL_WAIT_S}
         self.libraries |= usage.libraries_of(result)
 
     def _evict_cache(self) -> None:
