@@ -38,6 +38,9 @@ def _try(stage: Stage, spec: str, project: Path) -> None:
     if stage.machine.quick:
         options += ["example_suite/test_conv.py", "-k", "29k3s1 and tconv"]
         options += ["-o", "gpuperf_processes=1", "--gpuperf-tolerance=300%"]
+    elif stage.machine.rehearsal:  # a CPU would take too long over all of it, and is noisier
+        options += ["-k", "not (conv or sgd) or 29k3s1 or 768x768-bfloat16"]
+        options += ["-o", "gpuperf_processes=3", "--gpuperf-tolerance=20%"]
     recorded = stage.gate(project, "--gpuperf-update", *options)
     for baseline in (project / "baselines").glob("*.json"):
         stage.results.keep(baseline)
