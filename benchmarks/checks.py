@@ -1,10 +1,10 @@
 """What `inputs=` and `expect=` add to the cost of recording.
 
-    python benchmarks/checks.py [DEVICE]
+    python benchmarks/checks.py [DEVICE [TURNS]]
 
-Each size has ten tests, written once with a plain timer and `assert_close`, and once with
-`inputs=` and `expect=`. The two are recorded in turn, three times. The reference is one addition,
-and its time is not taken off.
+Each size has four tests, written once with a plain timer and `assert_close`, and once with
+`inputs=` and `expect=`. The two are recorded in turn, three times by default.
+The reference is one addition, and its time is not taken off.
 """
 
 import subprocess
@@ -14,14 +14,12 @@ import time
 from pathlib import Path
 from statistics import median
 
-from tabulate import tabulate
-
 SUITE = """
 import os, pytest
 from pytest_gpuperf import assert_close
 
 SIZE = int(os.environ["ELEMENTS"])
-pytestmark = pytest.mark.parametrize("number", range(10))
+pytestmark = pytest.mark.parametrize("number", range(4))
 
 def test_plain(gpu_device, gpu_corpus, gpu_timer, number):
     x = gpu_device.put(gpu_corpus.random(SIZE))
@@ -46,14 +44,14 @@ def seconds_to_record(folder: Path, device: str, form: str, elements: int) -> fl
 
 
 if __name__ == "__main__":
-    spec, rows = sys.argv[1] if sys.argv[1:] else "cpu", []
+    spec = sys.argv[1] if sys.argv[1:] else "cpu"
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "test_it.py").write_text(SUITE)
         for size, elements in (("40 kB", 10_000), ("4 MB", 1_000_000), ("40 MB", 10_000_000)):
             turns = [
                 [seconds_to_record(Path(scratch), spec, f, elements) for f in ("plain", "checked")]
-                for _ in range(3)
+                for _ in range(int(sys.argv[2]) if sys.argv[2:] else 3)
             ]
             ratio = median(checked / plain for plain, checked in turns)
-            rows.append([size, f"{median(plain for plain, _ in turns):.0f} s", f"{ratio:.2f}"])
-    print(tabulate(rows, ["Input", "Plain timer", "Checked, over plain"], tablefmt="github"))
+            plain_s = median(plain for plain, _ in turns)
+            print(f"{size}: {ratio:.2f} times the plain timer's {plain_s:.0f} s", flush=True)
