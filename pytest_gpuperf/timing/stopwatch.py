@@ -22,8 +22,9 @@ __tracebackhide__ = is_for_users
 SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.
 _MARK_SLACK_S = 50e-6
-# A wait for a library that is this much over an idle one's was a wait for work.
-_REAL_WAIT_S = 50e-6
+# A wait for a library that is this much over an idle one's was a wait for work. With the
+# CPU's caches cold, merely asking can take 100 us.
+_REAL_WAIT_S = 300e-6
 _EMPTY_LAPS, _EMPTY_HOLD_S = 5, 300e-6
 
 
