@@ -8,6 +8,8 @@ import pytest
 
 from pytest_gpuperf import assert_close
 
+pytest.importorskip("onnx")
+
 from .inference import trained
 
 pytestmark = [pytest.mark.trained, pytest.mark.usefixtures("onnx_device")]
