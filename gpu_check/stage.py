@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +78,13 @@ class Stage:
             self.not_run("the rest", f"{what} used up its share of the time")
         finally:
             self._deadline = deadline
+
+    def on_each(self, backends: Sequence[str], attempt: Callable[["Stage", str], None]) -> None:
+        """A part for each of these that is here, which is given its spec."""
+        specs = self.devices(backends)
+        for number, spec in enumerate(specs, 1):
+            with self.part(spec, len(specs) - number):
+                attempt(self, spec)
 
     def call(self, *command: object, cwd: Path = ROOT) -> Done:
         words = list(map(str, command))

@@ -8,10 +8,7 @@ MINUTES = 1.5
 
 
 def run(stage: Stage) -> None:
-    specs = stage.devices([stage.machine.for_kernels, "torch"])
-    for number, spec in enumerate(specs, 1):
-        with stage.part(spec, len(specs) - number):
-            _try(stage, spec)
+    stage.on_each([stage.machine.for_kernels, "torch"], _try)
 
 
 def _try(stage: Stage, spec: str) -> None:

@@ -8,12 +8,13 @@ MINUTES = 4
 
 
 def run(stage: Stage) -> None:
-    specs = stage.devices(["cuda", "torch", "jax", "opencl"])
-    for number, spec in enumerate(specs, 1):
-        with stage.part(spec, len(specs) - number):
-            _contract(stage, spec.partition(":")[0])
-            done = stage.python("-m", "pytest_gpuperf", "doctor", spec)
-            stage.check(f"doctor on {spec}", done.status == 0, done.tail)
+    stage.on_each(["cuda", "torch", "jax", "opencl"], _try)
+
+
+def _try(stage: Stage, spec: str) -> None:
+    _contract(stage, spec.partition(":")[0])
+    done = stage.python("-m", "pytest_gpuperf", "doctor", spec)
+    stage.check(f"doctor on {spec}", done.status == 0, done.tail)
 
 
 def _contract(stage: Stage, backend: str) -> None:

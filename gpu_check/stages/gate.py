@@ -15,10 +15,7 @@ _COARSER, _CPU_DURATIONS_US = 20, (500, 5000)
 
 
 def run(stage: Stage) -> None:
-    specs = stage.devices([stage.machine.for_kernels, "torch"])
-    for number, spec in enumerate(specs, 1):
-        with stage.part(spec, len(specs) - number):
-            _try(stage, spec)
+    stage.on_each([stage.machine.for_kernels, "torch"], _try)
 
 
 def _try(stage: Stage, spec: str) -> None:
