@@ -29,14 +29,6 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
     return quantile(ordered, 0.5 - reach), quantile(ordered, 0.5 + reach)
 
 
-def median_bounds(values: Sequence[float]) -> tuple[float, float]:
-    """By the sign test: each holds with 95% confidence, given five values or more."""
-    ordered, count, rank = sorted(values), len(values), 0
-    while sum(math.comb(count, below) for below in range(rank + 2)) <= 0.05 * 2**count:
-        rank += 1
-    return ordered[rank], ordered[-1 - rank]
-
-
 def robust_deviation(values: Sequence[float]) -> float:
     """The standard deviation, as the middle half of the values suggests it."""
     middle = median(values)
