@@ -74,7 +74,7 @@ def _corpus(args: argparse.Namespace) -> bool:
 
 
 def _locate(name: str, folder: Path) -> Path:
-    if Path(name).is_file() or name.endswith(".json"):
+    if Path(name).is_file() or name.endswith((".json", ".jsonl")):
         return Path(name)
     return choose.named(name, folder, Path(), must_exist=True)
 
@@ -170,7 +170,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command(_compare, "compare", "lay runs and baselines side by side")
     sub.add_argument(
-        "files", nargs="+", metavar="FILE", help="a run, a baseline or pytest-benchmark's JSON"
+        "files", nargs="+", metavar="FILE", help="a run, a baseline or another tool's JSON"
     )
     baselines(sub, "the one to compare the others with (the first)")
     sub.add_argument("--tolerance", metavar="5%", help="in place of each result's own")

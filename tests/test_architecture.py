@@ -5,8 +5,28 @@ from .project import ROOT
 PACKAGE = ROOT / "pytest_gpuperf"
 # Imports point down this list, as docs/architecture.md shows it.
 LAYERS = [
-    *("__main__", "plugin", "cli", "commands", "reruns", "models", "timing", "profiling"),
-    *("baselines", "reports", "devices", "gate", "causes", "inputs", "arrays", "storage"),
+    *(
+        "__main__",
+        "plugin",
+        "cli",
+        "commands",
+        "reruns",
+        "models",
+        "compiled",
+        "timing",
+        "profiling",
+    ),
+    *(
+        "other_tools",
+        "baselines",
+        "reports",
+        "devices",
+        "gate",
+        "causes",
+        "inputs",
+        "arrays",
+        "storage",
+    ),
     *("records", "settings", "policy", "units", "errors"),
 ]
 

@@ -189,8 +189,6 @@ def test_csv_has_a_row_per_result_and_source_whose_names_are_no_formulas(gpuperf
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        ({"context": {}, "benchmarks": []}, "a file of Google Benchmark"),
-        ({"devices": [], "benchmarks": []}, "a file of nvbench"),
         ({"commit_hash": "", "results": {}}, "a file of asv"),
         ([], "JSON of another kind"),
     ],

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ..settings import Settings
 from ..units import amount
 from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
-from .comparison import Comparison, Method
+from .comparison import Comparison, Method, Metric
 from .entry import Entry
 from .measurement import Measurement, Variant
 
@@ -75,6 +75,26 @@ class Result(Record, kw_only=True):
     # In its place: what was measured all the same.
     unrecorded: Entry | None = None
     measurement: Measurement | None = None
+
+    @classmethod
+    def of_entry(cls, entry: Entry, hardware: Hardware) -> "Result":
+        metric = entry.metric or Metric.of_latency(entry.clock, "median")
+        typical_s = entry.typical if metric.unit == "s" else None
+        return cls(
+            id=entry.id,
+            timer=entry.timer,
+            backend=entry.backend,
+            clock=entry.clock,
+            statistic=metric.statistic,
+            unit=metric.unit,
+            better=metric.better,
+            value=entry.typical,
+            median_s=typical_s,
+            now_s=typical_s,
+            processes=entry.processes,
+            hardware=hardware,
+            entry=entry,
+        )
 
     @property
     def key(self) -> Key:

@@ -93,7 +93,11 @@ def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> lis
         delta += f" ({columns.interval(result, as_factors)})"
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
     statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
-    return [result.text(result.value), " ".join(filter(None, (delta, verdict, statistic)))]
+    is_blank = result.verdict == "failed" and not result.value
+    return [
+        "-" if is_blank else result.text(result.value),
+        " ".join(filter(None, (delta, verdict, statistic))),
+    ]
 
 
 def _machines(view: View, width: int) -> Iterator[str]:

@@ -57,7 +57,7 @@ def _pair(pairs: Pairs, new: Side, round: Round) -> None:
         case.add(meeting.new, round.in_order, old.trial, meeting.paired)
         if meeting.new.status != "passed":
             case.failure = f"in {new.name}: {meeting.new.message}"
-        elif old.status != "passed" or meeting.paired != set(case.timers):
+        elif old.status != "passed" or not meeting.paired >= round.measured[case]:
             case.failure = f"in {pairs.old.name}: {old.message or 'it ran other timers'}"
     for case in unmet:
         cause = pairs.collected().why_missing(case.trial.id) or "it was not collected"

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...errors import GpuperfError
-from ...records import RUN_FORMAT, Clock, Hardware, Key, Metric, Times, Verdict
+from ...records import RUN_FORMAT, Clock, Entry, Hardware, Key, Metric, Times, Verdict
 from ...reruns.sides import git
 from ...storage.files import read_json
 from ..saved import sources
@@ -86,7 +86,7 @@ def read_all(paths: Sequence[Path]) -> tuple[list[SavedRun], list[str]]:
     runs, passed_over = [], []
     for file, is_named in dict(_files(paths)).items():
         try:
-            runs.append(_read(file))
+            runs += _read(file)
         except GpuperfError as error:
             if is_named:
                 raise
@@ -103,12 +103,16 @@ def read_all(paths: Sequence[Path]) -> tuple[list[SavedRun], list[str]]:
 def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
     for path in paths:
         if path.is_dir():
-            yield from ((file, False) for file in sorted(path.rglob("*.json")))
+            yield from ((file, False) for file in sorted(path.rglob("*")) if _is_json(file))
         else:
             yield path, True
 
 
-def _read(file: Path) -> SavedRun:
+def _is_json(file: Path) -> bool:
+    return file.suffix in (".json", ".jsonl") and file.is_file()
+
+
+def _read(file: Path) -> list[SavedRun]:
     try:
         run = read_json(file, _Run)
     except GpuperfError:
@@ -124,26 +128,28 @@ def _read(file: Path) -> SavedRun:
     short = re.search(r"\(([0-9a-f]{8})\)$", run.baseline or "")
     ref = (short[1] if short else run.baseline or "") if is_paired else None
     hardware, time = str(run.hardware), _aware(run.time)
-    return SavedRun(
-        run.commit or file.stem, run.commit, time, hardware, run.environment, readings, ref
-    )
+    name = run.commit or file.stem
+    return [SavedRun(name, run.commit, time, hardware, run.environment, readings, ref)]
 
 
-def _of_another_kind(file: Path) -> SavedRun:
-    """pytest-benchmark's. For anything else, the full reader says what is wrong."""
-    source = sources.read(file, file.stem)
-    if not source.foreign:
-        raise GpuperfError(f"{file} is a baseline, not a run. Write runs with --gpuperf-json=FILE.")
-    run = source.run
-    readings = {
-        result.key: Reading(result.entry.seconds["host"]["min"][0], {"timing tool": "another"})
-        for result in run.results
-        if result.entry
-    }
-    hardware = f"{run.hardware}, by pytest-benchmark"
-    return SavedRun(
-        run.commit or file.stem, run.commit, _aware(run.time), hardware, run.environment, readings
-    )
+def _of_another_kind(file: Path) -> list[SavedRun]:
+    """Another tool's. For anything else, the full reader says what is wrong."""
+    found = []
+    for source in sources.read_each(file, file.stem):
+        if not source.tool:
+            raise GpuperfError(f"{file} is a baseline. Write runs with --gpuperf-json=FILE.")
+        run, hardware = source.run, f"{source.run.hardware}, by {source.tool}"
+        readings = {r.key: _reading_of_entry(r.entry) for r in run.results if r.entry}
+        name, time = run.commit or file.stem, _aware(run.time)
+        found.append(SavedRun(name, run.commit, time, hardware, run.environment, readings))
+    return found
+
+
+def _reading_of_entry(entry: Entry) -> Reading:
+    terms: dict[str, str | None] = {name: str(value) for name, value in entry.job.items()}
+    if entry.metric:
+        return Reading(entry.typical, terms, metric=replace(entry.metric, tolerance=0.05))
+    return Reading(entry.seconds[entry.clock].get("min", [entry.typical])[0], terms)
 
 
 def _reading_of(result: _Result, is_paired: bool) -> Reading | None:

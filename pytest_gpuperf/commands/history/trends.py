@@ -105,13 +105,16 @@ def _changes(seen: Sequence[_Seen]) -> tuple[dict[int, list[str]], list[int]]:
         software[one.run.hardware] = now
         if one.reading.ratio is not None and one.reading.terms:
             marks[at].append("inputs changed")
-        elif terms and one.reading.terms and one.reading.terms != terms:
-            marks[at] += [
-                f"{name} changed" for name in terms if terms[name] != one.reading.terms.get(name)
-            ]
+        elif changed := _differing(terms or {}, one.reading.terms or {}):
+            marks[at] += [f"{name} changed" for name in changed]
             breaks.append(at)
         terms = one.reading.terms or terms
     return marks, breaks
+
+
+def _differing(before: dict[str, str | None], now: dict[str, str | None]) -> list[str]:
+    """Versions of one tool may list different settings."""
+    return [name for name, value in before.items() if now.get(name, value) != value]
 
 
 def _chained(seen: Sequence[_Seen]) -> list[float]:

@@ -20,7 +20,7 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
     for result in source.run.results:
         by_backend = known.get(result.key[:2]) or known.get(result.former_key[:2], {})
         old, foreign = by_backend.get(result.backend) or next(iter(by_backend.values()), None), ""
-        if old and (source.foreign != base.foreign or (result.entry and result.entry.imported)):
+        if old and (source.tool != base.tool or (result.entry and result.entry.imported)):
             foreign = "it was timed by another tool"
         elif old and old.backend != result.backend:
             foreign = f"it is compared with {old.backend}, another back end"

@@ -1,4 +1,4 @@
-"""A run, a baseline or pytest-benchmark's JSON, each read as a `Run`."""
+"""A run, a baseline or another tool's file, each read as a `Run`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,18 +8,19 @@ from msgspec.structs import replace
 
 from ...baselines import store
 from ...errors import GpuperfError
-from ...records import Entry, Hardware, Metric, Result, Run, environment_of
+from ...other_tools import files as other_tools
+from ...other_tools.results import run_of
+from ...records import Result, Run, environment_of
 from ...storage import migrations
 from ...storage.files import read_json
-from . import other_tools
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
     run: Run
-    # Timed by another tool, whose figures can be judged only against its own.
-    foreign: bool = False
+    # If another tool timed it. Its figures can be judged only against that tool's.
+    tool: str = ""
     is_baseline: bool = False
 
 
@@ -32,49 +33,30 @@ class _RunOrBaseline(Struct):
 
 def read_run(path: Path) -> Run:
     source = read(path, path.stem)
-    if source.foreign or source.is_baseline:
+    if source.tool or source.is_baseline:
         raise GpuperfError(f"{path} is not a run. Write one with pytest --gpuperf-json=FILE.")
     return source.run
 
 
 def read(path: Path, name: str) -> Source:
+    """Of a file with several runs, each test's last result counts."""
+    every = read_each(path, name)
+    results = {result.key: result for source in every for result in source.run.results}
+    last = every[-1]
+    return Source(name, replace(last.run, results=[*results.values()]), last.tool, last.is_baseline)
+
+
+def read_each(path: Path, name: str) -> list[Source]:
     try:
         is_baseline = bool(read_json(path, _RunOrBaseline).entries)
     except GpuperfError:
-        if (saved := other_tools.read(path)) is None:
+        if (reports := other_tools.read(path)) is None:
             raise
-        run = _run_of(saved.entries, saved.hardware, saved.recording.environment)
-        return Source(
-            name, replace(run, commit=saved.recording.commit, time=saved.time), foreign=True
-        )
-    if is_baseline:
-        baseline = store.read(path)
-        environment = environment_of(baseline.entries, {})
-        run = _run_of(baseline.entries, baseline.hardware, environment)
-        return Source(name, run, is_baseline=True)
-    return Source(name, read_json(path, Run, migrations.OF_RUNS))
-
-
-def _run_of(entries: list[Entry], hardware: Hardware, environment: dict[str, str]) -> Run:
-    results = [_result_of(entry, hardware) for entry in entries]
-    return Run(hardware=hardware, environment=environment, results=results)
-
-
-def _result_of(entry: Entry, hardware: Hardware) -> Result:
-    metric = entry.metric or Metric.of_latency(entry.clock, "median")
-    typical_s = entry.typical if metric.unit == "s" else None
-    return Result(
-        id=entry.id,
-        timer=entry.timer,
-        backend=entry.backend,
-        clock=entry.clock,
-        statistic=metric.statistic,
-        unit=metric.unit,
-        better=metric.better,
-        value=entry.typical,
-        median_s=typical_s,
-        now_s=typical_s,
-        processes=entry.processes,
-        hardware=hardware,
-        entry=entry,
-    )
+        return [Source(name, run_of(report), report.tool) for report in reports]
+    if not is_baseline:
+        return [Source(name, read_json(path, Run, migrations.OF_RUNS))]
+    baseline = store.read(path)
+    results = [Result.of_entry(entry, baseline.hardware) for entry in baseline.entries]
+    environment = environment_of(baseline.entries, {})
+    run = Run(hardware=baseline.hardware, environment=environment, results=results)
+    return [Source(name, run, is_baseline=True)]

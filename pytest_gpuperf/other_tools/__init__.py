@@ -1,0 +1,1 @@
+"""The result files and the command lines of other benchmark tools."""

@@ -1,0 +1,66 @@
+"""Telling which tool wrote a file. One that we do not read is named, and never called damaged."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import GpuperfError
+from ..storage.files import MAX_JSON_BYTES, read_text
+from . import google_benchmark, llama_bench, nvbench, pytest_benchmark
+from .report import Report
+
+# Some keys at the top of each tool's files, or of their rows. The first that fits counts.
+_KEYS = {
+    google_benchmark.NAME: {"context", "benchmarks"},
+    nvbench.NAME: {"devices", "benchmarks"},
+    llama_bench.NAME: {"n_prompt", "n_gen", "avg_ns"},
+    "asv": {"commit_hash", "results"},
+    "pyperf": {"benchmarks", "metadata"},
+    "pytest-codspeed": {"creator", "instrument"},
+    "vLLM": {"request_throughput"},
+    pytest_benchmark.NAME: {"benchmarks"},
+}
+_READERS: dict[str, Any] = {
+    tool.NAME: tool.read for tool in (google_benchmark, nvbench, llama_bench, pytest_benchmark)
+}
+_WHAT_WE_READ = f"gpuperf reads its own runs and baselines, and the JSON of {', '.join(_READERS)}."
+
+
+def read(path: Path) -> list[Report] | None:
+    """None if it is meant as a file of ours, sound or not."""
+    text = read_text(path, MAX_JSON_BYTES)
+    content = _parsed(text)
+    first = content[0] if isinstance(content, list) and content else content
+    keys = set(first) if isinstance(first, dict) else set()
+    tool = next((name for name, own in _KEYS.items() if own <= keys), None)
+    if tool in _READERS:
+        rows = [content] if tool == llama_bench.NAME and first is content else content
+        return _read(tool, rows, path)
+    if tool is None and (not text.strip() or re.search(r'"format":\s*\d|"entries":', text)):
+        return None
+    if content is None and text.lstrip().startswith(("{", "[")):
+        raise GpuperfError(f"{path} is not complete JSON. Was the program that wrote it stopped?")
+    kind = "no JSON" if content is None else f"a file of {tool}" if tool else "JSON of another kind"
+    raise GpuperfError(f"{path} is {kind}. {_WHAT_WE_READ}")
+
+
+def _parsed(text: str) -> Any:
+    """One value, or a list with that of each line. None if it is neither."""
+    text = re.sub(r'(?<=": )-?(nan|inf)\b', "NaN", text)  # as early Google Benchmark wrote them
+    for parts in ([text], filter(str.strip, text.splitlines())):
+        try:
+            values = list(map(json.loads, parts))
+        except (ValueError, RecursionError):
+            continue
+        return values[0] if len(values) == 1 else values
+    return None
+
+
+def _read(tool: str, content: Any, path: Path) -> list[Report]:
+    try:
+        return list(_READERS[tool](content))
+    except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise GpuperfError(
+            f"{path} lists benchmarks, but not as {tool} does ({error!r}). {_WHAT_WE_READ}"
+        ) from None
