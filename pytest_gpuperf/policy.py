@@ -62,6 +62,8 @@ TURN_S = 0.003
 LEAST_TURNS, MOST_TURNS = 12, 60
 # Calls so slow that a pair has taken this long get only a few turns.
 FEW_TURNS, SLOW_PAIR_S = 8, 10
+# A program's turn is a run of it, and one that is slow to start gets only a few.
+PROGRAM_TURN_S, PROGRAM_TURNS = 0.01, 3
 # With no gpuperf_confirm_time: this long, or so many times the run's own tests if that is more.
 CONFIRM_S, CONFIRM_RUNS = 600, 10
 # The most time that a fresh process spends on the untimed tests before a suspect.

@@ -28,6 +28,8 @@ class Settings:
     watch: tuple[str, ...] = ()
     # Exactly so many calls, all of them timed.
     calls: int | None = None
+    # Of a kernel: the most that each of its figures may be.
+    budgets: tuple[tuple[str, float], ...] = ()
 
     def overridden(self, values: Mapping[str, object], where: str) -> Self:
         """Apply settings as users write them; `where` says, in errors, where they stood."""
@@ -66,7 +68,7 @@ def _parse_watch(value: object) -> tuple[str, ...]:
     names = value.replace(",", " ").split() if isinstance(value, str) else value
     if not isinstance(names, list | tuple | set):
         raise GpuperfError(f"expected a list such as ['memory', 'launches'], got {value!r}")
-    parse = _one_of("memory", "first_call", "launches", "copies", "syncs")
+    parse = _one_of("memory", "first_call", "launches", "copies", "syncs", "compiles")
     return tuple(sorted({str(parse(name)) for name in names}))
 
 

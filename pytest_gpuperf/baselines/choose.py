@@ -41,6 +41,7 @@ def recorded_on(machine: Hardware, baselines: Mapping[Path, Baseline]) -> Path |
         for path, baseline in baselines.items()
         if baseline.hardware.gpu == machine.gpu
         and (machine.gpu or baseline.hardware.cpu == machine.cpu)
+        and (path.stem in ("local", fresh_path(machine, path.parent).stem) or _is_timed(baseline))
     ]
     found = [path for path in found if path.stem == "local"] or found
     found = [path for path in found if baselines[path].hardware == machine] or found
@@ -51,6 +52,11 @@ def recorded_on(machine: Hardware, baselines: Mapping[Path, Baseline]) -> Path |
             "Choose one with --gpuperf-baseline=NAME."
         )
     return found[0] if found else None
+
+
+def _is_timed(baseline: Baseline) -> bool:
+    """A file of portable figures alone is of no hardware in particular."""
+    return not baseline.entries or not all(entry.is_portable for entry in baseline.entries)
 
 
 def fresh_path(machine: Hardware, folder: Path) -> Path:

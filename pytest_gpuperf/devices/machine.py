@@ -25,6 +25,12 @@ def hardware(info: DeviceInfo) -> Hardware:
     return Hardware(info.gpu, cpu_name())
 
 
+def of_a_program(named_gpu: str | None, info: DeviceInfo) -> Hardware:
+    """A program that names no card may be using any."""
+    gpus = [named_gpu, info.gpu, *(card.gpu for card in _nvidia_cards())]
+    return Hardware(next(filter(None, gpus), None), cpu_name())
+
+
 @cache
 def default_hardware(spec: str) -> Hardware:
     """This machine, for tests that used no GPU: they belong in its GPU's baseline all the same."""
@@ -60,10 +66,10 @@ def environment(device: Device) -> dict[str, str]:
     return found
 
 
-def locks(info: DeviceInfo | None) -> list[str]:
+def locks(info: DeviceInfo | None, *, runs_program: bool = False) -> list[str]:
     """A test that names no device, or no particular card, may be using any of them."""
     if info and (info.bus_id or not info.is_gpu):
         return [info.lock]
-    may_use_gpu = any(name in sys.modules for name in _GPU_LIBRARIES)
+    may_use_gpu = runs_program or any(name in sys.modules for name in _GPU_LIBRARIES)
     cards = [card.lock for card in _nvidia_cards()] if may_use_gpu else []
     return [info.lock if info else "cpu", *cards]

@@ -53,7 +53,7 @@ def decide(evidence: Evidence, terms: Terms, subject: Result) -> Decision:
     notes = [*subject.notes, *(found.note for found in findings if found.note)]
     if result.shown and not unjudged:
         notes += wording.notes(result.shown, evidence, terms)
-    if evidence.profile_failure and not (evidence.new.profile or evidence.new.metric):
+    if evidence.profile_failure and not (evidence.new.profile or evidence.new.method == "reported"):
         notes.append(f"{evidence.profile_failure}. Make it pass under a profiler to see causes")
     result.notes = list(dict.fromkeys(notes))
     if verdict == "regressed":
@@ -122,6 +122,10 @@ def _of_other_metrics(evidence: Evidence, terms: Terms, *, comparable: bool) -> 
             yield _finding(judged, evidence, terms)
     if old and old.dtype and new.dtype and old.dtype != new.dtype:
         yield Finding("pass", outdates=f"its type went from {old.dtype} to {new.dtype}")
+    if old and comparable:
+        for metric in metrics.kept_off_the_chip(old, new):
+            yield _finding(rule.compare(metric, evidence, terms), evidence, terms)
+        yield Finding("pass", outdates=wording.changed_on_the_chip(old, new))
     for name in evidence.settings.watch:
         metric = metrics.watched(name, evidence.settings)
         if obstacle := premises.of_a_watch(name, metric, evidence, terms, comparable):
@@ -142,7 +146,8 @@ def _wants(
     has_use_for_one = (
         bool(result.entry) if terms.mode == "update" else result.verdict == "regressed"
     )
-    can_have_one = not (evidence.new.profile or evidence.new.metric or evidence.settings.calls)
+    new = evidence.new
+    can_have_one = not (new.profile or new.method == "reported" or evidence.settings.calls)
     if (has_use_for_one or terms.profiles_all) and can_have_one:
         wants.add("profiles" if evidence.sides and terms.mode != "update" else "profile")
     if terms.exhausted or evidence.doubt("tracer", "unseen", "lag"):

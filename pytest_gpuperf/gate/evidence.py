@@ -89,6 +89,12 @@ class Evidence:
     def old(self) -> Entry | None:
         return self.entry or (self.sides.old if self.sides else None)
 
+    @property
+    def other_compiler(self) -> str:
+        """Both versions, if the entry is from another one than today's."""
+        then, now = self.entry and self.entry.compiler, self.new.compiler
+        return f"{then} -> {now}" if then and now and then != now else ""
+
     def doubt(self, *kinds: str) -> str:
         return next((str(d) for d in (*self.left_out, *self.doubts) if d.kind in kinds), "")
 

@@ -43,7 +43,7 @@ def judge(evidence: Evidence, old: Entry, terms: Terms) -> list[Judged]:
         return found
     lead, metric = found[0].comparison, found[0].comparison.metric
     then, now = best_values(evidence, metric) or (0, 0)
-    if not metric.is_worse(then, now):
+    if metric.exact or not metric.is_worse(then, now):
         return found
     if evidence.changed_software:
         why = f"the old code is as {_BAD[metric.kind]} since {', '.join(evidence.changed_software)}"

@@ -7,7 +7,17 @@ from msgspec.structs import replace
 
 from .. import policy
 from ..arrays.precision import BITS, bits
-from ..records import COLD_FIRST_CALL, COUNTS, MOST, Clock, Entry, Metric, Statistic
+from ..records import (
+    COLD_FIRST_CALL,
+    COMPILES,
+    COUNTS,
+    KERNEL_FIGURES,
+    MOST,
+    Clock,
+    Entry,
+    Metric,
+    Statistic,
+)
 from ..settings import Settings
 from .evidence import Evidence
 
@@ -61,7 +71,7 @@ def _fair_clock(old: Entry, new: Entry) -> Clock:
 
 
 def watched(name: str, settings: Settings) -> Metric:
-    if name in COUNTS:
+    if name in (*COUNTS, COMPILES):
         return Metric(name, name, exact=True, profiled=True)
     if name == "memory":
         tolerance = max(policy.MEMORY_LIMIT, settings.tolerance)
@@ -78,6 +88,17 @@ def busiest(count: str) -> Metric:
     return Metric(MOST + count, f"{count} in the busiest calls", exact=True, profiled=True)
 
 
+def of_a_kernel(name: str) -> Metric:
+    return Metric(name, name, unit=KERNEL_FIGURES[name], exact=True, portable=True)
+
+
+def kept_off_the_chip(old: Entry, new: Entry) -> list[Metric]:
+    """A kernel's registers and shared memory matter only through its occupancy."""
+    return [
+        of_a_kernel(name) for name in ("spills", "local memory") if old.of(name) and new.of(name)
+    ]
+
+
 def limits(evidence: Evidence) -> Iterator[tuple[Metric, float]]:
     """What the test itself demands: each metric, and the worst that it may be."""
     settings, variant, clock = evidence.settings, evidence.variant, evidence.new.clock
@@ -90,6 +111,8 @@ def limits(evidence: Evidence) -> Iterator[tuple[Metric, float]]:
         yield replace(figure, floor=0) if figure else latency("median"), settings.budget_s
     if settings.memory_budget_bytes is not None and evidence.new.of("memory"):
         yield Metric("memory", "peak memory", unit="B"), settings.memory_budget_bytes
+    for name, most in settings.budgets:
+        yield of_a_kernel(name), most
     if variant and variant.required_speedup and evidence.reference_s:
         yield latency("speed-up"), evidence.reference_s / variant.required_speedup
 

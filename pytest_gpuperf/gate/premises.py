@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..records import COUNTS, Clock, Comparison, Entry, Hardware, Metric, Verdict
+from ..records import COMPILES, COUNTS, Clock, Comparison, Entry, Hardware, Metric, Verdict
 from ..units import amount, seconds
 from .evidence import Evidence, Terms, Want
 
@@ -62,16 +62,17 @@ def mismatch(old: Entry, new: Entry, *, judges_model: bool = False) -> str:
         differences[f"{new.metric.better} is now better"] = old.metric.better != new.metric.better
     for name in old.job.keys() & new.job.keys():
         before, now = old.job[name], new.job[name]
-        if isinstance(before, str) or isinstance(now, str):
+        if name == "parameters":
             differences["its id now numbers other parameters (name them with ids=)"] = before != now
         else:
-            text = f"its {name} changed from {amount(before, '')} to {amount(now, '')}"
-            differences[text] = before != now
+            was, is_now = (v if isinstance(v, str) else amount(v, "") for v in (before, now))
+            differences[f"its {name} changed from {was} to {is_now}"] = before != now
     return ", and ".join(sorted(cause for cause, differs in differences.items() if differs))
 
 
 def of_the_measurement(evidence: Evidence, terms: Terms) -> Iterator[Finding]:
     new, settings, variant = evidence.new, evidence.settings, evidence.variant
+    processes = 1 if new.metric and new.metric.exact else terms.processes
     if evidence.failure:
         yield Finding("failed", evidence.failure, binding=True)
     if evidence.is_unproven:
@@ -87,11 +88,15 @@ def of_the_measurement(evidence: Evidence, terms: Terms) -> Iterator[Finding]:
         yield Finding("inconclusive", cause, wants="pair" if can_pair else "process")
     if terms.mode == "update" and (tracer := evidence.doubt("tracer")):
         yield Finding("inconclusive", tracer, binding=True)
-    elif terms.mode == "update" and (evidence.all_disturbed or new.processes < terms.processes):
+    elif terms.mode == "update" and (evidence.all_disturbed or new.processes < processes):
         reason = str(evidence.left_out[-1]) if evidence.left_out else terms.exhausted
         yield Finding("inconclusive", reason, binding=True, wants="process")
     elif terms.mode == "update" and (drift := evidence.doubt("drift")):
         yield Finding("inconclusive", drift, binding=True)
+    if versions := evidence.other_compiler:
+        note = f"its entry is from another compiler ({versions}). Record it with --gpuperf-update"
+        note = note if terms.mode == "gate" else ""
+        yield Finding("pass", note=note, outdates=f"the compiler changed ({versions})")
     if settings.memory_budget_bytes is not None and not new.of("memory"):
         reason = f"it has a memory budget, but {new.backend} cannot report peak memory here"
         yield Finding("inconclusive", f"{reason}. Take the budget away", binding=True)
@@ -113,7 +118,9 @@ def of_a_watch(
             if name in COUNTS
             else f"its {metric.title} cannot be measured"
         )
-        if evidence.settings.calls and name in COUNTS:
+        if name == COMPILES:
+            cause = "the test loads neither PyTorch nor JAX"
+        if evidence.settings.calls and metric.exact:
             cause = "calls= leaves no call to profile"
         lacks_cupti = not evidence.settings.calls and name in COUNTS and new.backend == "cuda"
         remedy = "Install the extra `cupti`" if lacks_cupti else "Take it out of watch="

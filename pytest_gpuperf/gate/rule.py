@@ -49,7 +49,8 @@ def within(metric: Metric, most: float, evidence: Evidence, terms: Terms) -> Jud
     found = Comparison(metric, most, middle, "pass", "entry", None, [], now, binding=True)
     excuse = policy.LOAD_MARGIN if evidence.load and evidence.feels_the_machine(metric) else 1
     votes = [_vote(metric, Pair(most, value), excuse) for value in now]
-    is_over = tally(votes, metric, terms) if terms.confirms else sum(votes) > 0 or None
+    is_voted_on = terms.confirms and not metric.exact
+    is_over = tally(votes, metric, terms) if is_voted_on else sum(votes) > 0 or None
     if is_over is False or not metric.is_worse(most, ranked[-1] if terms.confirms else middle):
         return Judged(found)
     if is_over:
@@ -62,8 +63,7 @@ def compare(metric: Metric, evidence: Evidence, terms: Terms, *, leads: bool = F
     """Only the metric that `leads` can improve. It is a figure, or the steadiest latency."""
     recorded, now = (evidence.values(metric, side) for side in (evidence.entry, evidence.new))
     if metric.exact:
-        old = recorded or evidence.values(metric, evidence.old)
-        return exactly(metric, metric.best_first(old)[-1], metric.best_first(now)[0], not recorded)
+        return _by_one_reading(metric, evidence, terms, leads)
     if pairs := evidence.pairs(metric):
         return _by_pairs(metric, pairs, terms, leads)
     # Later processes are the fallback's: among many, one may be fast by luck.
@@ -80,6 +80,23 @@ def compare(metric: Metric, evidence: Evidence, terms: Terms, *, leads: bool = F
     if metric.profiled and evidence.sides and not evidence.sides.old.profile:
         return _undecided(found, "profiles")
     return _by_entry(found, evidence, terms, leads)
+
+
+def _by_one_reading(metric: Metric, evidence: Evidence, terms: Terms, leads: bool) -> Judged:
+    """What another compiler made worse is settled by the old code under today's compiler."""
+    recorded, now = (evidence.values(metric, side) for side in (evidence.entry, evidence.new))
+    old = metric.best_first(recorded or evidence.values(metric, evidence.old))[-1]
+    found = exactly(metric, old, metric.best_first(now)[0], not recorded).comparison
+    if not evidence.other_compiler:
+        is_better = leads and metric.is_better(found.old, found.new)
+        return Judged(replace(found, outcome="improved") if is_better else found)
+    if pairs := evidence.pairs(metric):
+        return exactly(metric, pairs[0].old, pairs[0].new, is_paired=True)
+    if found.outcome == "pass":
+        return Judged(found)
+    can_pair = terms.confirms and not evidence.no_pairs and not evidence.sides
+    obstacle = f"the compiler changed ({evidence.other_compiler}). Record it anew"
+    return _undecided(found, "pair" if can_pair else None, obstacle)
 
 
 def _has_a_faster_machine(metric: Metric, evidence: Evidence) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .. import policy
 from ..causes import profiles
-from ..records import Comparison, busy
+from ..records import KERNEL_FIGURES, Comparison, Entry, busy
 from ..units import amount, change, count
 from .evidence import Evidence, Terms
 from .rule import Judged
@@ -48,8 +48,21 @@ def _statement(found: Comparison, evidence: Evidence) -> str:
         if metric.name == "error":
             loss = f"error rose from {found.old:.1e} to {found.new:.1e}"
         return f"the result is less precise: its {loss}"
+    if metric.about:
+        old = evidence.sides.old if evidence.sides else old
+        blocks = f"{found.old:g} -> {found.new:g} {metric.unit} {metric.about}"
+        return ": ".join(filter(None, [changed_on_the_chip(old or new, new), blocks]))
     return str(found) + profiles.what_was_added(
         metric.name, old.profile if old else None, new.profile
+    )
+
+
+def changed_on_the_chip(old: Entry, new: Entry) -> str:
+    """Of a kernel, such as `registers 64 -> 72`."""
+    return ", ".join(
+        f"{name} " + " -> ".join(amount(e.of(name)[0], KERNEL_FIGURES[name]) for e in (old, new))
+        for name in ("registers", "shared memory")
+        if old.of(name) and new.of(name) and old.of(name)[0] != new.of(name)[0]
     )
 
 
@@ -76,7 +89,11 @@ def notes(shown: Comparison, evidence: Evidence, terms: Terms) -> Iterator[str]:
         yield _CACHED
     if shown.judged_by == "entry" and evidence.no_pairs and terms.is_live:
         yield f"judged by its entry alone, since {evidence.no_pairs}"
-    if shown.outcome == "pass" and shown.metric.is_better(shown.old, shown.new):
+    if (
+        shown.outcome == "pass"
+        and not shown.metric.exact
+        and shown.metric.is_better(shown.old, shown.new)
+    ):
         yield f"it reads {change(ratio)}, but is not `improved`: {_why_no_gain(shown, evidence)}"
 
 

@@ -5,8 +5,10 @@ Measurement -> Entry -> Comparison -> Result -> Run -> reports, update
 
 from .basics import (
     BYTES_COPIED,
+    COMPILES,
     COUNTS,
     DEFAULT_TIMER,
+    KERNEL_FIGURES,
     STATISTIC_NAMES,
     Clock,
     Hardware,

@@ -6,7 +6,9 @@ from msgspec import Meta, Struct
 
 DEFAULT_TIMER = "main"
 COUNTS = ("launches", "copies", "syncs")
-BYTES_COPIED = "bytes copied"
+BYTES_COPIED, COMPILES = "bytes copied", "compiles"
+# What a compiler reports of a kernel, each with its unit. The last two must never grow.
+KERNEL_FIGURES = {"registers": "", "shared memory": "B", "local memory": "B", "spills": "B"}
 
 Clock = Literal["device", "host"]
 # A figure is `reported`: no clock of ours is read for it, or not one call at a time.
@@ -75,3 +77,5 @@ class Profile(Record, omit_defaults=True):
     first_call_s: float | None = None
     # If counts are watched: the most that a call makes again and again, if not in every call.
     most: dict[str, int] = {}
+    # If compiles are watched: the library's words on each graph break and recompilation.
+    compiled: list[str] = []

@@ -30,6 +30,8 @@ class Metric(Record, omit_defaults=True):
     # Of a latency.
     clock: Clock | None = None
     statistic: Statistic | None = None
+    # Words that follow its unit, such as `of 256 threads`.
+    about: str = ""
 
     @classmethod
     def of_latency(

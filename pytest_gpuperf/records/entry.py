@@ -61,6 +61,8 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     # A figure has this in place of latencies. That of a load also has its requests' times.
     metric: Metric | None = None
     distribution_s: list[float] = []
+    # Of a kernel: the version of the compiler whose figures these are.
+    compiler: str | None = None
     # From earlier formats: the noise between processes of the entry that this one replaced.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
     profile: Profile | None = None

@@ -95,6 +95,9 @@ class Measurement(Record, kw_only=True):
     # A figure has these in place of `seconds`. Its floor and budget in `settings` are in its unit.
     metric: Metric | None = None
     value: float | None = None
+    # Further figures by name: a kernel's, with its compiler's version, or a program's counters.
+    figures: dict[str, float] = {}
+    compiler: str | None = None
     # The load that it came from, and the times of that load's requests at each of `SHARES`.
     source: str = ""
     distribution_s: list[float] = []
@@ -113,6 +116,11 @@ class Measurement(Record, kw_only=True):
     @property
     def is_portable(self) -> bool:
         return bool(self.metric and self.metric.portable)
+
+    @property
+    def is_reported(self) -> bool:
+        """No call of it is ours to time, or to profile."""
+        return self.method == "reported"
 
     def net_s(self, reading_s: float) -> float:
         return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
@@ -148,6 +156,9 @@ class Trial(Record, kw_only=True):
     path: str = ""
     line: int = 0
     measurements: list[Measurement] = []
+    # If it was asked for only some timers. It may have measured others too.
+    only: list[str] | None = None
+    notes: list[str] = []
     inputs: str | None = None
     model: str | None = None
     # The largest error at each `assert_close`, least first.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ..causes import profiles
-from ..records import Measurement, Result
-from ..units import percent, seconds, size, three_digits
+from ..records import KERNEL_FIGURES, Measurement, Result
+from ..units import amount, percent, seconds, size, three_digits
 
 # From this ratio on, percentages stop being readable.
 _FACTOR = 10
@@ -77,18 +77,39 @@ def _measured(cell: Callable[[Measurement], str]) -> Callable[[Result], str]:
     return lambda result: cell(result.measurement) if result.measurement and result.is_timer else ""
 
 
+def _spread(found: Measurement) -> str:
+    return "" if found.is_reported else percent(found.spread) if found.spread >= 0.001 else "0%"
+
+
+def _of_a_kernel(name: str) -> Callable[[Result], str]:
+    def cell(result: Result) -> str:
+        first = result.measurement
+        value = first.figures.get(name) if first and first.compiler else None
+        return amount(value, KERNEL_FIGURES[name]) if value else ""
+
+    return cell
+
+
+def _counters(found: Measurement) -> str:
+    return ", ".join(f"{name} {value:.4g}" for name, value in found.figures.items())
+
+
 DETAILS: dict[str, Callable[[Result], str]] = {
+    **{name.removesuffix(" memory"): _of_a_kernel(name) for name in KERNEL_FIGURES},
     "rate": lambda r: ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(r).items()),
     "of peak": _measured(lambda m: percent(m.share_of_peak) if m.share_of_peak else ""),
     # Where a median decided, `now` is that median.
     "median": lambda r: "" if r.statistic in ("median", None) else r.text(r.typical),
-    "spread": _measured(lambda m: percent(m.spread) if m.spread >= 0.001 else "0%"),
-    "first call": _measured(lambda m: seconds(m.first_call_s)),
+    "spread": _measured(_spread),
+    "first call": _measured(lambda m: "" if m.is_reported else seconds(m.first_call_s)),
     "p95": _measured(lambda m: seconds(m.p95_s) if m.p95_s else ""),
     "p99": _measured(lambda m: seconds(m.p99_s) if m.p99_s else ""),
     "p99.9": _measured(lambda m: seconds(m.p999_s) if m.p999_s else ""),
-    "host time": _measured(lambda m: seconds(m.host_median_s) if m.clock == "device" else ""),
+    "host time": _measured(
+        lambda m: seconds(m.host_median_s) if m.clock == "device" and not m.is_reported else ""
+    ),
     "memory": _measured(lambda m: size(m.peak_memory_bytes) if m.peak_memory_bytes else ""),
+    "counters": _measured(_counters),
 }
 
 

@@ -67,12 +67,12 @@ def of_first_process(result: Result) -> dict[str, Any]:
     facts = {"back end": result.backend, "clock": result.clock, "processes": str(result.processes)}
     if result.error is not None:
         facts["error"] = f"{result.error:.1e}"
+    facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}
+    facts.pop("median", None)  # the chart of the processes has the figure that decided
     if (first := result.measurement) is None or first.metric:
         facts.pop("clock")
         return {"facts": list(facts.items())}
     facts["samples"] = str(first.samples)
-    facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}
-    facts.pop("median", None)  # the chart of the processes has the figure that decided
     return {
         "facts": list(facts.items()),
         "clock": first.clock,

@@ -1,5 +1,6 @@
 """What every report says, as plain cells and sentences."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
@@ -63,7 +64,7 @@ def test_by_test(results: Iterable[Result]) -> list[Result]:
 def short_names(keys: Iterable[Key]) -> dict[Key, str]:
     """Each test without its file or back end, unless two would then read the same."""
     unique = set(keys)
-    short = {key: str(key).partition("::")[2] or str(key) for key in unique}
+    short = {key: re.sub(r"^[^<(]*?\.\w+::", "", str(key)) for key in unique}
     files = Counter(name for name, _ in {(short[key], key.id) for key in unique})
     backends = Counter(key[:2] for key in unique)
     names = {key: short[key] if files[short[key]] == 1 else str(key) for key in unique}
@@ -135,8 +136,8 @@ def setting(run: Run) -> dict[str, str]:
         "changed": ", ".join(changed_software(run.baseline_environment, run.environment)),
     }
     if run.results:
-        backends = sorted({r.backend for r in run.results if r.clock == "device"})
-        events = f"by {' and '.join(backends)} events"
+        backends = sorted({r.backend for r in run.results if r.clock == "device"} - {"host"})
+        events = f"by {' and '.join(backends)} events" if backends else _FIGURES["device"]
         lines["figures"] = _legend(run.results).replace(_FIGURES["device"], events)
     return {name: text for name, text in lines.items() if text}
 

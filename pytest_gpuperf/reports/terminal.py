@@ -16,6 +16,7 @@ _COLOURS = {"pass": _GREEN, "improved": _CYAN, "reference": _DIM}
 # Every table has the first columns. It takes the others, in this order, while they fit.
 _ALWAYS = ("baseline", "now", "delta", "verdict")
 _IF_THEY_FIT = (
+    *("registers", "spills", "local", "shared"),
     "limit",
     "by",
     "rate",
@@ -25,6 +26,7 @@ _IF_THEY_FIT = (
     "median",
     "spread",
     "first call",
+    "counters",
 )
 _ALL = "(-v lists all)"
 
