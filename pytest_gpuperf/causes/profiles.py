@@ -1,12 +1,14 @@
 """Two profiles compared part by part, and one profile made short."""
 
+import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
 from msgspec.structs import replace
 
-from ..records import COUNTS, Part, Profile
+from ..records import COMPILES, COUNTS, Part, Profile
 from ..units import count, seconds
 
 _KEPT = {"work": 40, "function": 10}
@@ -124,6 +126,15 @@ def what_was_added(total: str, old: Profile | None, new: Profile | None) -> str:
         if found.is_added and kind(found.name) in _COUNTED_AS[total]
     ]
     return f" ({', '.join(added[:3])}{', ...' if added[3:] else ''})" if added else ""
+
+
+def new_compiles(old: Profile, new: Profile) -> list[str]:
+    """The library's reasons. One that has only moved to another line is not new."""
+    if new.totals.get(COMPILES, 0) <= old.totals.get(COMPILES, math.inf):
+        return []
+    known = {re.sub(r":\d+", "", reason) for reason in old.compiled}
+    added = [reason for reason in new.compiled if re.sub(r":\d+", "", reason) not in known]
+    return (added or new.compiled)[:3]
 
 
 def longest(profile: Profile, latency_s: float) -> list[tuple[str, Part]]:

@@ -29,6 +29,7 @@ def of(
         lines += _of_slowdown(old, new, slower, bool(now.held)) if slower else []
         if counts := profiles.changed_counts(old, new):
             lines.append("; ".join(counts))
+        lines += profiles.new_compiles(old, new)
     elif new and (parts := profiles.longest(new, now.typical)):
         name, part = parts[0]
         lines.append(f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}")

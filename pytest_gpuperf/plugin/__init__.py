@@ -9,9 +9,7 @@ import pytest
 
 from ..errors import GpuperfError
 from . import benchmark, options
-from .fixtures import gpu_corpus, gpu_device, gpu_metric, gpu_model, gpu_session_device, gpu_timer
-
-__all__ = ["gpu_corpus", "gpu_device", "gpu_metric", "gpu_model", "gpu_session_device", "gpu_timer"]
+from .fixtures import *  # noqa: F403
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -10,6 +10,16 @@ import pytest
 from ..errors import is_for_users
 
 __tracebackhide__ = is_for_users
+__all__ = [
+    "gpu_corpus",
+    "gpu_device",
+    "gpu_kernel",
+    "gpu_metric",
+    "gpu_model",
+    "gpu_program",
+    "gpu_session_device",
+    "gpu_timer",
+]
 
 if TYPE_CHECKING:
     from ..devices.base import Device
@@ -76,3 +86,19 @@ def gpu_metric(request: pytest.FixtureRequest) -> Callable[..., None]:
 def gpu_model(request: pytest.FixtureRequest, gpu_device: Device) -> Callable[..., Model]:
     """Loads an ONNX model on the test's device: `gpu_model(path).time(inputs)`."""
     return _state(request).load_model
+
+
+@pytest.fixture
+def gpu_kernel(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Gates what the compiler made of a CUDA kernel, with no GPU: `gpu_kernel(Path("k.cu"))`."""
+    from ..compiled.kernels import Kernels
+
+    return Kernels(_timer(request), request.path.parent)
+
+
+@pytest.fixture
+def gpu_program(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Gates each benchmark of a Google Benchmark or nvbench program: `gpu_program("bench")`."""
+    from ..compiled.programs import Programs
+
+    return Programs(_timer(request), request.path.parent)

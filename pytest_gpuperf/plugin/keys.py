@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 REPEAT_PARAMETER = "__pytest_repeat_step_number"
-_FIXTURES = {"gpu_timer", "gpu_model", "gpu_metric"}
+MEASURING_FIXTURES = {"gpu_timer", "gpu_model", "gpu_metric", "gpu_kernel", "gpu_program"}
 _SHORT = 16
 
 
@@ -76,7 +76,7 @@ def takes_device(item: pytest.Item) -> bool:
 
 
 def is_timed(item: pytest.Item) -> bool:
-    return not _FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
+    return not MEASURING_FIXTURES.isdisjoint(getattr(item, "fixturenames", ()))
 
 
 @cache

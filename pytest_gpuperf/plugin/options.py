@@ -30,7 +30,7 @@ _TIMER_KEYS = {
     "min_time": "sample for at least this long (100ms)",
     "max_time": "stop sampling after this long (250ms)",
     "min_samples": "take at least this many samples (5)",
-    "watch": "also gate any of: memory first_call launches copies syncs",
+    "watch": "also gate any of: memory first_call launches copies syncs compiles",
 }
 # name -> (default, help)
 _RUN_KEYS = {

@@ -17,7 +17,14 @@ from .ids import Ids, tree_of
 from .progress import Progress
 from .state import STATE, FixtureState
 
-_USES_DEVICE = {"gpu_timer", "gpu_model", "gpu_metric", "gpu_device", "gpu_session_device"}
+_USES_DEVICE = {
+    "gpu_timer",
+    "gpu_model",
+    "gpu_metric",
+    "gpu_program",
+    "gpu_device",
+    "gpu_session_device",
+}
 
 
 @dataclass

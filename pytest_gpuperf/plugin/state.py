@@ -75,7 +75,8 @@ class FixtureState:
 
     def needed_locks(self) -> list[str]:
         if not keys.takes_device(self._item):
-            return machine.locks(None)
+            fixtures = getattr(self._item, "fixturenames", ())
+            return machine.locks(None, runs_program="gpu_program" in fixtures)
         try:
             slots = range(self.ranks) if self.ranks > 1 else [self._slot]
             infos = map(self._device_info, slots)
@@ -148,6 +149,8 @@ class FixtureState:
             path=printable(path.replace(os.sep, "/")),
             line=(line or 0) + 1,
             measurements=measurements,
+            only=self.mode.only,
+            notes=timer.notes if timer else [],
             inputs=self.corpus.fingerprint,
             model=fingerprint(str(model.fingerprint) for model in self.models),
             errors=accuracy.observed.errors,

@@ -13,6 +13,7 @@ import pytest
 
 from ..devices import registry
 from ..inputs.packages import Packages
+from ..profiling import compiles
 from ..records import Trial
 from ..reports.text import printable
 from ..reruns.proof import commands
@@ -51,6 +52,8 @@ class WorkerPlugin:
         self._origins = OriginWriter(launch.import_log) if launch.import_log else None
         if launch.import_log:
             commands.follow(launch.import_log, launch.trees)
+        if compiles.is_counting():
+            compiles.listen()
         self.rank = Rank.of_this_process()
         self._broken: dict[str, str] = {}
         self._all_items: list[pytest.Item] = []
@@ -115,6 +118,7 @@ class WorkerPlugin:
             runner.mode = Mode(
                 measuring=command.measured is None,
                 measured={found.timer: found for found in command.measured or []},
+                only=command.only,
                 brief=command.brief,
                 profiles=command.profile,
                 profiled=command.profiled,

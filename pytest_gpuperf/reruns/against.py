@@ -89,7 +89,8 @@ class AgainstRef:
     def _note(self, meeting: Meeting, in_order: bool) -> None:
         case, old, before = meeting.case, meeting.old, meeting.old_trial
         olds = {m.timer: m for m in before.measurements} if before else {}
-        absent = [timer for timer in case.timers if timer not in olds and timer not in case.no_old]
+        asked = (meeting.new.trial and meeting.new.trial.only) or case.timers
+        absent = [timer for timer in asked if timer not in olds and timer not in case.no_old]
         self._note_unpaired(
             case, absent, old.message or "it is not timed there", old.status == "failed"
         )

@@ -19,6 +19,9 @@ class Repeat:
     # The timers for which that was the right old code.
     paired: Collection[str] = ()
 
+    def has(self, timer: str) -> bool:
+        return any(found.timer == timer for found in self.new.measurements)
+
 
 @dataclass(frozen=True)
 class Profiled:
@@ -49,9 +52,8 @@ class Case:
     def timers(self) -> list[str]:
         return [measurement.timer for measurement in self.trial.measurements]
 
-    @property
-    def watches_first_call(self) -> bool:
-        return any("first_call" in found.settings.watch for found in self.trial.measurements)
+    def watches(self, name: str) -> bool:
+        return any(name in found.settings.watch for found in self.trial.measurements)
 
     @property
     def patience_s(self) -> float:
@@ -64,7 +66,7 @@ class Case:
             how = "was skipped: " if finished.status == "skipped" else "failed: " if trial else ""
             alone = "\nIt ran there without the tests before it, so it must not need them."
             return f"a fresh process {how}{finished.message}{'' if in_order else alone}"
-        if _timers_of(trial) != _timers_of(first):
+        if _timers_of(trial, trial.only) != _timers_of(first, trial.only):
             return "it ran other timers in a fresh process: make the test repeatable"
         if (trial.inputs, trial.model) != (first.inputs, first.model):
             return "its inputs or model differ from process to process: seed them"
@@ -87,5 +89,6 @@ def measurement_in(trial: Trial, timer: str) -> Measurement:
     return next(found for found in trial.measurements if found.timer == timer)
 
 
-def _timers_of(trial: Trial) -> set[tuple[str, str, str]]:
-    return {(m.timer, m.backend, m.method) for m in trial.measurements}
+def _timers_of(trial: Trial, only: list[str] | None) -> set[tuple[str, str, str]]:
+    wanted = (m for m in trial.measurements if only is None or m.timer in only)
+    return {(m.timer, m.backend, m.method) for m in wanted}

@@ -7,6 +7,7 @@ from .. import policy
 from ..gate.evidence import Evidence, Sides, Terms
 from ..records import (
     COLD_FIRST_CALL,
+    COMPILES,
     COUNTS,
     MOST,
     PROBE,
@@ -32,13 +33,14 @@ class Gathered:
         self._case, self._timer, self._terms = case, timer, terms
         self._tolerance = measurement_in(case.trial, timer).settings.tolerance
         own = Repeat(case.trial, in_order=True)
-        pairs = [repeat for repeat in case.repeats if timer in repeat.paired]
+        repeats = [repeat for repeat in case.repeats if repeat.has(timer)]
+        pairs = [repeat for repeat in repeats if timer in repeat.paired]
         self._pairs = [] if timer in case.no_pairs else self._in_order(pairs, self._ratio)
         if terms.mode == "against":  # the run's own pass took only a few samples
-            alone = [repeat for repeat in case.repeats if repeat not in pairs]
+            alone = [repeat for repeat in repeats if repeat not in pairs]
             self._alone = [*(self._pairs or pairs), *alone] or [own]
         else:
-            alone = [own, *(repeat for repeat in case.repeats if repeat.old is None)]
+            alone = [own, *(repeat for repeat in repeats if repeat.old is None)]
             self._alone = self._in_order(alone, lambda repeat: self._new(repeat).typical)
         self.depends_on_order = 0 < len(self._pairs) < len(pairs) or len(self._alone) < len(alone)
 
@@ -135,14 +137,17 @@ def entry_of(
     """One timer's measurements and profiles, each from another process, as one entry."""
     first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
     is_held_alike = all(m.held == first.held for m in measurements)
+    of_a_kernel = first.figures if first.compiler else {}
     figures: dict[str, list[float | None]] = {
         VALUE: [m.value for m in measurements],
-        "first_call": [None if m.metric else m.first_call_s for m in measurements],
+        "first_call": [None if m.is_reported else m.first_call_s for m in measurements],
         "memory": [m.peak_memory_bytes for m in measurements],
         COLD_FIRST_CALL: [profile.first_call_s for profile in profiles],
         **{name: [profile.totals.get(name) for profile in profiles] for name in COUNTS},
+        COMPILES: [profile.totals.get(COMPILES) for profile in profiles],
         **{MOST + name: [profile.most.get(name) for profile in profiles] for name in COUNTS},
         **{PROBE + name: [m.probes_s.get(name) for m in measurements] for name in first.probes_s},
+        **{name: [m.figures.get(name) for m in measurements] for name in of_a_kernel},
     }
     known = {name: [v for v in values if v is not None] for name, values in figures.items()}
     errors = [] if first.metric else trial.errors
@@ -170,6 +175,7 @@ def entry_of(
         },
         values={name: values for name, values in known.items() if values},
         metric=first.metric,
+        compiler=first.compiler,
         distribution_s=list(map(median, distributions)),
         profile=profiles[0] if profiles else None,
     )

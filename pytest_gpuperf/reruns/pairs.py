@@ -14,7 +14,7 @@ from .round import Round, Step, replay
 from .sides.side import Side
 from .turns import alternate
 from .workers.cleanup import Cleanup
-from .workers.messages import Collected, Finished, Launch
+from .workers.messages import Collected, Finished, Launch, RunTest
 from .workers.worker import Worker, WorkerBlocked, WorkerLost
 
 # glibc adapts these as a process runs, and where they end up can make a call ten times as slow
@@ -73,7 +73,9 @@ class Pairs:
                     is_first = not all(
                         case.old_sides.get(t) is self.old for t in round.measured[case]
                     )
-                    meeting = Meeting(case, *alternate(old, new, case, is_first))
+                    only = round.timers_of(case)
+                    command = RunTest(step.address, slot=step.slot, only=only, is_first=is_first)
+                    meeting = Meeting(case, *alternate(old, new, case, command))
                     case.old_sides |= dict.fromkeys(round.measured[case], self.old)
                     self.proof.check()
                     self.has_met = True

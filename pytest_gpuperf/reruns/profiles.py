@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..records import Measurement, Profile
+from ..profiling import compiles
+from ..records import COMPILES, Measurement, Profile
 from .case import Case, Profiled
 from .round import Round, Step, alone
 from .workers.cleanup import Cleanup
@@ -29,10 +30,10 @@ def profile(launch: Launch, cleanup: Cleanup, round: Round) -> dict[Case, Profil
         waiting = set()
         for case, finished in _in_one_process(launch, cleanup, round, found):
             measurements = finished.trial.measurements if finished.trial else []
-            by_timer = found[case].by_timer | _profiles(measurements, round.times_first_call)
+            by_timer = found[case].by_timer | _profiles(measurements, round.watches("first_call"))
             # A test may well fail there, as on a count of its own calls. Its profiles still hold.
             found[case] = Profiled(by_timer, finished.message.partition("\n")[0])
-            if any(m.timer not in by_timer and not m.metric for m in measurements):
+            if any(m.timer not in by_timer and not m.is_reported for m in measurements):
                 waiting.add(case)
         round = round.only(waiting, "another profiler")
     return found
@@ -53,14 +54,18 @@ def profile_old_code(cleanup: Cleanup, round: Round) -> None:
 def _in_one_process(
     launch: Launch, cleanup: Cleanup, round: Round, found: dict[Case, Profiled]
 ) -> Iterator[tuple[Case, Finished]]:
-    if round.times_first_call:
+    if round.watches("first_call"):
         folder = Path(tempfile.mkdtemp(dir=cleanup.folder))
         empty = {name: str(folder / name) for name in _CACHES}
         launch = replace(launch, environ=launch.environ | empty | _CACHES_OFF)
+    if round.watches(COMPILES):
+        launch = replace(launch, environ=launch.environ | compiles.VARIABLES)
 
     def command(step: Step, case: Case) -> RunTest:
         profiled = list(found[case].by_timer)
-        return RunTest(step.address, slot=step.slot, brief=True, profile=True, profiled=profiled)
+        return RunTest(
+            step.address, slot=step.slot, only=[], brief=True, profile=True, profiled=profiled
+        )
 
     with suppress(WorkerBlocked):
         yield from alone(launch, cleanup, round, command)

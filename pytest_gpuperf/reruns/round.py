@@ -43,7 +43,6 @@ class Round:
     deadline: float
     # Whether the run itself is still under way, and so holds its session's fixtures.
     beside_run: bool
-    times_first_call: bool = False
 
     def only(self, cases: Iterable[Case], remark: str = "") -> "Round":
         measured = {case: self.measured[case] for case in cases}
@@ -51,6 +50,14 @@ class Round:
         return replace(
             self, steps=needed(self.steps, measured, self.in_order), measured=measured, label=label
         )
+
+    def watches(self, name: str) -> bool:
+        return any(case.watches(name) for case in self.measured)
+
+    def timers_of(self, case: Case) -> list[str] | None:
+        """Those that the round is for. None if it is for all, and so for any that a side adds."""
+        wanted = [timer for timer in case.timers if timer in self.measured[case]]
+        return None if wanted == case.timers else wanted
 
     @property
     def addresses(self) -> list[str]:
@@ -87,9 +94,8 @@ def needed(history: Sequence[Step], measured: Collection[Case], in_order: bool) 
 def replay(worker: Worker, step: Step, expected_s: float | None = None) -> None:
     """Run a test for the state that it leaves. Its outcome is the run's own to give."""
     if step.address in worker.addresses:
-        worker.run(
-            RunTest(step.address, slot=step.slot, brief=True), 10 * step.duration_s, expected_s
-        )
+        command = RunTest(step.address, slot=step.slot, only=[], brief=True)
+        worker.run(command, 10 * step.duration_s, expected_s)
 
 
 def alone(

@@ -10,6 +10,7 @@ from typing import get_args
 
 from .. import policy
 from ..gate.evidence import Want
+from ..records import COMPILES
 from ..units import count, seconds
 from . import profiles
 from .case import Case
@@ -122,9 +123,11 @@ class Rounds:
         timers = sum(len(case.timers) for case in round.measured)
         linger_s = min(_LINGER_PER_ROUND_S / timers, _LINGER_PER_TIMER_S)
 
-        def command(step: Step, _: Case) -> RunTest:
-            is_gate = self._suite.terms.mode == "gate"
-            return RunTest(step.address, slot=step.slot, linger_s=linger_s if is_gate else 0)
+        linger_s = linger_s if self._suite.terms.mode == "gate" else 0
+
+        def command(step: Step, case: Case) -> RunTest:
+            only = round.timers_of(case)
+            return RunTest(step.address, slot=step.slot, only=only, linger_s=linger_s)
 
         for case, finished in self._endings(round, command):
             case.add(finished, round.in_order)
@@ -161,18 +164,14 @@ class Rounds:
         self._attempts.update((case, "profile") for case in of_new)
         self._attempts.update((case, "profiles") for case in of_both)
         wanted = of_new | of_both
-        together = [case for case in wanted if not case.watches_first_call]
-        rounds = [
-            replace(every, measured=wanted, label=f"profiling {count(len(together), 'test')}").only(
-                together
-            )
-        ]
-        # After other tests, a first call would find part of its work done.
-        by_itself = replace(every, measured=wanted, in_order=False, times_first_call=True)
-        for case in (case for case in wanted if case.watches_first_call):
-            rounds.append(
-                replace(by_itself, label=f"timing the first call of {case.trial.id}").only([case])
-            )
+        # After other tests, a first call would find part of its work done, and compiled.
+        apart = [case for case in wanted if case.watches("first_call") or case.watches(COMPILES)]
+        together = [case for case in wanted if case not in apart]
+        every = replace(every, measured=wanted)
+        rounds = [replace(every, label=f"profiling {count(len(together), 'test')}").only(together)]
+        for case in apart:
+            label = f"watching the first calls of {case.trial.id}"
+            rounds.append(replace(every, in_order=False, label=label).only([case]))
         for round in rounds:
             for case, done in profiles.profile(self._launch, self._cleanup, round).items():
                 case.profiled.append(done)

@@ -35,8 +35,10 @@ class Suite:
         self._timers = 0
 
     def borrow(self, baselines: Iterable[Baseline]) -> None:
-        """Their portable entries serve where the run's own baseline has none."""
-        self._borrowed = {e.key: e for each in baselines for e in each.entries if e.is_portable}
+        """Their portable entries serve where the run's own baseline has none. The newest wins."""
+        portable = (entry for each in baselines for entry in each.entries if entry.is_portable)
+        dated = sorted(portable, key=lambda e: str((e.recording and e.recording.time) or ""))
+        self._borrowed = {entry.key: entry for entry in dated}
 
     def use(self, baseline: Baseline | None) -> None:
         if baseline is not None and baseline is not self._baseline:
@@ -114,7 +116,7 @@ def _subject(case: Case, gathered: Gathered, evidence: Evidence) -> Result:
         clock=first.clock,
         median_s=None,
         now_s=None,
-        first_call_s=None if first.metric else first.first_call_s,
+        first_call_s=None if first.is_reported else first.first_call_s,
         error=evidence.new.error,
         params=trial.params,
         extra_info=trial.extra_info,
@@ -123,6 +125,7 @@ def _subject(case: Case, gathered: Gathered, evidence: Evidence) -> Result:
         if evidence.entry and evidence.entry.recording
         else None,
         notes=case.notes
+        + (trial.notes if first.timer == case.timers[0] else [])
         + first.notes
         + list({doubt.kind: str(doubt) for doubt in doubts}.values()),
         path=trial.path,

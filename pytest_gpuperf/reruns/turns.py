@@ -5,6 +5,8 @@ import random
 import time
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from .. import policy
 from ..timing.statistics import median_interval
 from .case import Case
@@ -40,24 +42,20 @@ class _Running:
         return self.said.timer if isinstance(self.said, Ready) else None
 
 
-def _begin(
-    worker: Worker, case: Case, is_first: bool, *, rates: bool, expected_s: float | None
-) -> _Running:
-    command = RunTest(case.trial.address, slot=case.trial.slot, take_turns=True, is_first=is_first)
-    command.rate_against_peak = rates and not case.repeats
-    running = _Running(worker, case.patience_s, worker.start(command, case.patience_s, expected_s))
+def _begin(worker: Worker, case: Case, command: RunTest, expected_s: float | None) -> _Running:
+    reply = worker.start(replace(command, take_turns=True), case.patience_s, expected_s)
     worker.pause()
-    return running
+    return _Running(worker, case.patience_s, reply)
 
 
 def alternate(
-    old_worker: Worker, new_worker: Worker, case: Case, is_first: bool
+    old_worker: Worker, new_worker: Worker, case: Case, command: RunTest
 ) -> tuple[Finished, Finished, set[str]]:
     """How the test ended on each side, and the timers that took turns with each other."""
     began = time.monotonic()
-    old = _begin(old_worker, case, is_first, rates=False, expected_s=None)
+    old = _begin(old_worker, case, command, None)
     expected_s = max(case.duration_s, time.monotonic() - began)
-    new = _begin(new_worker, case, is_first, rates=True, expected_s=expected_s)
+    new = _begin(new_worker, case, replace(command, rate_against_peak=not case.repeats), expected_s)
     taking_turns = (m for m in case.trial.measurements if m.source or not m.metric)
     tolerances = {m.source or m.timer: m.settings.tolerance for m in taking_turns}
     ahead, paired = set(tolerances), set()
@@ -82,6 +80,8 @@ def _calls_needed(case: Case, timer: str) -> int:
     """Many are needed only to show a rare stall, which an earlier process may have ruled out."""
     trials = [case.trial, *(repeat.new for repeat in case.repeats)]
     for found in (m for trial in trials for m in trial.measurements if m.timer == timer):
+        if found.is_reported:
+            return 0
         times = found.seconds[found.clock]
         is_even = times["mean"] <= times["median"] * (1 + policy.EVEN * found.settings.tolerance)
         if is_even and found.samples >= policy.CALLS_FOR_THE_MEAN:

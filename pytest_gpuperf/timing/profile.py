@@ -11,9 +11,9 @@ from typing import Self
 from .. import policy
 from ..devices import cuda_driver
 from ..devices.base import Job
-from ..profiling import cupti, jax, opencl, python, torch
+from ..profiling import compiles, cupti, jax, opencl, python, torch
 from ..profiling.activity import COUNTED_CALLS, Activity, Source, profile_of
-from ..records import Profile
+from ..records import COMPILES, Profile
 from . import calibration
 from .contention import move_to_next_core
 from .stopwatch import Lap, Stopwatch
@@ -99,6 +99,12 @@ def laps(stopwatch: Stopwatch, watch: Collection[str]) -> Generator[Lap, None, P
         for name, number in profile.totals.items():
             whole.totals[name] = whole.totals.get(name, 0) + number
     return whole
+
+
+def add_compiles(profile: Profile | None, count: int | None, reasons: list[str]) -> None:
+    compiles.take()  # what later calls compiled is not the next timer's
+    if profile and count is not None:
+        profile.totals[COMPILES], profile.compiled = count, reasons
 
 
 def _laps_under(

@@ -11,7 +11,8 @@ from typing import Protocol
 from .. import policy
 from ..devices import nvml
 from ..errors import GpuperfError, is_for_users
-from ..records import Clock, Telemetry
+from ..profiling import compiles
+from ..records import COMPILES, Clock, Telemetry
 from ..settings import Settings
 from . import memory, probes
 from .checks.unseen import UnseenWork
@@ -59,6 +60,7 @@ class Sampler:
         self.clock: Clock = "device" if stopwatch.events else "host"
         self.samples = Samples()
         self.turns = 0
+        self.compiled: tuple[int | None, list[str]] = None, []
         self._checks_clock = checks_clock
         # What the clock failed to see, if anything.
         self.unseen = ""
@@ -77,6 +79,11 @@ class Sampler:
             yield from self._exactly(self.settings.calls, timer, turns)
             return
         self.first_call_s = (yield from self._lap()).host_s
+        if COMPILES in self.settings.watch and compiles.is_counting():
+            # After a fixed number of calls, since some code compiles anew in each.
+            for _ in range(policy.CALLS_FOR_COUNTS - 1):
+                yield from self._lap()
+            self.compiled = compiles.take()
         if stopwatch.others or self._wants_memory():
             for _ in range(_SIGHTINGS):  # one long wait may have been a wait for a core
                 yield from self._lap(watched=True)

@@ -50,6 +50,8 @@ class Mode:
     # The timers that an earlier process has profiled.
     profiled: Collection[str] = ()
     turns: Turns | None = None
+    # The timers that are still wanted, if not all. A program runs no others.
+    only: list[str] | None = None
     # In a worker: the pytest process that started it.
     run_pid: int | None = None
     # This process's place among a test's ranks.
@@ -84,6 +86,7 @@ class Timer:
         self.measurements: dict[str, Measurement | None] = {}
         self.environment: dict[str, str] = {}
         self.libraries: set[str] = set()
+        self.notes: list[str] = []
         # The timers whose first result the test's assertions have not been shown to hold for.
         self.unproven: set[str] = set()
 
@@ -249,6 +252,7 @@ class Timer:
             # A fixed number of calls leaves none to profile.
             laps_under = profile.laps(stopwatch, settings.watch)
             measurement.profile = Profile() if settings.calls else (yield from laps_under)
+            profile.add_compiles(measurement.profile, *sampler.compiled)
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
         if not settings.calls and (witness or request.rotation):

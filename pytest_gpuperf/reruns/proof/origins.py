@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from ...inputs import built
 from .startup.sitecustomize import append
 
 
@@ -24,7 +25,7 @@ class OriginWriter:
         self._libraries: set[str] = set()
 
     def write(self) -> None:
-        names, libraries = sys.modules.keys() - self._modules, _libraries() - self._libraries
+        names, libraries = sys.modules.keys() - self._modules, built.files() - self._libraries
         self._modules |= names
         self._libraries |= libraries
         events = [("loaded", "", path) for path in libraries]
@@ -36,15 +37,6 @@ class OriginWriter:
             if isinstance(file, str) and os.path.isabs(file) and not is_ours:
                 events.append(("loaded", name, os.path.realpath(file)))
         append(self._log, events)
-
-
-def _libraries() -> set[str]:
-    """The files that are mapped as code. Mapped data is not, whatever its name."""
-    maps = Path("/proc/self/maps")
-    rows = (
-        (line.split(maxsplit=5) for line in maps.read_bytes().splitlines()) if maps.exists() else ()
-    )
-    return {os.fsdecode(row[5]) for row in rows if b"x" in row[1] and row[-1].startswith(b"/")}
 
 
 class Origins:

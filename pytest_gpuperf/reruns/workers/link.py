@@ -19,6 +19,7 @@ class Link:
         return messages.decode_command(line) if line else None
 
     def first(self, timer: str, single_threaded: bool) -> bool:
+        self.unpin()  # the last timer may have ended its turns by itself
         command = self.exchange(Ready(timer, single_threaded))
         if isinstance(command, TakeTurn) and command.core is not None:
             # Cores differ in speed from moment to moment, so both sides use the same one.

@@ -37,6 +37,7 @@ class RunTest(Struct, tag=True):
     address: str
     then: str | None = None
     slot: int = 0
+    only: list[str] | None = None
     take_turns: bool = False
     rate_against_peak: bool = False
     brief: bool = False

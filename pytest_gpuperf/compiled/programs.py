@@ -1,0 +1,188 @@
+"""The `gpu_program` fixture: each benchmark of a program becomes a result."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from .. import policy
+from ..devices import machine
+from ..errors import GpuperfError, called_as, is_for_users
+from ..inputs import built
+from ..other_tools.report import Benchmark
+from ..other_tools.results import SHORTEST_S, clock_of, times_of
+from ..records import VALUE, Measurement, Metric, busy
+from ..reports.text import printable
+from ..settings import Settings
+from ..timing import figures, probes
+from ..timing.contention import Contention
+from ..timing.sampler import Turns
+from ..timing.timer import Timer
+from .program import FORMATS, Program
+
+__tracebackhide__ = is_for_users
+
+_BRIEF_S = 0.001
+# CPU times move in steps.
+_TICKS_S = 0.01
+_SETTINGS = ("tolerance", "floor", "budget", "min_time", "min_samples")
+
+
+class Programs:
+    def __init__(self, timer: Timer, home: Path) -> None:
+        self._timer, self._home = timer, home
+
+    @called_as('gpu_program("build/bench", "--benchmark_filter=Copy")')
+    def __call__(
+        self,
+        path: str | os.PathLike[str],
+        *arguments: object,
+        format: str = "google-benchmark",
+        name: str = "",
+        counters: Mapping[str, str] | None = None,
+        **settings: object,
+    ) -> None:
+        """Gate each benchmark's time, and the `counters` that say which way is better."""
+        __tracebackhide__ = True
+        timer, counters = self._timer, counters or {}
+        if not isinstance(path, str | os.PathLike):
+            raise GpuperfError(f"gpu_program takes a path, and then its arguments, got {path!r}")
+        if format not in FORMATS:
+            raise GpuperfError(f"format is {' or '.join(map(repr, FORMATS))}, got {format!r}")
+        if not isinstance(counters, Mapping) or set(counters.values()) - {"lower", "higher"}:
+            raise GpuperfError(f"write counters={{'hits': 'higher'}}, or 'lower', got {counters!r}")
+        if unknown := settings.keys() - _SETTINGS:
+            raise GpuperfError(f"a program takes {', '.join(_SETTINGS)}, but not {unknown.pop()}")
+        file, given = built.use(self._home / path), list(map(str, arguments))
+        program = Program(file, given, FORMATS[format], timer.mode.timeout_s)
+        own = timer.settings.overridden(settings, "gpu_program")
+        _Session(timer, program, f"{name}." if name else "", counters, own).measure()
+
+
+class _Session:
+    """One call of the fixture."""
+
+    def __init__(
+        self,
+        timer: Timer,
+        program: Program,
+        prefix: str,
+        counters: Mapping[str, str],
+        settings: Settings,
+    ) -> None:
+        self._timer, self._mode, self._program = timer, timer.mode, program
+        self._prefix, self._counters, self._settings = prefix, counters, settings
+        self._probes_s: dict[str, float] = {}
+
+    def measure(self) -> None:
+        mode, program, names = self._mode, self._program, self._wanted()
+        time_s, repetitions = (
+            max(self._settings.min_time_s, mode.linger_s),
+            self._settings.min_samples,
+        )
+        if mode.brief or mode.turns or not mode.measuring:
+            time_s, repetitions = _BRIEF_S, 1
+        self._probes_s = probes.measure(mode.now, None) if mode.measuring else {}
+        if mode.turns and names is not None:
+            found, load = [Benchmark(name) for name in names], 0.0
+        else:
+            with closing(Contention(mode.run_pid)) as contention:
+                contention.start()
+                if names is None:
+                    found = program.run_all(time_s, repetitions)
+                else:
+                    found = program.run(names, time_s, repetitions)
+                load = contention.load()
+        if names is None:
+            self._check(found)
+        for benchmark in found:
+            if benchmark.skipped:
+                self._timer.notes.append(
+                    printable(f"{benchmark.name} was skipped: {benchmark.skipped}")
+                )
+            elif mode.turns:
+                self._take_turns(benchmark.name, mode.turns)
+            else:
+                self._keep(benchmark, load)
+
+    def _wanted(self) -> list[str] | None:
+        """The benchmarks that are still suspects. None means all."""
+        if not (only := self._mode.only):
+            return None if only is None else []
+        has = self._program.listed()
+        names = [name.removeprefix(self._prefix) for name in only if name.startswith(self._prefix)]
+        for counter in self._counters:
+            names = [name.removesuffix(f".{counter}") for name in names]
+        return list(filter(has, dict.fromkeys(names)))
+
+    def _check(self, found: Sequence[Benchmark]) -> None:
+        if all(benchmark.skipped for benchmark in found):
+            first = found[0]
+            raise GpuperfError(
+                f"every benchmark was skipped, such as {first.name}: {first.skipped}"
+            )
+        known = {counter for benchmark in found for counter in benchmark.counters}
+        if unknown := self._counters.keys() - known:
+            raise GpuperfError(
+                f"no benchmark has a counter {unknown.pop()!r}. "
+                f"Known: {', '.join(sorted(known)) or 'none'}"
+            )
+
+    def _take_turns(self, name: str, turns: Turns) -> None:
+        """Each turn is a short run of the program, for this benchmark alone."""
+
+        def run() -> Benchmark:
+            return self._program.run([name], policy.PROGRAM_TURN_S, 1)[0]
+
+        began_s, used_s = time.monotonic(), sum(os.times()[2:4])
+        if (warm := run()).skipped:
+            return
+        cores = (sum(os.times()[2:4]) - used_s - _TICKS_S) / (time.monotonic() - began_s)
+        taken: list[Benchmark] = []
+        has_turn = turns.first(self._prefix + name, cores < 1.1 and not warm.gpu)
+        began_s = time.monotonic()
+        with closing(Contention(self._mode.run_pid)) as contention:
+            contention.start()
+            while has_turn and not (last := run()).skipped:
+                taken.append(last)
+                is_late = time.monotonic() - began_s > policy.SLOW_PAIR_S
+                has_turn = turns.next(max(median(last.seconds), SHORTEST_S), 1)
+                has_turn &= not (is_late and len(taken) >= policy.PROGRAM_TURNS)
+            load = contention.load()
+        whole = replace(warm, seconds=[s for turn in taken or [warm] for s in turn.seconds])
+        self._keep(whole, load, [median(turn.seconds) for turn in taken])
+
+    def _keep(self, benchmark: Benchmark, load: float, turns_s: Sequence[float] = ()) -> None:
+        timer, settings, clock = self._timer, self._settings, clock_of(benchmark)
+        name, times = timer.claim(printable(self._prefix + benchmark.name)), times_of(benchmark)
+        feels_load = load and not benchmark.gpu and not benchmark.is_manual
+        timer.environment |= machine.environment(timer.device)
+        found = timer.measurements[name] = Measurement(
+            timer=name,
+            backend=timer.device.backend,
+            hardware=machine.of_a_program(benchmark.gpu, timer.device.info),
+            settings=Settings(settings.tolerance, settings.floor_s, settings.budget_s),
+            method="reported",
+            clock=clock,
+            seconds={clock: times},
+            first_call_s=0.0,
+            samples=len(benchmark.seconds),
+            samples_s=benchmark.seconds,
+            turns_s={clock: list(turns_s)} if turns_s else {},
+            load=load if feels_load else 0.0,
+            doubts=[busy(load)] if feels_load else [],
+            probes_s=self._probes_s,
+            figures=benchmark.counters,
+        )
+        for counter in (counter for counter in self._counters if counter in benchmark.counters):
+            title = timer.claim(f"{name}.{counter}")
+            metric = Metric(VALUE, title, "figure")
+            metric.better = "higher" if self._counters[counter] == "higher" else "lower"
+            figure = figures.figure(
+                timer, metric, benchmark.counters[counter], Settings(settings.tolerance)
+            )
+            figure.source, figure.hardware, figure.probes_s = name, found.hardware, self._probes_s
+            timer.measurements[title] = figure
