@@ -26,7 +26,8 @@ def doubles(x):
 
 compiles.listen()
 x, found = torch.ones(3), {}
-for function, calls in ((plain, [[x]]), (breaks, [[x]]), (breaks_in_a_loop, [[x]]), (scales, [[x, "a"], [x, "bb"]])):
+for function in (plain, breaks, breaks_in_a_loop, scales):
+    calls = [[x, "a"], [x, "bb"]] if function is scales else [[x]]
     compiled = torch.compile(function, backend="eager")
     for arguments in 2 * calls:
         compiled(*arguments)
@@ -38,12 +39,12 @@ print(json.dumps(found | {"doubles": compiles.take()}))
 # It logs as JAX does, which the first test shows.
 JAX = """
 import logging
-seen = set()
+seen, log = set(), logging.getLogger("jax.x")
 def run(size):
     if size not in seen:
         seen.add(size)
-        logging.getLogger("jax.x").warning(f"TRACING CACHE MISS: f defined at {__file__}:7, now {size}")
-        logging.getLogger("jax.x").warning("Compiling jit(f) with global shapes")
+        log.warning(f"TRACING CACHE MISS: f defined at {__file__}:7, now {size}")
+        log.warning("Compiling jit(f) with global shapes")
 """
 TEST = """
 import itertools, jit

@@ -1,12 +1,21 @@
-"""The compiled files that this process has used."""
+"""The compiled files that this process has used: libraries, programs and kernels."""
 
+import json
 import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
 
 from ..errors import GpuperfError, is_for_users
 
 __tracebackhide__ = is_for_users
 
+_SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
 _named: set[str] = set()
 
 
@@ -28,3 +37,54 @@ def files() -> set[str]:
     rows = (line.split(maxsplit=5) for line in lines if b"xp " in line)
     paths = (os.fsdecode(row[5]) for row in rows if b"x" in row[1] and row[-1].startswith(b"/"))
     return _named | {path.removesuffix(" (deleted)") for path in paths}
+
+
+@cache
+def may_be_the_projects(path: str, tree: Path) -> bool:
+    """What the system or a package brought is not, unless that was installed from the tree."""
+    packages, found, _ = path.partition("-packages/")
+    if found:
+        return path in _installed_from(tree, packages + found)
+    if path.startswith((f"{sys.prefix}/", f"{sys.base_prefix}/")):
+        return tree.is_relative_to(sys.prefix) and path.startswith(f"{tree}/")
+    return path.startswith(f"{tree}/") or not path.startswith(_SYSTEM)
+
+
+@cache
+def _installed_from(tree: Path, packages: str) -> set[str]:
+    found = set()
+    for distribution in distributions(path=[packages]):
+        url = json.loads(distribution.read_text("direct_url.json") or "{}").get("url", "")
+        if f"{url}/".startswith(f"{tree.as_uri()}/"):
+            found |= {os.path.realpath(str(file.locate())) for file in distribution.files or []}
+    return found
+
+
+@cache
+def follow_programs(trees: tuple[str, ...], prepare: Callable[[Any], None] | None = None) -> None:
+    """From now on, programs that lie in a tree count too. `prepare` may change Popen's keywords."""
+    start = subprocess.Popen.__init__
+
+    @wraps(start)
+    def start_and_note(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        if prepare:
+            prepare(options)
+        start(self, args, *rest, **options)
+        program = _program(self.args, options)
+        if program and any(Path(program).is_relative_to(tree) for tree in trees):
+            _named.add(program)
+
+    subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]
+
+
+def _program(args: Any, options: dict[str, Any]) -> str | None:
+    words = args if isinstance(args, list | tuple) else [args]
+    if not words or not isinstance(words[0], str | bytes | os.PathLike):
+        return None
+    name = (
+        os.fsdecode(words[0]).partition(" ")[0] if options.get("shell") else os.fsdecode(words[0])
+    )
+    if os.sep in name:
+        return os.path.realpath(os.path.join(os.fsdecode(options.get("cwd") or ""), name))
+    found = shutil.which(name, path=os.pathsep.join(os.get_exec_path(options.get("env"))))
+    return found and os.path.realpath(found)

@@ -10,6 +10,8 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, requires, version
 from pathlib import Path
 
+from . import built
+
 _IMPORTERS = ("import_module", "importorskip", "__import__")
 # Looking for devices loads these, so that they are loaded says nothing about the tests.
 _PROBED = {"cupy", "pyopencl", "pynvml"}
@@ -31,6 +33,9 @@ class Packages:
         named = (self._named | set(used_by_fixtures)) - self._own - _TOOLS
         loaded = frozenset(name for name in named if sys.modules.get(name))
         return dict(_versions(loaded - sys.stdlib_module_names, len(sys.modules)))
+
+    def built(self) -> list[str]:
+        return sorted(f for f in built.files() if built.may_be_the_projects(f, self._project))
 
     def _read_new_modules(self) -> None:
         names, self._seen = sys.modules.keys() - self._seen, set(sys.modules)

@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 import pytest
 
+from ..inputs import built
 from ..inputs.packages import Packages
 from ..storage.locks import lock_devices
 from ..timing.timer import Mode
@@ -64,7 +65,8 @@ class Runner:
         timeout_s = options.parsed(config, "timeout", parse_seconds)
         mode = Mode(brief=brief, rate_against_peak=not brief, timeout_s=timeout_s)
         runner = cls(config, own_ids(config), mode, lock=True)
-        runner.packages = Packages(tree_of(config.rootpath))
+        runner.packages = Packages(tree := tree_of(config.rootpath))
+        built.follow_programs((str(tree),))
         return runner
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:

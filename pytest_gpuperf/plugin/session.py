@@ -16,6 +16,7 @@ from ..reports import failures
 from ..reports.text import printable_lines
 from ..reruns.against import AgainstRef
 from ..reruns.case import Case
+from ..reruns.proof.freshness import Freshness
 from ..reruns.recorded import RecordedCode
 from ..reruns.rounds import Postponed, Rounds
 from ..reruns.sides import checkout
@@ -27,6 +28,7 @@ from ..storage.files import scratch_errors
 from ..units import count, parse_seconds
 from . import options
 from .baseline import BaselineChoice
+from .ids import tree_of
 from .launch import launch_of
 from .outcomes import Outcomes
 from .progress import Progress
@@ -62,6 +64,7 @@ class GateSession:
         self._scope = Scope(config, runner, self._outcomes.tally)
         self._summary = Summary(config, terms, self._choice, self._scope)
         self._launch = launch_of(config, runner.anchor)
+        self._freshness = Freshness(tree_of(config.rootpath))
         self._against: AgainstRef | None = None
         self._may_pair = options.flag(config, "pairing") or mode == "against"
         project = self._launch, options.value(config, "build"), config.rootpath
@@ -111,6 +114,9 @@ class GateSession:
         self._ending.environment |= case.trial.environment
         suite.use(self._choice.baseline)
         suite.add(case)
+        self._launch.built.update(case.trial.built)
+        stale = self._freshness.fault(case.trial.built, lambda: self._old_commit(case))
+        case.failure = case.failure or stale
         if not self._may_pair:
             case.no_pairs = dict.fromkeys(case.timers, _NO_PAIRING)
         if not suite.wants(case) and not suite.awaits_reference(case):
@@ -126,6 +132,14 @@ class GateSession:
                     self._settle(suspects, beside_run=True)
                 except Postponed:
                     self._settles_early = False
+
+    def _old_commit(self, case: Case) -> str:
+        if self._against:
+            return self._against.old.commit or "HEAD"
+        with suppress(NoHistory):
+            if entry := self._suite.entry(case, case.timers[0]):
+                return self._history.commit_of(entry)
+        return "HEAD"
 
     def _is_suspect(self, case: Case) -> bool:
         is_red = any(result.fails for result in self._suite.results(case))

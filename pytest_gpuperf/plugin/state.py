@@ -165,6 +165,7 @@ class FixtureState:
             else {},
             environment=self._environment(timer, packages) if timer and packages else {},
             machine=self._machine(measurements),
+            built=packages.built() if packages else [],
             absent_backend=self._absent_backend,
             lacks_cards=self._lacks_cards,
             slot=self._slot,

@@ -51,7 +51,7 @@ class WorkerPlugin:
         self._packages = Packages(Path(launch.trees[0]))
         self._origins = OriginWriter(launch.import_log) if launch.import_log else None
         if launch.import_log:
-            commands.follow(launch.import_log, launch.trees)
+            commands.follow(launch.trees)
         if compiles.is_counting():
             compiles.listen()
         self.rank = Rank.of_this_process()
@@ -110,6 +110,7 @@ class WorkerPlugin:
             str(config.inipath or ""),
             options.value(config, "build"),
             options.parsed(config, "timeout", parse_seconds),
+            self._packages.built() if not self.launch.import_log else [],
         )
         command = self._reply(Collected(list(items), timed, self._broken, project))
         while isinstance(command, RunTest):

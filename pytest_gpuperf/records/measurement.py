@@ -174,6 +174,8 @@ class Trial(Record, kw_only=True):
     variants: dict[str, Variant] = {}
     environment: dict[str, str] = {}
     machine: Hardware = Hardware()
+    # The compiled files that the process has used so far, if they may be the project's.
+    built: list[str] = []
     # Set when the test was skipped because this back end has no device.
     absent_backend: str | None = None
     # Set when it was skipped because it has more ranks than there are cards.

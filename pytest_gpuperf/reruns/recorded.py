@@ -11,7 +11,7 @@ from ..gate import premises
 from .case import Case, measurement_in
 from .gathering import entry_of
 from .pairs import Meeting, Pairs
-from .proof.check import Proof
+from .proof.check import Overwritten, Proof
 from .round import Progress, Round
 from .sides import checkout
 from .sides.history import History, NoHistory
@@ -22,7 +22,7 @@ from .workers.messages import Launch
 
 
 class RecordedCode:
-    """Whatever goes wrong here fails no test: the timer falls back on its entry, and says why."""
+    """What goes wrong in the old code fails no test: the timer falls back, and says why."""
 
     def __init__(
         self,
@@ -69,6 +69,8 @@ class RecordedCode:
                 return pairs
             for meeting in pairs.run(round):
                 _note(meeting, round, commit)
+        except Overwritten:
+            raise
         except GpuperfError as error:
             self._pairs[commit] = why = _cannot(commit, str(error))
             return why

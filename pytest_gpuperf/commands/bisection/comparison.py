@@ -96,7 +96,7 @@ class Comparisons:
     @cached_property
     def _working(self) -> WorkingTree:
         project = self._today.project
-        launch = replace(self._launch, timeout_s=project.timeout_s)
+        launch = replace(self._launch, timeout_s=project.timeout_s, built=set(project.built))
         return WorkingTree(
             self._repository, Path(project.rootdir), launch, self._cleanup.folder, []
         )

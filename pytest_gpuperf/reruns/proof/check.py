@@ -16,6 +16,10 @@ _INSTALL = (
 )
 
 
+class Overwritten(GpuperfError):
+    """The old code has built over a file that the working tree uses, so nothing can go on."""
+
+
 class Proof:
     def __init__(self, working: WorkingTree, new: Side, old: Side, has_build: bool) -> None:
         self._working, self._new, self._old, self._has_build = working, new, old, has_build
@@ -24,6 +28,9 @@ class Proof:
         self._logs = {side.tree: Origins(side.launch.import_log) for side in (new, old)}
         # The project's files that each side has loaded.
         self._own: dict[Path, set[Origin]] = {new.tree: set(), old.tree: set()}
+        # What the run's own tests used from outside the tree, and when each was written.
+        outside = (Path(file) for file in working.launch.built if not working.holds(Path(file)))
+        self._cached = {file: file.stat().st_mtime_ns for file in outside if file.exists()}
 
     def check(self) -> None:
         """Raises as soon as what has been loaded so far shows that the comparison is void."""
@@ -45,9 +52,9 @@ class Proof:
     def check_libraries(self) -> None:
         """Once both sides have run all their tests. No import fails when ctypes finds nothing."""
         new, old = self._new, self._old
-        built = [o for o in self._libraries(new) if self._is_built(new, o.path)]
-        if built and not self._has_build and not old.lent and not self._libraries(old):
-            raise self._other_route(new, old, built[0].path.name, built[0].path)
+        made = [o for o in self._libraries(new) if self._is_built(new, o.path)]
+        if made and not self._has_build and not old.lent and not self._libraries(old):
+            raise self._other_route(new, old, made[0].path.name, made[0].path)
 
     def files(self) -> dict[str, bool]:
         """Each file of the project that a side loaded, and whether it differs between them."""
@@ -95,6 +102,19 @@ class Proof:
                 )
         if self._ownership.is_the_projects(origin):
             raise GpuperfError(f"{shared} {_INSTALL}")
+        if origin.path in self._cached:
+            self._refuse_a_shared_build(origin.path, shared)
+
+    def _refuse_a_shared_build(self, file: Path, shared: str) -> None:
+        """A cache that is keyed by content never rewrites a file, and is safe to share."""
+        remedy = "Have it built inside the tree, or in a folder that depends on the tree's path."
+        if not file.exists() or self._cached[file] != file.stat().st_mtime_ns:
+            raise Overwritten(
+                f"{shared} It may now hold the old code, so clear that cache. {remedy}"
+            )
+        for source in sorted(self._working.builds.made_from(file)):
+            if not same_content(self._new.tree / source, self._old.tree / source):
+                raise GpuperfError(f"{shared} It is built from {source}, which differs. {remedy}")
 
     def _refuse_if_stale(self, origin: Origin) -> None:
         if self._ownership.is_stale(origin):

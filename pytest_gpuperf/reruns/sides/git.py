@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ...errors import GpuperfError
 
@@ -72,6 +72,22 @@ def listing(tree: Path) -> set[str] | None:
         elif os.path.lexists(tree / name):
             names.add(name)
     return names
+
+
+def tracked(tree: Path) -> set[str]:
+    return set(run(tree, "ls-files", "-z", "--recurse-submodules").stdout.split("\0")) - {""}
+
+
+def unchanged_since(commit: str, tree: Path) -> set[str]:
+    """The files that are as they were. Those of a submodule change along with it."""
+    diff = run(tree, "diff", "-z", "--name-only", "--no-renames", commit, "--")
+    changed = set(diff.stdout.split("\0"))
+    same = (name for name in tracked(tree) if changed.isdisjoint(map(str, _and_parents(name))))
+    return set() if diff.returncode else set(same)
+
+
+def _and_parents(name: str) -> list[PurePosixPath]:
+    return [PurePosixPath(name), *PurePosixPath(name).parents]
 
 
 def fetch_command(name: str, repository: Path) -> str:

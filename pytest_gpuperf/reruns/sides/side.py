@@ -10,9 +10,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..proof.builds import Builds
 from ..proof.startup import sitecustomize
 from ..workers.messages import Launch
-from . import git
+from . import caches, git
 
 _STARTUP = str(Path(sitecustomize.__file__).parent)
 
@@ -47,6 +48,8 @@ class WorkingTree:
         ]
         listed = git.listing(path)
         self.files = frozenset(n for n in listed or _walk(path) if self.holds(path / n))
+        self.builds = Builds(path, self.files)
+        self._variables: dict[Path, dict[str, str]] = {}
 
     def holds(self, path: Path) -> bool:
         return sitecustomize.in_tree(str(path), str(self.path), self.guests)
@@ -58,7 +61,16 @@ class WorkingTree:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def variables(self, site: Path) -> dict[str, str]:
-        return {"GPUPERF_SITE": str(site), "GPUPERF_TREE": str(self.rootdir)}
+        """For the side that builds into `site`."""
+        if site not in self._variables:
+            outside = (Path(file) for file in self.launch.built if not self.holds(Path(file)))
+            cached = [file for file in outside if self.builds.made_from(file)]
+            own = caches.private_variables(self.launch.environ, cached, self.new_folder())
+            self._variables[site] = own | {
+                "GPUPERF_SITE": str(site),
+                "GPUPERF_TREE": str(self.rootdir),
+            }
+        return self._variables[site]
 
     def own_side(self) -> Side:
         return self.side("the working tree", self.path, None)

@@ -24,6 +24,8 @@ class Launch(Struct, kw_only=True):
     failure_hint: str = ""
     # Against a ref: where to write what the process loads.
     import_log: str = ""
+    # The compiled files that the run's own tests used, if they may be the project's.
+    built: set[str] = set()
     # Collect what a run with no selection of its own would.
     whole_suite: bool = False
     # The worker's own folder, and the process that started it.
@@ -65,6 +67,7 @@ class Project(Struct):
     ini_file: str = ""
     build: str = ""
     timeout_s: float = 0.0
+    built: list[str] = []
 
 
 class Collected(Struct, tag=True):
