@@ -1,9 +1,15 @@
 """Suites written for pytest-benchmark or pytest-codspeed, gated as they are."""
 
+import inspect
+import itertools
+import random
+import re
+
 import pytest
 
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.devices import registry
+from pytest_gpuperf.plugin import benchmark as plugin
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.benchmark import Benchmark
 from pytest_gpuperf.timing.timer import Mode, Timer
@@ -82,6 +88,7 @@ def test_without_the_option_nothing_changes_and_the_option_is_named(project):
 
 ODD_SUITE = """
 import unittest
+from pytest_codspeed import BenchmarkFixture
 
 @pytest.mark.benchmark
 class TestCase(unittest.TestCase):
@@ -105,7 +112,7 @@ def test_raises(benchmark):
     with pytest.raises(ZeroDivisionError):
         benchmark(lambda: 1 / 0)
 
-def test_info(benchmark):
+def test_info(benchmark: BenchmarkFixture):
     benchmark.extra_info = "text"
     benchmark(spend, 1)
 """
@@ -130,7 +137,7 @@ def test_unittest_methods_expected_errors_and_codspeeds_options(project):
 def test_a_wrong_argument_of_pedantic_gets_a_sentence(wrong):
     timer = Timer(registry.host(), Settings(), Mode(measuring=False))
     with pytest.raises(GpuperfError, match=r"pedantic|rounds"):
-        Benchmark(timer, "a", "a", None, None, None, False).pedantic(int, **wrong)
+        Benchmark(timer, "a", "a").pedantic(int, **wrong)
 
 
 @pytest.mark.parametrize(
@@ -138,9 +145,49 @@ def test_a_wrong_argument_of_pedantic_gets_a_sentence(wrong):
     [({}, 1), ({"rounds": 3, "warmup_rounds": 2}, 5), ({"rounds": 2, "iterations": 4}, 9)],
 )
 def test_pedantic_calls_as_often_as_pytest_benchmark_does(timer, spend, options, calls):
-    made, benchmark = [], Benchmark(timer, "a", "a", None, None, None, False)
+    made, benchmark = [], Benchmark(timer, "a", "a")
     benchmark.pedantic(lambda: made.append(spend(0.017)), **options)
     assert len(made) == calls
     assert benchmark.stats.median == pytest.approx(0.017)
     assert benchmark.stats.rounds == options.get("rounds", 1)
     assert benchmark.stats.iterations == options.get("iterations", 1)
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 5, 7, 200])
+def test_each_statistic_is_pytest_benchmarks(timer, spend, rounds):
+    theirs = pytest.importorskip("pytest_benchmark.stats").Stats()
+    chance, benchmark = random.Random(rounds), Benchmark(timer, "a", "t.py::a")
+    theirs.data = [0.01 * chance.lognormvariate(0, 1) for _ in range(rounds)]
+    times = iter(theirs.data)
+    benchmark.pedantic(lambda: spend(next(times)), rounds=rounds)
+    assert benchmark.stats.stats.as_dict() == pytest.approx(theirs.as_dict())
+    assert benchmark.stats.as_dict()["fullname"] == benchmark.stats.get("fullname") == "t.py::a"
+
+
+def test_it_has_each_member_and_option_of_pytest_benchmark(timer):
+    theirs = pytest.importorskip("pytest_benchmark.plugin")
+    source = inspect.getsource(theirs.BenchmarkFixture)
+    members = {
+        *re.findall(r"self\.([a-z]\w+)", source),
+        *re.findall(r"^    def ([a-z]\w+)", source, re.M),
+    }
+    assert not [name for name in members if not hasattr(Benchmark(timer, "a", "a"), name)]
+    options = re.findall(
+        r"""['"](?:--benchmark-|\{prefix\})([a-z-]+)['"]""",
+        inspect.getsource(theirs).replace("--{", "{"),
+    )
+    assert set(options) - {"csv"} == {*plugin._FLAGS, *plugin._VALUED}  # that is its command's
+
+
+def test_a_suites_own_timer_gives_the_statistics_and_ours_the_verdict(timer, spend):
+    benchmark = Benchmark(timer, "a", "a")
+    benchmark._timer = itertools.count(step=3).__next__
+    benchmark(spend, 0.01)
+    assert (benchmark.stats["mean"], benchmark.stats["rounds"]) == (3, 5)
+    assert timer.measurements["main"].median_s == pytest.approx(0.01)
+
+
+def test_codspeed_gives_setup_the_arguments(timer, spend):
+    seen = []
+    Benchmark(timer, "a", "a").pedantic(spend, args=(0.01,), setup=seen.append, rounds=2)
+    assert seen == [0.01, 0.01]

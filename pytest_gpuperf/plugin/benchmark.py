@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import wraps
-from typing import TYPE_CHECKING
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -18,13 +21,19 @@ if TYPE_CHECKING:
 
 _FIXTURES = _MARKERS = ("benchmark", "codspeed_benchmark")
 _NAME = "gpuperf-benchmark"
-# A project's `addopts` may hold these after their plugin has gone. Only `only` has an effect.
-_FLAGS = ("only", "skip", "disable", "enable", "disable-gc", "autosave", "verbose", "quiet")
+# A project's `addopts` may hold these after their plugin has gone. Most have no effect.
+_FLAGS = (
+    *("only", "skip", "disable", "enable", "disable-gc", "autosave", "save-data", "verbose"),
+    "quiet",
+)
 _VALUED = (
     *("min-time", "max-time", "min-rounds", "warmup", "warmup-iterations", "timer", "sort"),
     *("group-by", "columns", "name", "storage", "save", "json", "compare", "compare-fail"),
-    "histogram",
+    *("histogram", "time-unit", "netrc", "precision", "confidence", "calibration-precision"),
+    *("cprofile", "cprofile-loops", "cprofile-top", "cprofile-dump"),
 )
+# Suites import the fixture's class from these, for their annotations.
+_MODULES = ("pytest_benchmark.fixture", "pytest_benchmark.plugin", "pytest_codspeed.plugin")
 _CODSPEED_VALUED = ("mode", "warmup-time", "max-time", "max-rounds")
 
 
@@ -36,6 +45,20 @@ def offer(config: pytest.Config, given: object) -> None:
     others = (sys.modules.get(f"pytest_{name}.plugin") for name in ("benchmark", "codspeed"))
     if options.asks_to_measure(given) or not any(plugins.is_registered(m) for m in others if m):
         plugins.register(_Benchmarks(), _NAME)
+        _stand_in_for_absent_plugins()
+
+
+def _stand_in_for_absent_plugins() -> None:
+    from ..timing.benchmark import Benchmark
+
+    for name in [name for name in _MODULES if find_spec(name.partition(".")[0]) is None]:
+        top, _, part = name.partition(".")
+        package = sys.modules.setdefault(
+            top, module_from_spec(ModuleSpec(top, None, is_package=True))
+        )
+        sys.modules[name] = vars(package)[part] = module_from_spec(ModuleSpec(name, None))
+        for module in (package, sys.modules[name]):
+            vars(module)["BenchmarkFixture"] = Benchmark
 
 
 def accept_their_options(config: pytest.Config, parser: pytest.Parser) -> None:
@@ -48,7 +71,11 @@ def accept_their_options(config: pytest.Config, parser: pytest.Parser) -> None:
     for flag in flags - taken:
         add(flag, action="store_true", help="accepted for another plugin")
     for flag in valued - taken:
-        add(flag, nargs="?", help="accepted for another plugin")
+        add(
+            flag,
+            nargs="+" if flag.endswith("compare-fail") else "?",
+            help="accepted for another plugin",
+        )
 
 
 def is_one(item: pytest.Item) -> bool:
@@ -92,6 +119,11 @@ class _Benchmarks:
     def codspeed_benchmark(self, request: pytest.FixtureRequest, gpu_timer: Timer) -> Benchmark:
         """pytest-codspeed's fixture, measured and gated by gpuperf."""
         return _benchmark_of(request.node)
+
+    @pytest.fixture
+    def benchmark_weave(self, benchmark: Benchmark) -> Callable[..., None]:
+        """pytest-benchmark's short form of `benchmark.weave`."""
+        return benchmark.weave
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -156,16 +188,22 @@ def _benchmark_of(item: pytest.Item) -> Benchmark:
 
     state, callspec = state_of(item), getattr(item, "callspec", None)
     marks = [mark for name in _MARKERS if (mark := item.get_closest_marker(name))]
-    marked = marks[0].kwargs if marks else {}
-    state.benchmark = Benchmark(
-        state.timer,
-        name=item.name,
-        fullname=item.nodeid,
-        param=callspec and callspec.id,
-        params=callspec and callspec.params,
-        group=marked.get("group"),
-        disable_gc=bool(
-            marked.get("disable_gc") or item.config.getoption("benchmark_disable_gc", False)
-        ),
-    )
+    if item.config.getoption("benchmark_skip", False) and not state.mode.measuring:
+        pytest.skip("--benchmark-skip is set")
+    chosen = _chosen(item.config) | (dict(marks[0].kwargs) if marks else {})
+    param, params = (callspec.id, callspec.params) if callspec else (None, None)
+    state.benchmark = Benchmark(state.timer, item.name, item.nodeid, param, params, chosen)
+    item.addfinalizer(state.benchmark._cleanup)
     return state.benchmark
+
+
+def _chosen(config: pytest.Config) -> dict[str, Any]:
+    """The options that are followed. They are parsed already if their plugin is installed."""
+    timer = config.getoption("benchmark_timer", None)
+    if isinstance(timer, str):
+        timer = resolve_name(timer.replace("pep418.", "time."))
+    return {
+        "disable_gc": config.getoption("benchmark_disable_gc", False),
+        "min_rounds": int(config.getoption("benchmark_min_rounds", None) or 5),
+        "timer": getattr(timer, "target", timer),
+    }

@@ -87,6 +87,8 @@ class Timer:
         self.environment: dict[str, str] = {}
         self.libraries: set[str] = set()
         self.notes: list[str] = []
+        # Of the last timer. A measurement keeps only some.
+        self.every_sample_s: list[float] = []
         # The timers whose first result the test's assertions have not been shown to hold for.
         self.unproven: set[str] = set()
 
@@ -244,6 +246,8 @@ class Timer:
         with closing(stopwatch.contention):
             yield from witness.attending(laps, settings.calls) if witness else laps
         measurement = measurement_of(sampler, name, request.work, mode.rate_against_peak)
+        readings_s = sampler.samples.seconds(measurement.clock)
+        self.every_sample_s = list(map(measurement.net_s, readings_s))
         if mode.team and not settings.calls:
             yield from mode.team.laps_for_own_times(stopwatch)
         if mode.profiles and name not in mode.profiled:
