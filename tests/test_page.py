@@ -8,9 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.records import Hardware, Telemetry, Variant
+from pytest_gpuperf.records import Hardware, Metric, Telemetry, Variant
 from pytest_gpuperf.reports import outputs
 
+from .project import ROOT
 from .records import TRIAL, entry, measurement, profile, result, run, settled
 
 ROWS = "#results tbody tr"
@@ -149,7 +150,7 @@ def test_the_filter_matches_names_as_shown_and_agrees_with_the_table_after_back(
 def test_a_phone_shows_the_name_the_delta_and_the_verdict(show):
     long = replace(slower_by_a_layer(), id=f"t.py::test_{'x' * 60}")
     page = show(run(long), viewport={"width": 390, "height": 800})
-    assert page.inner_text(ROWS).split()[1:] == ["+128.7%", "regressed"]
+    assert " ".join(page.inner_text(ROWS).split()[1:]) == "10.1 ms 23.1 ms +128.7% regressed"
     page.click(f"{ROWS} button")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
@@ -234,3 +235,85 @@ def test_5000_results_are_drawn_a_page_at_a_time(show):
     page.fill("#filter", "t4999")
     assert names(page) == ["t4999"]
     assert time.monotonic() - began < 10
+
+
+@pytest.fixture
+def cards(tmp_path):
+    files = [ROOT / "baselines" / f"{name}.json" for name in ("titanx", "fiji", "h100-80gb-hbm3")]
+    main(["compare", *map(str, files), f"--html={tmp_path}/page.html"])
+
+
+def seconds_in(text):
+    number, unit = text.split()[-2:]
+    return float(number) * {"s": 1, "ms": 1e-3, "us": 1e-6}[unit]
+
+
+def test_each_delta_follows_from_the_figures_in_its_row(show, cards):
+    page = show()
+    page.click("#more")
+    rows = page.locator(ROWS).evaluate_all(
+        "rows => rows.map(r => [...r.cells].map(c => c.textContent))"
+    )
+    of_the_h100 = [(row[1], *row[6:8]) for row in rows if row[7]]
+    assert len(of_the_h100) >= 25
+    for old, new, delta in of_the_h100:
+        shown = float(delta[:-1]) if delta.endswith("x") else 1 + float(delta[:-1]) / 100
+        assert shown == pytest.approx(seconds_in(new) / seconds_in(old), rel=0.02, abs=0.001)
+
+
+def test_published_timings_are_named_and_win_nothing(show, cards):
+    page = show()
+    assert "shown and not judged" in page.locator(".headline").first.inner_text()
+    assert "Boda's kernels" in page.inner_text("#summary")
+    assert "published" in page.inner_text(ROWS)
+    assert page.locator(f"{ROWS} .fastest").count() == 0
+
+
+def test_no_width_scrolls_sideways_or_hides_the_focus(show, cards):
+    page = show()
+    page.click(f"{ROWS} button")
+    for width in (390, 720, 900, 1100, 1400):
+        page.set_viewport_size({"width": width, "height": 600})
+        page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+        assert page.locator("td.time").first.is_visible()
+    page.locator(f"{ROWS} > td > button").nth(60).focus()
+    for _ in range(20):
+        page.keyboard.press("Shift+Tab")
+        heading = page.locator("#results th").first.bounding_box()
+        assert page.locator(":focus").bounding_box()["y"] >= heading["y"] + heading["height"]
+
+
+def test_a_failure_links_to_its_evidence_which_explains_itself(show):
+    page = show(run(slower_by_a_layer(), result(0.001, 0.001, id="t.py::b")))
+    page.fill("#filter", "::b")
+    page.click("article a")
+    assert page.inner_text(":focus") == "test_a"
+    assert "add up to 10.0 ms and 23.0 ms, where the timer read" in page.inner_text(".details")
+    page.click(".details .values summary")
+    assert "old 10.1 ms" in page.inner_text(".details .values")
+
+
+def test_numbers_in_names_sort_by_size_and_log_axes_say_so(show):
+    results = (result(n / 1000, id=f"t.py::t[size{n}]") for n in (10, 2, 100))
+    page = show(run(*(replace(r, params={"size": round(1000 * r.value)}) for r in results)))
+    for _ in range(2):
+        assert names(page) == ["t[size2]", "t[size10]", "t[size100]"]
+        page.click("th >> text=test")
+    assert "median latency (log scale)" in page.inner_text("#scaling figcaption")
+    assert "size (log scale)" in page.text_content("#scaling svg")
+
+
+def test_a_loads_tail_is_drawn_for_both_sides(show):
+    def load(tail_s):
+        figure = {"metric": Metric("value", "p99", "figure", "s"), "value": tail_s, "seconds": {}}
+        return measurement(0, distribution_s=[0.001] * 7 + [tail_s] * 3, **figure)
+
+    page = show(run(settled(repeat((load(0.01), load(0.02))), mode="against")))
+    page.click(f"{ROWS} button")
+    old, new = (
+        [d.bounding_box() for d in page.locator(f".requests.{s} circle").all()]
+        for s in ("old", "new")
+    )
+    assert old[2]["y"] == new[2]["y"]
+    assert old[7]["y"] > new[7]["y"] + 40
+    assert new[-1]["x"] - new[7]["x"] > 100

@@ -6,6 +6,7 @@ import msgspec
 
 from ..causes import profiles
 from ..records import SHARES, Profile, Result
+from ..units import seconds
 from . import columns, table
 
 _PARTS = 10
@@ -57,6 +58,21 @@ def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
     ]
     changes.sort(key=lambda change: -abs(change.added_s))
     return [(c.name, c.old.seconds, c.new.seconds, str(c)) for c in changes[:_PARTS]]
+
+
+def about_profiles(result: Result) -> str:
+    """Why the parts need not add up to the figure that was judged."""
+    if (new := result.profile) is None:
+        return ""
+    sides = [(result.old_profile, result.baseline_s), (new, result.now_s)]
+    known = [(profile, judged_s) for profile, judged_s in sides if profile and judged_s]
+    totals = (sum(part.seconds for _, part in profiles.longest(*side)) for side in known)
+    return (
+        f"These parts add up to {' and '.join(map(seconds, totals))}, where the timer read "
+        f"{' and '.join(seconds(judged_s) for _, judged_s in known)}. A profile is taken in "
+        "another process, under a profiler that slows it and sees only some of the work. It shows "
+        "where the time goes, and decides nothing."
+    )
 
 
 def _sides(result: Result, old: Profile, new: Profile) -> list[tuple[Profile, float]]:

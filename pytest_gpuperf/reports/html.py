@@ -8,6 +8,7 @@ from typing import Any
 
 from ..records import Key, Result, Run
 from ..records.trend import Trend
+from ..units import count
 from . import columns, evidence, failures, history, scaling, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
@@ -21,7 +22,9 @@ def render_run(run: Run) -> str:
     return render([View(run.baseline or "baseline", {"now": run})])
 
 
-def render(views: Sequence[View], trends: Sequence[Trend] = ()) -> str:
+def render(
+    views: Sequence[View], trends: Sequence[Trend] = (), left_out: Sequence[str] = ()
+) -> str:
     """A view for each column that may be picked as the baseline."""
     import jinja2  # slow to import, and most runs write no page
 
@@ -31,7 +34,7 @@ def render(views: Sequence[View], trends: Sequence[Trend] = ()) -> str:
     script = "\n".join(parts[name] for name in _SCRIPTS)
     template = jinja2.Environment(autoescape=True).from_string(parts["page.html"])
     return template.render(
-        data=data | history.page_data(trends),
+        data=data | history.page_data(trends) | {"leftOut": list(map(printable, left_out))},
         style=parts["page.css"],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -42,22 +45,27 @@ def _view(view: View, measured: Json) -> Json:
     rows, runs = view.rows(), view.runs
     alone = {result.key: result for result in view.only_in_baseline()}
     names = table.short_names([*rows, *alone])
-    own = {result.key[:2]: result for result in view.own_results}
     as_factors = view.needs_factors()
 
-    def cell(column: str, result: Result) -> Json:
+    def cell(column: str, result: Result, shown: Result | None) -> Json:
         key = repr((column, *result.key))  # the views share what was measured
         if key not in measured:
             measured[key] = evidence.of_first_process(result)
-        return _cell(result, runs[column], as_factors) | {"measured": key}
+        start = printable(side_by_side.other_start(result, shown))
+        return _cell(result, runs[column], as_factors) | {"measured": key, "start": start}
 
     def row(key: Key, results: Sequence[Result | None]) -> Json:
+        shown, present = side_by_side.anchor(results), list(filter(None, results))
+        own = view.counterparts.of(shown or present[0]) if present else alone[key]
+        # Published timings are of other code, so that they win says nothing of the hardware.
+        can_win = view.own_results and not any(map(_is_published, [own, *present]))
         return {
             "name": printable(names[key]),
             "id": printable(str(key)),
-            "baseline": _baseline(side_by_side.anchor(results), own.get(key[:2])),
-            "cells": [r and cell(name, r) for name, r in zip(runs, results, strict=True)],
-            "fastest": _fastest(results) if view.own_results else None,
+            "key": repr(key),
+            "baseline": _baseline(shown, own),
+            "cells": [r and cell(name, r, shown) for name, r in zip(runs, results, strict=True)],
+            "fastest": _fastest(results) if can_win else None,
         }
 
     headings, *facts = view.machines()
@@ -86,7 +94,12 @@ def _baseline(shown: Result | None, own: Result | None) -> Json | None:
         if own
         else {}
     )
-    return {"s": value, "time": printable(text(value)), "of": statistic} | about
+    kind = "published" if _is_published(own) else statistic
+    return {"s": value, "time": printable(text(value)), "of": kind} | about
+
+
+def _is_published(result: Result | None) -> bool:
+    return bool(result and result.entry and result.entry.imported)
 
 
 def _fastest(results: Sequence[Result | None]) -> int | None:
@@ -110,7 +123,7 @@ def _column(name: str, run: Run) -> Json:
     return {
         "name": name,
         "fails": run.fails,
-        "conclusion": table.conclusion(run),
+        "conclusion": _headline(run),
         "failures": [_failure(printable(names[result.key]), result, run) for result in failing],
         "problems": [*run.problems, *(f"{t} failed" for t in table.untimed_failures(run))],
         "notes": notes,
@@ -120,9 +133,22 @@ def _column(name: str, run: Run) -> Json:
     }
 
 
+def _headline(run: Run) -> str:
+    """Where there was nothing to judge by, no count of checks suggests that one went wrong."""
+    verdicts = {result.verdict for result in run.results}
+    if run.fails or run.mode == "update" or not verdicts or verdicts - {"reference", "new"}:
+        return table.conclusion(run)
+    why = "the baseline has no entry for them"
+    if "reference" in verdicts:
+        why = "the baseline is of other hardware, code or tools"
+    return f"{count(len(run.results), 'result')} shown and not judged, since {why}"
+
+
 def _failure(name: str, result: Result, run: Run) -> Json:
     return {
         "name": name,
+        "id": printable(str(result.key)),
+        "backend": result.backend,
         "kind": failures.kind(result),
         "findings": result.reason.splitlines(),
         "causes": result.causes,
@@ -139,7 +165,7 @@ def _cell(result: Result, run: Run, as_factors: bool) -> Json:
         "time": printable(result.text(result.value)),
         "unit": printable(result.unit),
         "sign": "+" if result.better == "lower" else "-",
-        "of": result.statistic,
+        "of": "published" if _is_published(result) else result.statistic,
         "backend": result.backend,
         "ratio": result.ratio,
         "delta": columns.delta(result, as_factors),
@@ -155,4 +181,5 @@ def _cell(result: Result, run: Run, as_factors: bool) -> Json:
         "processes": evidence.of_processes(result),
         "requests": evidence.of_requests(result),
         "parts": evidence.of_profiles(result),
+        "aboutParts": evidence.about_profiles(result),
     }

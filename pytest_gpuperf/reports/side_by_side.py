@@ -1,8 +1,9 @@
 """Several runs, each judged against the same baseline, as one table."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..records import Key, Result, Run
 from . import columns, table
@@ -14,6 +15,23 @@ _ABSENT = "absent"
 _WITHOUT_A_DELTA = 20
 
 
+class Counterparts:
+    """For each result, the baseline's that it is compared with."""
+
+    def __init__(self, own_results: Iterable[Result]) -> None:
+        self._known: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+        for result in (result for result in own_results if result.entry):
+            self._known[result.key[:2]][result.backend] = result
+
+    def by_backend(self, result: Result) -> dict[str, Result]:
+        return self._known.get(result.key[:2]) or self._known.get(result.former_key[:2], {})
+
+    def of(self, result: Result) -> Result | None:
+        """That of its own back end, or else any."""
+        found = self.by_backend(result)
+        return found.get(result.backend) or next(iter(found.values()), None)
+
+
 @dataclass(frozen=True)
 class View:
     baseline: str
@@ -21,6 +39,10 @@ class View:
     # The baseline's own, if it is a file that was read whole.
     own_results: Sequence[Result] = ()
     own_notes: Sequence[str] = ()
+
+    @cached_property
+    def counterparts(self) -> Counterparts:
+        return Counterparts(self.own_results)
 
     def needs_factors(self) -> bool:
         return any(columns.needs_factors(run.results) for run in self.runs.values())
@@ -35,14 +57,17 @@ class View:
         return [result for result in self.own_results if result.key[:2] not in ran]
 
     def rows(self) -> dict[Key, list[Result | None]]:
-        """Worst first. Back ends share a row, unless one run timed a test on several."""
+        """Worst first. Back ends share a row, unless a run or the baseline has several."""
         runs = list(self.runs.values())
         counts = [Counter(result.key[:2] for result in run.results) for run in runs]
         placed = [(r, column) for column, run in enumerate(runs) for r in run.results]
         rows: dict[Key, list[Result | None]] = {}
         for result, column in sorted(placed, key=lambda pair: table.severity(pair[0])):
             several = any(seen[result.key[:2]] > 1 for seen in counts)
-            key = result.key if several else result.key._replace(backend="")
+            key, old = result.key, self.counterparts.of(result)
+            if not several:
+                has_choice = len(self.counterparts.by_backend(result)) > 1
+                key = key._replace(backend=old.backend if old and has_choice else "")
             rows.setdefault(key, [None] * len(runs))[column] = result
         return rows
 
@@ -85,6 +110,13 @@ def _named(result: Result, value: float | None, statistic: str = "") -> str:
     return f"{statistic or result.statistic} " * result.is_timer + result.text(value)
 
 
+def other_start(result: Result, shown: Result | None) -> str:
+    """The figure that its delta starts from, if that is not the one which its row shows."""
+    start = _named(result, result.baseline_value)
+    is_shown = shown is None or start == _named(shown, shown.baseline_value)
+    return "" if is_shown or result.baseline_value is None else f"from {start}"
+
+
 def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> list[str]:
     if result is None:
         return ["-", ""]
@@ -92,7 +124,7 @@ def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> lis
     if result.ratio_interval and result.verdict != "pass":
         delta += f" ({columns.interval(result, as_factors)})"
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
-    statistic = f"({result.statistic})" if shown and shown.statistic != result.statistic else ""
+    statistic = f"({other})" if (other := other_start(result, shown)) else ""
     is_blank = result.verdict == "failed" and not result.value
     return [
         "-" if is_blank else result.text(result.value),

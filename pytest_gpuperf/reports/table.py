@@ -10,6 +10,7 @@ from typing import get_args
 from ..records import STATISTIC_NAMES, Key, Result, Run, Verdict, changed_software
 from ..units import change, count
 from .columns import outcome
+from .text import in_natural_order
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
 _FIGURES = STATISTIC_NAMES | {"device": "on the device clock", "host": "on the host clock"}
@@ -30,12 +31,13 @@ _NOT_RUN = {
 }
 
 
-def severity(result: Result) -> tuple[bool, bool, int, float, Key]:
+def severity(result: Result) -> tuple[bool, bool, int, float, list[tuple[int, str]]]:
     """Failures first, and last the rows that have nothing to be compared with."""
     used = (result.ratio - 1) / (result.limit or 1) if result.ratio else 0
     used = used if result.better == "lower" else -used
     is_bare = result.verdict == "new" and not result.fails
-    return not result.fails, is_bare, VERDICTS.index(result.verdict), -used, result.key
+    name = in_natural_order(" ".join(result.key))
+    return not result.fails, is_bare, VERDICTS.index(result.verdict), -used, name
 
 
 def worst_first(results: Iterable[Result]) -> list[Result]:

@@ -19,3 +19,8 @@ def log_safe(line: str) -> str:
 
 def markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~&$#@!]|:(?=/|\w+:)|(?<=www)\.", r"\\\g<0>", printable(text))
+
+
+def in_natural_order(text: str) -> list[tuple[int, str]]:
+    """A key by which `size2` sorts before `size10`."""
+    return [(int(digits or 0), rest) for digits, rest in re.findall(r"(\d{0,30})(\D*)", text)]

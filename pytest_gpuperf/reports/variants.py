@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from ..records import Result
+from .text import in_natural_order
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Group:
     @property
     def variants(self) -> list[str]:
         names = {name for case in self.seconds.values() for name in case}
-        return sorted(names - {self.reference})
+        return sorted(names - {self.reference}, key=in_natural_order)
 
     def winner(self, case: str) -> str:
         return min(self.seconds[case], key=self.seconds[case].__getitem__)

@@ -1,6 +1,7 @@
 """The table of each group of variants."""
 
 from ..units import seconds
+from .text import in_natural_order
 from .variants import Group
 
 
@@ -31,7 +32,7 @@ def rows(group: Group) -> list[list[str]]:
                 *(_factor(group.speedup(case, name)) for name in columns),
                 group.winner(case),
             ]
-            for case in sorted(group.seconds)
+            for case in sorted(group.seconds, key=in_natural_order)
         ),
         ["geometric mean", *(_factor(group.mean_speedup(name)) for name in columns), ""],
     ]

@@ -1,25 +1,20 @@
 """One saved source judged against another, by the gate's rule but with no fresh process."""
 
-from collections import defaultdict
-
 from msgspec import structs
 
 from ...gate import saved, strict
 from ...gate.evidence import Terms
-from ...records import Result, Run, changed_software
+from ...records import Run, changed_software
+from ...reports.side_by_side import Counterparts
 from .sources import Source
 
 
 def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = None) -> Run:
     """`tolerance` takes the place of the one that each result was measured with."""
-    known: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
-    for result in base.run.results:
-        if result.entry:
-            known[result.key[:2]][result.backend] = result
+    counterparts = Counterparts(base.run.results)
     results, software = [], changed_software(base.run.environment, source.run.environment)
     for result in source.run.results:
-        by_backend = known.get(result.key[:2]) or known.get(result.former_key[:2], {})
-        old, foreign = by_backend.get(result.backend) or next(iter(by_backend.values()), None), ""
+        old, foreign = counterparts.of(result), ""
         if old and (source.tool != base.tool or (result.entry and result.entry.imported)):
             foreign = "it was timed by another tool"
         elif old and old.backend != result.backend:
@@ -50,5 +45,5 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
         results=results,
         missing=missing,
         problems=problems,
-        notes=[note for note in source.run.notes if note.startswith("warning:")],
+        notes=[n for n in source.run.notes if source.is_baseline or n.startswith("warning:")],
     )

@@ -59,4 +59,5 @@ def read_each(path: Path, name: str) -> list[Source]:
     results = [Result.of_entry(entry, baseline.hardware) for entry in baseline.entries]
     environment = environment_of(baseline.entries, {})
     run = Run(hardware=baseline.hardware, environment=environment, results=results)
+    run.notes = [baseline.credit] if baseline.credit else []
     return [Source(name, run, is_baseline=True)]

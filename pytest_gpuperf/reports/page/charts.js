@@ -22,11 +22,11 @@ function processChart({ processes, s, unit, sign, limitText }) {
   const side = (name, values, judgedS, y, tone) => [
     label(LEFT - 8, y + 4, "end", name),
     values.map((value, index) => dot(x(value), y - 4 + 4 * (index % 3), 4,
-      x.holds(value) ? tone : `${tone} beyond`, format(value))),
+      x.holds(value) ? tone : `${tone} beyond`, `${name} ${format(value)}`)),
     line(x(judgedS), y - 11, x(judgedS), y + 11, "judged"),
     label(x(judgedS), y - 14, "middle", format(judgedS), "ink"),
   ];
-  const caption = `${what}: a dot for each process, and a bar at the figure that was judged` +
+  const caption = `${onItsScale(what, x)}: a dot for each process, and a bar at the figure that was judged` +
     (interval ? ". The band is its interval." : ".");
   return figure(caption, width, bottom + 20,
     x.ticks.map((tick) => [line(x(tick), TOP, x(tick), bottom, "grid"),
@@ -48,7 +48,7 @@ function requestChart({ shares, old, new: now }) {
   const side = (values, tone) => values.length && shape("g", { class: `requests ${tone}` },
     shape("polyline", { points: values.map((value, at) => [x(nines[at]), y(value)]) }),
     values.map((value, at) => dot(x(nines[at]), y(value), 3, tone, `${tone} ${name(shares[at])}: ${duration(value)}`)));
-  const caption = `time of a request by percentile${logarithmic ? ", on a log scale" : ""}` +
+  const caption = `${onItsScale("time of a request", y)} by percentile` +
     (old.length ? ": old (grey) and new (blue)" : "");
   return figure(caption, width, height + 20, valueAxis(y, duration, width),
     [0.5, 0.9, 0.99, 0.999].map((share) => [line(x(nines[shares.indexOf(share)]), 6, x(nines[shares.indexOf(share)]), height, "grid"),
@@ -56,7 +56,7 @@ function requestChart({ shares, old, new: now }) {
     side(old, "old"), side(now, "new"));
 }
 
-function profileChart(parts) {
+function profileChart({ parts, aboutParts }) {
   const longest = Math.max(...parts.flatMap(([, old, now]) => [old, now])) || 1;
   const bar = (seconds, y, tone) =>
     shape("rect", { class: tone, y, width: 160 * seconds / longest, height: 6 });
@@ -68,7 +68,8 @@ function profileChart(parts) {
       el("td", { class: "wide" }, shape("svg", { width: 160, height: 14 },
         hasOld && bar(old, 0, "old"), bar(now, hasOld ? 7 : 4, "new"))),
       el("td", {}, hasOld ? `${now > old ? "+" : ""}${duration(now - old)}` : duration(now)),
-      el("td", { class: "dim" }, text)))));
+      el("td", { class: "dim" }, text)))),
+    el("p", { class: "dim" }, aboutParts));
 }
 
 // `inView` are the values that the scale must hold.
@@ -116,10 +117,10 @@ function scalingChart({ name, parameter, lines }, measure) {
   const y = spansFar(ys) ? scale(ys, height, 6, { logarithmic: true }) : scale([0, ...ys], height, 6);
   const format = measure === "latency" ? duration : number;
   const ticks = xs.every((at, index) => !index || x(at) - x(xs[index - 1]) > 44) ? xs : x.ticks;
-  const chart = figure(`${name}: ${measure === "latency" ? "median latency" : measure}`, width, height + 34,
+  const chart = figure(`${name}: ${onItsScale(measure === "latency" ? "median latency" : measure, y)}`, width, height + 34,
     valueAxis(y, format, width),
     ticks.map((tick) => label(x(tick), height + 14, "middle", tick.toLocaleString("en"))),
-    label((LEFT + width) / 2, height + 30, "middle", parameter, "ink"),
+    label((LEFT + width) / 2, height + 30, "middle", onItsScale(parameter, x), "ink"),
     drawn.map((points, index) => shape("g", { class: `series${index % 6}` },
       shape("polyline", { class: index < 6 ? "" : "dashed", points: points.map(([at, value]) => [x(at), y(value)]) }),
       points.map(([at, value]) => dot(x(at), y(value), 3, "mark", `${lines[index].name} ${at}: ${format(value)}`)))));

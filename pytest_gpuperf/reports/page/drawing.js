@@ -41,15 +41,20 @@ function scale(values, from, to, { logarithmic = false, ticks = 4 } = {}) {
   const step = logarithmic ? Math.ceil(rough) : power * [1, 2, 5, 10].find((n) => n * power >= 0.8 * rough);
   at.ticks = [];
   for (let n = Math.ceil(low / step); n * step <= high; n++) at.ticks.push(logarithmic ? 10 ** (n * step) : n * step);
+  at.logarithmic = logarithmic;
   at.holds = (value) => share(value) >= 0 && share(value) <= 1;
   return at;
 }
 
-// It shrinks with a narrow screen.
+// It shrinks with a narrow screen. Its values are listed too, for those who cannot hover.
 function figure(caption, width, height, ...shapes) {
-  return el("figure", {}, el("figcaption", {}, caption),
-    shape("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img" }, shapes));
+  const drawing = shape("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img" }, shapes);
+  const values = [...drawing.querySelectorAll("circle title")].map((title) => title.textContent);
+  return el("figure", {}, el("figcaption", {}, caption), drawing,
+    values.length && el("details", { class: "values", style: `max-width: ${width}px` },
+      el("summary", {}, "values"), el("p", { class: "dim" }, values.join("; "))));
 }
+const onItsScale = (name, axis) => (axis.logarithmic ? `${name} (log scale)` : name);
 
 const LEFT = 64, TOP = 16;
 const widthUpTo = (most) => Math.max(Math.min(most, document.documentElement.clientWidth - 60), 240);

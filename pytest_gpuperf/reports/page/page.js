@@ -17,10 +17,13 @@ function adviceLine(text) {
   return el("p", {}, words, command && el("code", {}, command));
 }
 
-function failureCard({ name, kind, findings, causes, advice }) {
+function failureCard(failure) {
+  const { name, kind, findings, causes, advice } = failure;
+  const link = el("a", { href: "#results" }, "Show the evidence");
+  link.onclick = (event) => (event.preventDefault(), showEvidence(failure));
   return el("article", {},
     el("h3", {}, el("span", { class: "kind" }, kind), " ", name),
-    findings.map((text) => el("p", {}, text)), causeList(causes), advice.map(adviceLine));
+    findings.map((text) => el("p", {}, text)), causeList(causes), advice.map(adviceLine), el("p", {}, link));
 }
 
 function summaryOf(column) {
@@ -69,7 +72,7 @@ function drawTrends(shown = FIRST_TRENDS) {
   const more = el("button", { class: "more" }, "Show more");
   more.onclick = () => drawTrends(shown + FIRST_TRENDS);
   byId("summary").replaceChildren(el("p", { class: "headline" },
-    `History: ${moved} of ${trends.length} trends have a step or creep`));
+    `History: ${moved} of ${trends.length} trends have a step or creep`), ...leftOut.map((text) => el("p", { class: "dim" }, text)));
   byId("count").textContent = `${selected.length} of ${trends.length} trends`;
   byId("history").replaceChildren(
     el("div", { class: "charts" }, selected.slice(0, shown).map((trend) => trendChart(trend, commits))),
@@ -81,6 +84,7 @@ if (views.length) {
   byId("baseline").disabled = views.length < 2;
   byId("baseline").onchange = drawView;
   byId("filter").oninput = byId("verdict").onchange = () => drawRows();
+  onresize = fitTable;
   byId("more").onclick = () => drawRows(state.shown + 5 * PAGE);
 } else {
   for (const node of document.querySelectorAll(".of-results")) node.hidden = true;
