@@ -12,7 +12,7 @@ from .baselines import choose
 from .commands.bisection.command import bisect
 from .commands.doctor.report import examine
 from .commands.history.runs import read_all
-from .commands.history.trends import trends
+from .commands.history.trends import left_out, trends
 from .commands.saved import compare, sources
 from .commands.saved.accept import accept, baseline_of
 from .commands.saved.merge import merge
@@ -91,7 +91,8 @@ def _compare(args: argparse.Namespace) -> bool:
 
     def view(base: sources.Source) -> side_by_side.View:
         runs = {s.name: compare.judge(s, base, terms, tolerance) for s in every if s is not base}
-        return side_by_side.View(base.name, runs, base.run.results, base.run.problems)
+        said = base.run.problems + (base.run.notes if base.is_baseline else [])
+        return side_by_side.View(base.name, runs, base.run.results, said)
 
     chosen = view(every[0])
     outputs.check_targets({kind: file for kind in ("html", "csv") if (file := getattr(args, kind))})
@@ -106,11 +107,12 @@ def _compare(args: argparse.Namespace) -> bool:
 def _history(args: argparse.Namespace) -> bool:
     saved, passed_over = read_all(args.paths)
     found = trends(saved)
+    said = [*(f"passed over: {cause}" for cause in passed_over), *left_out(saved)]
     if args.html:
         outputs.check_targets({"html": args.html})
-        write_text(args.html, html.render([], found))
-    for cause in passed_over:
-        _say([f"passed over: {cause}"])
+        write_text(args.html, html.render([], found, said))
+    if said:
+        _say([*said, ""])
     _print(history.render(found, len(saved), shutil.get_terminal_size().columns, args.verbose))
     return True
 

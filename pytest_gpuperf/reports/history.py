@@ -1,5 +1,6 @@
 """Trends, in the terminal and as data for the page."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -9,7 +10,7 @@ from ..records.trend import Point, Step, Trend
 from ..units import amount, count
 from . import table
 from .layout import aligned, wrapped
-from .text import log_safe, printable
+from .text import in_natural_order, log_safe, printable
 
 _BARS, _BARS_WIDE, _LEAST_RANGE = "▁▂▃▄▅▆▇█", 16, 1.2
 _STEADY_ROWS, _MARKS = 20, 5
@@ -40,7 +41,8 @@ def _moved(trend: Trend) -> bool:
 
 def _most_moved_first(trends: Sequence[Trend]) -> list[Trend]:
     return sorted(
-        trends, key=lambda trend: (not _moved(trend), -trend.change if _moved(trend) else 0)
+        trends,
+        key=lambda t: (not _moved(t), -t.change if _moved(t) else 0, in_natural_order(str(t.key))),
     )
 
 
@@ -80,9 +82,22 @@ def render(trends: Sequence[Trend], runs: int, width: int, verbose: bool) -> lis
         f"{count(len(trends), 'trend')} over {count(runs, 'run')}: {count(steps, 'step')}, "
         f"{creeping} creeping"
     )
-    if any(step.ratio > 1 for trend in trends for step in trend.steps):
-        lines.append("To confirm a step and see its causes: gpuperf bisect AFTER AT -- TEST")
+    lines += _bisection(trends)
     return list(map(log_safe, lines))
+
+
+def _bisection(trends: Sequence[Trend]) -> list[str]:
+    """For the largest step up between commits of this clone, which may be a few runs off."""
+    steps = [(step, t) for t in trends for step in t.steps if step.ratio > 1 and t.unit == "s"]
+    for step, trend in sorted(steps, key=lambda found: -found[0].ratio):
+        near = trend.points[max(step.at - 3, 0) : step.at + 3]
+        if near[0].subject and near[-1].subject and "::" in trend.key.id:
+            words = ["gpuperf", "bisect", _short(near[0]), _short(near[-1]), "--", trend.key.id]
+            words += ["--gpuperf-benchmark"] * ("pytest-benchmark" in trend.hardware)
+            return [
+                f"To confirm the largest step and see its causes: {printable(shlex.join(words))}"
+            ]
+    return []
 
 
 def _table(trends: Sequence[Trend], width: int, verbose: bool) -> Iterator[str]:

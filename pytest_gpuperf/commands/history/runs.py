@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from ...errors import GpuperfError
 from ...records import RUN_FORMAT, Clock, Entry, Hardware, Key, Metric, Times, Verdict
-from ...reruns.sides import git
+from ...reports.text import in_natural_order
 from ...storage.files import read_json
+from ...units import count
 from ..saved import sources
+from . import commits
 
 _UNDATED = datetime.min.replace(tzinfo=UTC)
 
@@ -38,7 +40,8 @@ class SavedRun:
     time: datetime
     hardware: str
     environment: dict[str, str]
-    readings: dict[Key, Reading]
+    # None for a test that ran and gave no figure to trust.
+    readings: dict[Key, Reading | None]
     # The start of the commit that it was compared with, or the folder.
     ref: str | None = None
 
@@ -92,18 +95,25 @@ def read_all(paths: Sequence[Path]) -> tuple[list[SavedRun], list[str]]:
                 raise
             passed_over.append(str(error))
     if not runs:
-        raise GpuperfError(
-            "\n".join(
-                ["found no run. Write them with pytest --gpuperf-json=FILE.", *passed_over[:3]]
-            )
-        )
-    return _in_commit_order(runs), passed_over
+        remedy = "found no run. Write them with pytest --gpuperf-json=FILE."
+        raise GpuperfError("\n".join([remedy, *passed_over[:3]]))
+    runs.sort(key=lambda run: run.time)
+    places, on_branches = commits.in_order({run.commit for run in runs if run.commit})
+    if aside := [run for run in runs if run.commit in on_branches]:
+        passed_over.append(f"{count(len(aside), 'run')} of branches beside the main line")
+    # A run whose commit is not in this clone follows the run that was made before it.
+    place, placed = -1, []
+    for run in (run for run in runs if run.commit not in on_branches):
+        place = places.get(run.commit or "", place)
+        placed.append((place, run))
+    return [run for _, run in sorted(placed, key=lambda pair: pair[0])], passed_over
 
 
 def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
     for path in paths:
         if path.is_dir():
-            yield from ((file, False) for file in sorted(path.rglob("*")) if _is_json(file))
+            found = sorted(path.rglob("*"), key=lambda file: in_natural_order(str(file)))
+            yield from ((file, False) for file in found if _is_json(file))
         else:
             yield path, True
 
@@ -121,14 +131,13 @@ def _read(file: Path) -> list[SavedRun]:
         return _of_another_kind(file)
     is_paired = run.mode == "against"
     readings = {
-        Key(result.id, result.timer, result.backend): reading
+        Key(result.id, result.timer, result.backend): _reading_of(result, is_paired)
         for result in run.results
-        if (reading := _reading_of(result, is_paired))
     }
     short = re.search(r"\(([0-9a-f]{8})\)$", run.baseline or "")
     ref = (short[1] if short else run.baseline or "") if is_paired else None
     hardware, time = str(run.hardware), _aware(run.time)
-    name = run.commit or file.stem
+    name = run.commit or str(file.with_suffix(""))
     return [SavedRun(name, run.commit, time, hardware, run.environment, readings, ref)]
 
 
@@ -139,8 +148,8 @@ def _of_another_kind(file: Path) -> list[SavedRun]:
         if not source.tool:
             raise GpuperfError(f"{file} is a baseline. Write runs with --gpuperf-json=FILE.")
         run, hardware = source.run, f"{source.run.hardware}, by {source.tool}"
-        readings = {r.key: _reading_of_entry(r.entry) for r in run.results if r.entry}
-        name, time = run.commit or file.stem, _aware(run.time)
+        readings = {r.key: _reading_of_entry(r.entry) if r.entry else None for r in run.results}
+        name, time = run.commit or str(file.with_suffix("")), _aware(run.time)
         found.append(SavedRun(name, run.commit, time, hardware, run.environment, readings))
     return found
 
@@ -186,24 +195,3 @@ def _paired_reading(result: _Result, value: float) -> Reading | None:
 
 def _aware(time: datetime | None) -> datetime:
     return time.replace(tzinfo=time.tzinfo or UTC) if time else _UNDATED
-
-
-def _in_commit_order(runs: Sequence[SavedRun]) -> list[SavedRun]:
-    """A run whose commit is not in this clone follows the run that was made before it."""
-    commits = sorted({run.commit for run in runs if run.commit and run.commit.isalnum()})
-    listing = ["rev-list", "--topo-order", "--reverse", "--ignore-missing", *commits, "--"]
-    known = git.run(Path(), *listing).stdout.split()
-    places = {commit: place for place, commit in enumerate(known)}
-    place, placed = -1, []
-    for run in sorted(runs, key=lambda run: run.time):
-        place = places.get(run.commit or "", place)
-        placed.append((place, run))
-    return [run for _, run in sorted(placed, key=lambda pair: pair[0])]
-
-
-def subjects(commits: Sequence[str]) -> dict[str, str]:
-    """Of those that are in this clone."""
-    names = [commit for commit in commits if commit.isalnum()]
-    listing = ["log", "--no-walk", "--ignore-missing", "--format=%H %s", *names, "--"]
-    lines = git.run(Path(), *listing).stdout.splitlines() if names else []
-    return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines)}

@@ -1,7 +1,7 @@
 """From runs in order to a `Trend` for each timer on each hardware."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,8 +9,9 @@ from statistics import median
 
 from ...records import Key, Metric, changed_software
 from ...records.trend import Point, Step, Trend
-from . import steps
-from .runs import Reading, SavedRun, subjects
+from ...reports import table
+from . import commits, steps
+from .runs import Reading, SavedRun
 
 CHAINED = "any hardware, by the ratios against each run's ref"
 _ANY = "any hardware"
@@ -29,17 +30,67 @@ class _Seen:
 
 def trends(runs: Sequence[SavedRun]) -> list[Trend]:
     series: dict[tuple[str, Key], dict[str, list[_Seen]]] = defaultdict(lambda: defaultdict(list))
-    for order, run in enumerate(runs):
-        for key, reading in run.readings.items():
+    for order, (run, setting) in enumerate(zip(runs, _settings(runs), strict=True)):
+        for key, reading in ((key, found) for key, found in run.readings.items() if found):
             hardware = run.hardware if reading.ratio is None else CHAINED
             hardware = _ANY if reading.metric and reading.metric.portable else hardware
-            series[hardware, key][run.name].append(_Seen(run, reading, order))
-    typical = {name: list(map(_typical, commits.values())) for name, commits in series.items()}
-    titles = subjects(sorted({run.commit for run in runs if run.commit}))
+            series[hardware + setting, key][run.name].append(_Seen(run, reading, order))
+    typical = {name: list(map(_typical, each.values())) for name, each in series.items()}
+    titles = commits.subjects({run.commit for run in runs if run.commit})
     points = {run.name: Point(run.name, titles.get(run.name, "")) for run in runs}
     found = {name: _trend(*name, seen, points) for name, seen in typical.items()}
     _mark_new_hardware(found, typical)
     return [found[name] for name in sorted(found)]
+
+
+def _settings(runs: Sequence[SavedRun]) -> list[str]:
+    """For each run: the software by which it is kept apart from others, as in a CI matrix.
+
+    An upgrade is a change within one trend. Versions that alternate are not.
+    """
+    software = [run.environment | {"python": _release(run)} for run in runs]
+    seen: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for run, own in zip(runs, software, strict=True):
+        for name, version in own.items():
+            seen["" if run.ref else run.hardware, name] += [(run.name, version)] if version else []
+    apart = set()
+    for place, each in seen.items():
+        versions = [version for _, version in each]
+        changes = sum(before != now for before, now in pairwise(versions))
+        shares_a_commit = len(set(each)) > len(dict(each))
+        # A mixed pool's ratios are chained whatever its drivers are.
+        if (place[0] or place[1] == "python") and (
+            shares_a_commit or changes > 2 * len({*versions})
+        ):
+            apart.add(place)
+    return [
+        "".join(
+            f", {n} {v}"
+            for n, v in sorted(own.items())
+            if ("" if run.ref else run.hardware, n) in apart
+        )
+        for run, own in zip(runs, software, strict=True)
+    ]
+
+
+def _release(run: SavedRun) -> str:
+    return ".".join(run.environment.get("python", "").split(".")[:2])
+
+
+def left_out(runs: Sequence[SavedRun]) -> list[str]:
+    """What the trends do not show of their tests."""
+    untrusted = Counter(key for run in runs for key, found in run.readings.items() if not found)
+    last = {(run.hardware, key): run.name for run in runs for key in run.readings}
+    newest = {run.hardware: run.name for run in runs}
+    ended = [key for (hardware, key), name in last.items() if name != newest[hardware]]
+    names = table.short_names([*untrusted, *ended])
+    said = {
+        "failed, or gave no figure to trust, in some runs": [
+            f"{names[key]} ({number})" for key, number in untrusted.most_common()
+        ],
+        "not in the latest run": sorted({names[key] for key in ended}),
+    }
+    return [f"{why}: {table.some(tests, 5)}" for why, tests in said.items() if tests]
 
 
 def _typical(repeats: Sequence[_Seen]) -> _Seen:
@@ -49,7 +100,7 @@ def _typical(repeats: Sequence[_Seen]) -> _Seen:
 
 def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Point]) -> Trend:
     marks, breaks = _changes(seen)
-    is_chained = hardware == CHAINED
+    is_chained = hardware.startswith(CHAINED)
     values = _chained(seen) if is_chained else [one.reading.value for one in seen]
     metric = seen[-1].reading.metric
     logs, gain = _logs(values, metric)
@@ -134,7 +185,7 @@ def _mark_new_hardware(
 ) -> None:
     """A trend that starts where another of its test has ended took over from it."""
     by_test = defaultdict(list)
-    for hardware, key in (name for name in typical if name[0] != CHAINED):
+    for hardware, key in (name for name in typical if not name[0].startswith(CHAINED)):
         by_test[key[:2]].append((hardware, key))
     for names in by_test.values():
         names.sort(key=lambda name: typical[name][0].order)
