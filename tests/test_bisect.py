@@ -126,3 +126,33 @@ def test_the_suggested_command_finds_the_commit_and_leaves_the_tree_alone(projec
     assert "function spend (scripted.py)" in outcome
     assert sorted(project.path.rglob("*")) == before
     assert "must be an ancestor" in project.gpuperf("bisect", "HEAD", "HEAD^")
+
+
+def test_todays_helpers_and_the_tests_before_are_used_where_they_are_needed(project):
+    library = (
+        "from scripted import spend\nseen = set()\ndef work(n): return seen.add(n) or spend({})"
+    )
+    project.ini(pythonpath=".", gpuperf_min_time="30ms")
+    project.write("tests/helpers.py", "")
+    for cost in ("1", "len(seen)"):
+        project.write("lib.py", library.format(cost))
+        project.commit()
+    project.write("tests/helpers.py", "SIZE = 1")
+    source = "import lib\nfrom helpers import SIZE\ndef test_first(): lib.work(2)"
+    project.tests(source, "tests/test_it.py", a="lib.work(SIZE)")
+    outcome = project.gpuperf("bisect", "HEAD~")
+    assert outcome.status == 0, outcome
+    assert "the tests need today's helpers" in outcome
+
+
+def test_the_advice_works_in_a_shallow_clone_for_a_slowdown_in_the_test_itself(project):
+    for ms in (1, 2):
+        project.tests(a=ms)
+        project.commit()
+    good = project.git("rev-parse", "--short", "HEAD~").strip()
+    project.git("clone", "--depth=1", f"file://{project.path}", "../clone")
+    advice = project.gpuperf("bisect", good, cwd="../clone").output.partition("To fetch it: ")[2]
+    assert project.call("sh", "-c", advice, cwd="../clone").status == 0
+    outcome = project.gpuperf("bisect", good, cwd="../clone")
+    assert outcome.status == 0, outcome
+    assert "each commit runs its own" in outcome

@@ -57,7 +57,7 @@ class Round:
     def timers_of(self, case: Case) -> list[str] | None:
         """Those that the round is for. None if it is for all, and so for any that a side adds."""
         wanted = [timer for timer in case.timers if timer in self.measured[case]]
-        return None if wanted == case.timers else wanted
+        return case.trial.only if wanted == case.timers else wanted
 
     @property
     def addresses(self) -> list[str]:

@@ -15,7 +15,7 @@ from ...reruns.workers.cleanup import Cleanup
 from ...storage.files import scratch_errors
 from ...units import change, count
 from .commits import Commits
-from .comparison import Comparisons, Unusable
+from .comparison import Comparisons, Tests, Unusable
 from .search import narrow
 
 # A commit that explains less of the whole slowdown than this is one step of several.
@@ -33,18 +33,20 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
         raise GpuperfError("this is no git repository. Run gpuperf bisect in your project's.")
     commits = Commits(trees[0])
     first, last = (_commit(name, trees[0]) for name in (good, bad))
-    if first == last or commits.merge_base(first, last) != first:
+    if first == last or not git.is_ancestor(first, last, trees[0]):
+        remedy = (
+            f"If they have diverged, start from: {shlex.join(['git', 'merge-base', good, bad])}"
+        )
+        if first != last and git.is_shallow(trees[0]):
+            remedy = "This clone may lack the commits between them: git fetch --unshallow"
         raise GpuperfError(
-            f"{good} must be an ancestor of {bad}, and not the same commit. "
-            f"If they have diverged, start from: git merge-base {good} {bad}"
+            f"{good} must be an ancestor of {bad}, and not the same commit. {remedy}"
         )
     with scratch_errors(), closing(Cleanup()) as cleanup:
         comparisons = Comparisons(trees[0], pytest_args, cleanup)
         say(f"good  {commits.describe(first)}")
         say(f"bad   {commits.describe(last)}")
-        left_out = comparisons.select(last)
-        results = table.worst_first(comparisons.compare(first, last, with_causes=True))
-        left_out += [f"{r.key}: {r.reason}" for r in results if r.verdict == "failed"]
+        results, left_out = _compare_the_ends(comparisons, first, last, say)
         if all(result.verdict == "failed" for result in results):
             raise GpuperfError("\n".join(["no test runs on both ends:", *left_out[:5]]))
         for cause in left_out:
@@ -53,6 +55,8 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
             for result in (r for r in results[:5] if r.verdict != "failed"):
                 say(f"{result.key}: {result.verdict}, {_finding(result)}")
             say(f"{bad} is not shown to be slower than {good} here, so there is nothing to find")
+            if not git.is_clean(trees[0], []):
+                say("The working tree has changes that are not committed, and were not compared.")
             return False
         say(f"{slower[0].key}: {_finding(slower[0])}")
         if others := [str(result.key) for result in slower[1:]]:
@@ -60,6 +64,36 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
         comparisons.keep_only(slower[0].key)
         search = Search(commits, comparisons, slower[0].key, pytest_args, say)
         return search.run(first, last, slower[0])
+
+
+def _compare_the_ends(
+    comparisons: Comparisons, good: str, bad: str, say: Callable[[str], None]
+) -> tuple[list[Result], list[str]]:
+    """The results, and why any test is left out. What shows a slowdown serves the whole search.
+
+    If each commit got whichever tests ran on it, the one where that changed would be blamed.
+    """
+
+    def attempt(tests: Tests) -> tuple[list[Result], list[str]]:
+        left_out = comparisons.select(bad, tests)
+        results = table.worst_first(comparisons.compare(good, bad, with_causes=True))
+        return results, left_out + [
+            f"{r.key}: {r.reason}" for r in results if r.verdict == "failed"
+        ]
+
+    first = results, left_out = attempt("today")
+    others: dict[Tests, str] = {}
+    if left_out:
+        others["helpers"] = "the tests need today's helpers, so each commit gets those too"
+    if comparisons.tests_differ(good, bad):
+        others["own"] = "the slowdown lies in the tests themselves, so each commit runs its own"
+    for tests, why in () if any(map(_has_regressed, results)) else others.items():
+        found = attempt(tests)
+        if any(map(_has_regressed, found[0])):
+            say(why)
+            return found
+        first = found if all(result.verdict == "failed" for result in first[0]) else first
+    return first
 
 
 def _commit(name: str, repository: Path) -> str:

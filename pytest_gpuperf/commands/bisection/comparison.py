@@ -1,11 +1,13 @@
-"""Today's tests on the code of two commits, judged as a run against a ref would be."""
+"""The tests on the code of two commits, judged as a run against a ref would be."""
 
 import os
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -15,6 +17,7 @@ from ...records import Key, Result
 from ...reruns.case import Case
 from ...reruns.pairs import Pairs
 from ...reruns.proof.check import Proof
+from ...reruns.proof.ownership import same_content
 from ...reruns.round import Round, Step
 from ...reruns.rounds import Rounds
 from ...reruns.sides import checkout, lending
@@ -24,6 +27,8 @@ from ...reruns.workers.cleanup import Cleanup
 from ...reruns.workers.messages import Collected, Launch, RunTest
 from ...reruns.workers.worker import Worker, WorkerLost
 
+# What runs on a commit's code: today's tests, those with all today's helpers, or its own.
+Tests = Literal["today", "helpers", "own"]
 _START_S = 300
 _HOW_TO_SELECT = "Name some after --, with --gpuperf-benchmark if they are pytest-benchmark's."
 
@@ -64,10 +69,18 @@ def _pair(pairs: Pairs, new: Side, round: Round) -> None:
         case.failure = f"in {pairs.old.name}: {cause}"
 
 
+def _with_one_timer(case: Case | None, key: Key) -> Case | None:
+    if case is None or case.trial.id != key.id:
+        return None
+    own = [found for found in case.trial.measurements if found.timer == key.timer]
+    return Case(replace(case.trial, measurements=own, only=[key.timer]), case.duration_s)
+
+
 class Comparisons:
     def __init__(self, repository: Path, pytest_args: Sequence[str], cleanup: Cleanup) -> None:
         self._repository, self._cleanup = repository, cleanup
-        self._sides: dict[str, Side] = {}
+        self._sides: dict[tuple[str, Tests], Side] = {}
+        self._tests: Tests = "today"
         self._steps: list[Step] = []
         self._launch = Launch(
             args=["--gpuperf", f"--override-ini=cache_dir={cleanup.folder}/cache", *pytest_args],
@@ -102,34 +115,59 @@ class Comparisons:
         )
 
     def _side(self, commit: str) -> Side:
-        if commit not in self._sides:
-            project = self._today.project
+        project = self._today.project
+        if (commit, "own") not in self._sides:
             code = checkout.OldCode("commit", self._repository, commit)
             try:
-                side = checkout.prepare(code, self._working, project.build, self._cleanup)
+                own = checkout.prepare(code, self._working, project.build, self._cleanup)
             except GpuperfError as error:
                 raise Unusable(str(error)) from None
-            files = {self._repository / id.partition("::")[0] for id in self._today.timed.values()}
-            ini_file = Path(project.ini_file) if project.ini_file else None
-            self._sides[commit] = lending.with_todays_tests(side, self._working, files, ini_file)
-        return self._sides[commit]
+            self._sides[commit, "own"] = own
+        if (commit, self._tests) not in self._sides:
+            self._sides[commit, self._tests] = lending.with_todays_tests(
+                self._sides[commit, "own"],
+                self._working,
+                {self._repository / name for name in self._test_files},
+                Path(project.ini_file) if project.ini_file else None,
+                all_helpers=self._tests == "helpers",
+            )
+        return self._sides[commit, self._tests]
 
-    def select(self, commit: str) -> list[str]:
-        """Run each timed test once on that commit. Returns why any is left out."""
-        addresses, left_out = list(self._today.timed), []
+    @property
+    def _test_files(self) -> set[str]:
+        return {address.partition("::")[0] for address in self._today.selected}
+
+    def tests_differ(self, *commits: str) -> bool:
+        """Whether today's tests replace anything in those commits."""
+        trees = {self._sides[commit, "own"].tree for commit in commits}
+        lent = {name for commit in commits for name in self._sides[commit, "today"].lent}
+        return not all(same_content(tree / n, self._repository / n) for tree in trees for n in lent)
+
+    def select(self, commit: str, tests: Tests) -> list[str]:
+        """Run each test once on that commit. Returns why any timed one is left out."""
+        self._tests, self._steps, left_out = tests, [], []
+        selected, timed = self._today.selected, self._today.timed
+        addresses = selected[: max(map(selected.index, timed)) + 1]
         with Worker(self._side(commit).launch, self._cleanup, addresses) as worker:
+            with suppress(WorkerLost):  # each test will say so
+                worker.collected()
             for address in addresses:
                 began = time.monotonic()
                 done = worker.run(RunTest(address, brief=True, is_first=True), 0)
-                if done.status == "passed" and done.trial and done.trial.measurements:
-                    duration_s = time.monotonic() - began
-                    self._steps.append(Step(address, duration_s, 0, Case(done.trial, duration_s)))
-                else:
+                duration_s, trial = time.monotonic() - began, done.trial
+                case = Case(trial, duration_s) if trial and trial.measurements else None
+                if done.status == "passed":
+                    self._steps.append(Step(address, duration_s, 0, case))
+                if address in timed and not (case and done.status == "passed"):
                     left_out.append(f"{address}: {done.message or 'it timed nothing'}")
         return left_out
 
     def keep_only(self, key: Key) -> None:
-        self._steps = [step for step in self._steps if step.case and step.case.trial.id == key.id]
+        """The other tests still run before it, for the state that they leave."""
+        self._steps = [
+            Step(step.address, step.duration_s, 0, _with_one_timer(step.case, key))
+            for step in self._steps
+        ]
 
     def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]:
         sides = self._side(old), self._side(new)
@@ -137,8 +175,8 @@ class Comparisons:
         pair = partial(_pair, Pairs(*sides, proof, self._cleanup), sides[1])
         suite, steps = (Suite if with_causes else _Unexplained)(Terms("against")), []
         for step in self._steps:
-            assert step.case
-            suite.add(case := Case(step.case.trial, step.duration_s))
+            if case := step.case and Case(step.case.trial, step.duration_s):
+                suite.add(case)
             steps.append(Step(step.address, step.duration_s, step.slot, case))
         try:
             exhausted = Rounds(suite, sides[1].launch, pair, self._cleanup, _Silent()).settle(

@@ -12,14 +12,19 @@ _MODULE_SUFFIXES = (".py", ".pyc", ".so", ".pyd")
 
 
 def with_todays_tests(
-    old: Side, working: WorkingTree, test_files: Collection[Path], ini_file: Path | None
+    old: Side,
+    working: WorkingTree,
+    test_files: Collection[Path],
+    ini_file: Path | None,
+    *,
+    all_helpers: bool = False,
 ) -> Side:
     tree = working.new_folder() / old.tree.name
     skipped = shutil.ignore_patterns(".git", "__pycache__")
     shutil.copytree(old.tree, tree, symlinks=True, ignore=skipped, copy_function=_link_or_copy)
     given = [path.resolve() for path in (*test_files, *([ini_file] if ini_file else []))]
     names = {path.relative_to(working.path).as_posix() for path in given if working.holds(path)}
-    lent = names | _needed_by(names, old, working)
+    lent = names | _needed_by(names, old, working, all_helpers)
     for name in lent:
         target = tree / name
         # A folder that gpuperf_build linked leads out of this copy, perhaps to the working tree.
@@ -32,10 +37,11 @@ def with_todays_tests(
     return replace(side, files=old.files, lent=frozenset(lent))
 
 
-def _needed_by(tests: set[str], old: Side, working: WorkingTree) -> set[str]:
+def _needed_by(tests: set[str], old: Side, working: WorkingTree, all_helpers: bool) -> set[str]:
     """Their conftests; and helpers and data, if the old code has no such file.
 
-    A file that the old code has may be what is being timed, so it always stays the old one.
+    A file that the old code has may be what is being timed, so it stays the old one. With
+    `all_helpers`, those in the tests' own folders are today's all the same.
     """
     above = {folder for name in tests for folder in PurePosixPath(name).parents}
     conftests = {(folder / "conftest.py").as_posix() for folder in above} & working.files
@@ -49,7 +55,14 @@ def _needed_by(tests: set[str], old: Side, working: WorkingTree) -> set[str]:
         or name in packages
         or not homes.isdisjoint(PurePosixPath(name).parents)
     }
+    if all_helpers:
+        helpers = (PurePosixPath(name) for name in working.files if name.endswith(".py"))
+        added |= {str(h) for h in helpers if not homes.isdisjoint(h.parents) or _is_named_so(h)}
     return conftests | {name for name in added if not _replaces_a_module(name, old)}
+
+
+def _is_named_so(module: PurePosixPath) -> bool:
+    return any(word in module.stem for word in ("test", "helper", "fixture"))
 
 
 def _holds_only_tests(folder: PurePosixPath, old: Side, working: WorkingTree) -> bool:
