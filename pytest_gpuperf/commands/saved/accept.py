@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from ...baselines import choose, store
-from ...baselines.update import update
+from ...baselines.update import merge, update
 from ...errors import GpuperfError
 from ...gate import saved, strict
 from ...gate.evidence import Terms
-from ...records import Run
+from ...records import Entry, Recording, Run
+from ...reruns.sides import git
 
 
 def baseline_of(run: Run) -> Path:
@@ -49,4 +51,26 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
             refused.append(f"  not recorded: {result.key}: {cause}")
         elif not improvements or saved.judge(result, old, recorded_on, terms).verdict == "improved":
             taken.append(result)
+    if baseline:
+        replaced = merge(baseline, run, taken)[1].replaced
+        _refuse_if_older(run, [entries[key] for key in replaced if key in entries], path)
     return update(path, run, taken).describe(path) + refused
+
+
+def _refuse_if_older(run: Run, replaced: Sequence[Entry], path: Path) -> None:
+    """A job that was run again later may still be of an earlier commit."""
+
+    @cache
+    def came_after(commit: str | None) -> bool:
+        if not commit or not run.commit or commit == run.commit:
+            return False
+        return git.is_ancestor(run.commit, commit, path.parent)
+
+    for entry in replaced:
+        then = entry.recording or Recording()
+        is_later = then.time and run.time and then.time.timestamp() > run.time.timestamp()
+        if is_later or came_after(then.commit):
+            raise GpuperfError(
+                f"the run is older than the entry of {entry.key} in {path}, which it would "
+                "replace. Nothing was changed. Accept a newer run, or name other tests with --only."
+            )

@@ -15,8 +15,11 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     runs = list(shards.values())
     # A shard that measured nothing has met no hardware, and so chosen no baseline.
     measuring = {name: run for name, run in shards.items() if run.results} or shards
-    for field in ("hardware", "mode", "baseline"):
-        found = {str(getattr(run, field)): name for name, run in measuring.items()}
+    for field in ("commit", "hardware", "mode", "baseline"):
+        known = (
+            {n: run for n, run in shards.items() if run.commit} if field == "commit" else measuring
+        )
+        found = {str(getattr(run, field)): name for name, run in known.items()}
         if len(found) > 1:
             each = ", ".join(f"{value} in {name}" for value, name in found.items())
             raise GpuperfError(
