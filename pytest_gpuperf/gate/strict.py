@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ..errors import GpuperfError
 from ..records import Key, Result
-from ..units import count
+from ..units import count, percent
 from .evidence import Terms
 
 
@@ -22,13 +23,39 @@ def held_to(result: Result, terms: Terms) -> Result:
     # A binding doubt fails only a strict run, and must not stand in the way of a pattern elsewhere.
     is_bound = result.verdict == "failed" or any(found.binding for found in result.regressions)
     is_bound |= result.binding and terms.strict
-    allowed = offends and not is_bound and matches(result.key, terms.allow)
+    ceilings, size = _ceilings(result.key, terms.allow), result.worsening
+    is_covered = any(most is None or (size is not None and size <= most) for most in ceilings)
+    allowed = offends and not is_bound and is_covered
+    if offends and ceilings and not is_covered:
+        note = f"it is allowed to get worse by {percent(max(filter(None, ceilings), default=0))}"
+        result = replace(result, notes=list(dict.fromkeys([*result.notes, f"{note}, and no more"])))
     fails = result.entry is None if terms.mode == "update" else offends and not allowed
     return replace(result, fails=fails, allowed=allowed)
 
 
+def _split(allowance: str) -> tuple[str, float | None]:
+    """`PATTERN<=20%` as its pattern and its ceiling. An id may hold such signs too."""
+    match = re.fullmatch(r"(.+?)\s*<=\s*\+?(\d*\.?\d+)\s*(%|x|)", allowance)
+    if match is None:
+        return allowance, None
+    if not match[3]:
+        raise GpuperfError(f"give the ceiling in {allowance!r} a unit, as in '{match[1]}<=20%'")
+    return match[1], float(match[2]) / 100 if match[3] == "%" else float(match[2]) - 1
+
+
+def check(allow: Sequence[str]) -> None:
+    for allowance in allow:
+        _split(allowance)
+
+
 def matches(key: Key, patterns: Sequence[str]) -> bool:
-    return any(re.search(_expression(pattern), str(key)) for pattern in patterns if pattern)
+    """By a pattern with no ceiling."""
+    return any(ceiling is None for ceiling in _ceilings(key, patterns))
+
+
+def _ceilings(key: Key, allow: Sequence[str]) -> list[float | None]:
+    split = (_split(allowance) for allowance in allow if allowance)
+    return [ceiling for pattern, ceiling in split if re.search(_expression(pattern), str(key))]
 
 
 def _expression(pattern: str) -> str:

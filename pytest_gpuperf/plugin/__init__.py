@@ -27,7 +27,10 @@ def pytest_load_initial_conftests(
     early_config.stash[options.PRISTINE] = list(sys.path), dict(os.environ)
     with suppress(GpuperfError):  # pytest_configure says what is wrong
         benchmark.offer(early_config, early_config.known_args_namespace)
+    before = options.declared(parser)
     yield
+    added = (option for option in options.every(parser) if before.isdisjoint(option.names()))
+    early_config.stash[options.OF_THE_PROJECT] = list(added)
     benchmark.accept_their_options(early_config, parser)
     early_config.stash[options.HAS_ALIAS] = options.offer_baseline_alias(parser)
 

@@ -76,6 +76,8 @@ class Marker:
             if name != REPEAT_PARAMETER
         }
         named = _fields(group) | _fields(variant)
+        if variant in labels:
+            raise GpuperfError(f"{_WHERE}: {variant} is a parameter. Write variant='{{{variant}}}'")
         if unknown := named - {*labels}:
             raise GpuperfError(f"{_WHERE}: the test has no parameter {unknown.pop()!r}")
         case = [label for name, label in labels.items() if name not in named]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 PRISTINE = pytest.StashKey[tuple[list[str], dict[str, str]]]()
 HAS_ALIAS = pytest.StashKey[bool]()
+OF_THE_PROJECT = pytest.StashKey[list[Any]]()
 FAILED = pytest.StashKey[bool]()
 T = TypeVar("T")
 
@@ -68,7 +69,7 @@ def declare(parser: pytest.Parser) -> None:
         metavar="PATTERN",
         action="append",
         default=[],
-        help="accept a slowdown, removal or change of inputs in matching tests",
+        help="accept any change in matching tests or, as 'PATTERN<=20%%', a slowdown up to that",
     )
     add(
         "--gpuperf-device",
@@ -87,10 +88,13 @@ def declare(parser: pytest.Parser) -> None:
         parser.addini(f"gpuperf_{name}", text, default=default)
 
 
-def declared(parser: pytest.Parser) -> set[str]:
+def every(parser: pytest.Parser) -> list[Any]:
     """pytest has no public way to ask, and pytest 8 raises on a clash only later, as it parses."""
-    groups = [*parser._groups, parser._anonymous]
-    return {name for group in groups for option in group.options for name in option.names()}
+    return [option for group in [*parser._groups, parser._anonymous] for option in group.options]
+
+
+def declared(parser: pytest.Parser) -> set[str]:
+    return {name for option in every(parser) for name in option.names()}
 
 
 def offer_baseline_alias(parser: pytest.Parser) -> bool:
@@ -156,10 +160,19 @@ def is_dry(config: pytest.Config) -> bool:
 
 
 def that_choose_the_work(config: pytest.Config) -> list[str]:
-    """Those that a suggested command must repeat."""
-    device = config.option.gpuperf_device
-    given = [f"--gpuperf-device={device}"] if device else []
-    return [*given, "--gpuperf-benchmark"] if config.option.gpuperf_benchmark else given
+    """Those that a suggested command must repeat, with the project's own."""
+    valued = ["--gpuperf-device", "--gpuperf-tolerance", "-m", "-c", "-o", "-p"]
+    flags = ["--gpuperf-benchmark"]
+    for option in config.stash.get(OF_THE_PROJECT, []):
+        is_flag = str(option.attrs().get("action")).startswith(("store_", "count"))
+        (flags if is_flag else valued).extend(option.names())
+    found, typed = [], iter(map(str, config.invocation_params.args))
+    for word in typed:
+        if word in valued:
+            found += [word, next(typed, "")]
+        elif word in flags or word.partition("=")[0] in valued or word[:2] in valued:
+            found.append(word)
+    return found
 
 
 def remarks(config: pytest.Config) -> list[str]:

@@ -59,6 +59,8 @@ class Result(Record, kw_only=True):
     fails: bool = False
     # Whether its entry was too noisy to judge by.
     noisy: bool = False
+    # Whether its speed was another without the tests before it.
+    depends_on_order: bool = False
     tolerance: float = Settings.tolerance
     floor_s: float | None = 0.0
     processes: int = 1
@@ -127,6 +129,19 @@ class Result(Record, kw_only=True):
     @property
     def regressions(self) -> list[Comparison]:
         return [found for found in self.comparisons if found.outcome == "regressed"]
+
+    @property
+    def worsening(self) -> float | None:
+        """The least ceiling that would allow it. None if what is wrong has no size."""
+        sizes = []
+        for found in (c for c in self.comparisons if c.outcome in ("regressed", "inconclusive")):
+            if not found.old or found.metric.kind == "precision":
+                return None
+            # A noisier latency keeps its wider limit, on top of the ceiling.
+            is_wider = found.metric.kind == "latency" and found is not self.shown
+            slack = found.metric.tolerance - self.tolerance if is_wider else 0
+            sizes.append(abs(found.new - found.old) / abs(found.old) - slack)
+        return max(sizes) if sizes and self.verdict in ("regressed", "inconclusive") else None
 
     @property
     def is_slower(self) -> bool:

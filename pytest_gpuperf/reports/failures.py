@@ -1,5 +1,6 @@
 """What a failing test says: the figures, the causes, and the way forward."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ class Context:
     baseline: str | None
     commit: str | None = None
     options: Sequence[str] = ()
+    # From where pytest was started: the rootdir, and the paths that it was given.
+    rootdir: str = "."
+    paths: Sequence[str] = ()
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -56,7 +60,7 @@ def notes(result: Result) -> list[str]:
 
 
 def advice(result: Result, context: Context) -> list[str]:
-    allow = shlex.quote(f"--gpuperf-allow={result.key}")
+    allow = shlex.quote(f"--gpuperf-allow={_allowance(result)}")
     named = [f"--gpuperf-baseline={context.baseline}"] if context.baseline else []
     update = shlex.join(["pytest", "--gpuperf-update", *named, *context.options])
     unchecked = f"An unchecked {'latency' if result.is_timer else 'figure'} fails a strict run"
@@ -65,7 +69,7 @@ def advice(result: Result, context: Context) -> list[str]:
     if result.binding and result.verdict == "regressed":
         return ["The test sets this limit itself: change it there if that is intended."]
     if context.mode == "compare":
-        return [f"If this is intended, accept it: {shlex.quote(f'--allow={result.key}')}"]
+        return [f"If this is intended, accept it: {shlex.quote(f'--allow={_allowance(result)}')}"]
     if result.verdict == "inconclusive":
         return [] if context.mode == "update" else [f"{unchecked}."]
     if result.verdict == "new":
@@ -81,13 +85,22 @@ def advice(result: Result, context: Context) -> list[str]:
     return _search(result, context) + accept
 
 
+def _allowance(result: Result) -> str:
+    """With a ceiling that leaves room for the next run's noise."""
+    if (size := result.worsening) is None:
+        return str(result.key)
+    return f"{result.key}<={5 * math.ceil(25 * size + 1)}%"
+
+
 def _search(result: Result, context: Context) -> list[str]:
     """Only commits can be searched, so there must have been some since the entry's."""
     if result.verdict != "regressed" or result.old_commit in (None, context.commit):
         return []
     good = str(result.old_commit)[:12]
-    command = ["gpuperf", "bisect", good, "--", result.node_id, *context.options]
-    return [f"Find the commit: {shlex.join(command)}"]
+    test = result.node_id if context.rootdir == "." else f"{context.rootdir}/{result.node_id}"
+    tests = context.paths if result.depends_on_order else [test]
+    command = shlex.join(["gpuperf", "bisect", good, "--", *tests, *context.options])
+    return [f"Find the commit: {command.removesuffix(' --')}"]
 
 
 def junit_properties(results: Sequence[Result]) -> list[tuple[str, object]]:

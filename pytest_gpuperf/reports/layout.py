@@ -1,5 +1,6 @@
 """Text and tables fitted to a terminal's width."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,13 +10,16 @@ from .text import printable
 
 
 def wrapped(text: str, width: int, indent: int = 2) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        width,
-        subsequent_indent=" " * indent,
-        break_long_words=False,
-        break_on_hyphens=False,
+    """A command at its end is never broken, so that it can be pasted."""
+    words, *command = re.split(
+        r"(?<=:) (?=(?:pytest -|gpuperf bisect |git fetch ))", printable(text), maxsplit=1
     )
+    lines = textwrap.wrap(
+        words, width, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
+    )
+    if command and len(lines[-1]) + len(command[0]) < width:
+        return [*lines[:-1], f"{lines[-1]} {command[0]}"]
+    return lines + [" " * indent + line for line in command]
 
 
 def width_of(columns: Iterable[Iterable[str]]) -> int:

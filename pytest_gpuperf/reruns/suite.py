@@ -91,6 +91,7 @@ class Suite:
         decision = decide(evidence, terms, _subject(case, gathered, evidence))
         if gathered.depends_on_order and decision.result.is_slower:
             decision.result.notes.append(_IN_ORDER)
+            decision.result.depends_on_order = True
         return decision
 
     def _in_context(self, evidence: Evidence, case: Case, timer: str) -> Evidence:
