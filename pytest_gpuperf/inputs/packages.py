@@ -62,6 +62,10 @@ def versions_of(modules: set[str]) -> dict[str, str]:
     return {m: _version(_distributions()[m][0]) for m in modules if _distributions().get(m)}
 
 
+def is_installed(name: str) -> bool:
+    return any(name in names for names in _distributions().values())
+
+
 def _imported_by(source: bytes) -> set[str]:
     with warnings.catch_warnings(action="ignore"):  # importing it has given them already
         module = ast.parse(source)

@@ -1,8 +1,11 @@
 """Runs wherever tests do: locks the device, and attaches each test's `Trial` to its report."""
 
+import sys
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
+from traceback import walk_stack
 from typing import Self
 
 import msgspec
@@ -35,6 +38,9 @@ class Collection:
     # Before any filter: a conftest may drop tests without reporting them as deselected.
     collected: list[str] = field(default_factory=list)
     deselected: list[str] = field(default_factory=list)
+    # Tests, files and folders that another plugin left out, as for a shard or because they
+    # did not change.
+    left_out: list[str] = field(default_factory=list)
     timed: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     # How many selected tests are for pytest-benchmark or pytest-codspeed, and go unmeasured.
@@ -77,6 +83,23 @@ class Runner:
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         self.collection.deselected += self._ids_of(items)
+        callers = (frame.f_globals["__name__"] for frame, _ in walk_stack(sys._getframe(1)))
+        if not next(name for name in callers if "pluggy" not in name).startswith("_pytest"):
+            self.collection.left_out += self._ids_of(items)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(
+        self, collection_path: Path, config: pytest.Config
+    ) -> Generator[None, object, object]:
+        is_ignored = yield
+        for hook in config.hook.pytest_ignore_collect.get_hookimpls() if is_ignored else ():
+            module = hook.function.__module__
+            if module.startswith(("_pytest", "pytest_gpuperf")) or "conftest" in module:
+                continue
+            given = {"collection_path": collection_path, "config": config}
+            if {*hook.argnames} <= given.keys() and hook.function(*map(given.get, hook.argnames)):
+                self.collection.left_out.append(keys.relative(collection_path, self.anchor))
+        return is_ignored
 
     def _ids_of(self, items: Sequence[pytest.Item]) -> list[str]:
         """All that a baseline may know them by."""

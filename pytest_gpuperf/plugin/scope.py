@@ -1,8 +1,9 @@
 """Which baseline entries this run should have visited, and which no longer have a test."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ def _function(id: str) -> tuple[str, str]:
     return parts[0], parts[-1]
 
 
+@cache
 def _defined_in(file: Path) -> set[str]:
     nodes = ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ()
     return {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
@@ -59,7 +61,8 @@ class Scope:
 
     def _paths(self) -> list[str]:
         start = self._config.invocation_params.dir
-        return [keys.relative(start / argument, self._anchor) for argument in self._config.args]
+        files = (argument.partition("::")[0] for argument in self._config.args)
+        return [keys.relative(start / file, self._anchor) for file in files]
 
     def _file(self, id: str) -> Path:
         return self._anchor / id.partition("::")[0]
@@ -86,10 +89,40 @@ class Scope:
         covered = root in paths or (whole and all(_under(path, paths) for path in whole))
         return None if covered or config.args_source.name == "TESTPATHS" else "a path"
 
+    def _ran(self) -> set[str]:
+        """Whether they measured anything or not."""
+        return {r.id for r in self._tally.results} | {trial.id for trial in self._tally.idle}
+
+    def _is_left_out(self, id: str) -> bool:
+        return id in self.collection.left_out or _under(id, self.collection.left_out)
+
+    def accounts_for(self) -> Callable[[str], bool]:
+        """Whether it is no removal that a test of the old code has no result now."""
+        present = {result.id for result in self._tally.results} | self._tally.failed_ids
+        ran, is_narrowed = self._ran(), self.filter not in (None, "-k")
+
+        def is_accounted_for(id: str) -> bool:
+            if id in present or id in ran:
+                return id in present
+            return self._is_left_out(id) or (is_narrowed and self._is_defined(id))
+
+        return is_accounted_for
+
+    def _is_defined(self, id: str) -> bool:
+        return self._file(id).is_file() and _function(id)[1] in _defined_in(self._file(id))
+
+    def is_gone(self, id: str) -> bool:
+        """As far as that can be told before the run is over."""
+        if id in (known := self.collection.collected):
+            return False
+        has_siblings = not self.filter and _function(id) in map(_function, known)
+        return has_siblings or not self._is_defined(id)
+
     def missing(self, unvisited: Sequence[Key]) -> list[Key]:
         """Entries in the paths that were run, unless their test was deselected or ignored."""
         if self.filter:
-            return []
+            ran = self._ran()
+            unvisited = [key for key in unvisited if key.id in ran]
         paths, excused = self._paths(), {*self.collection.deselected, *self._tally.failed_ids}
         measured = {(result.id, result.timer) for result in self._tally.results}
         named_device = options.value(self._config, "device") != "auto"
@@ -101,6 +134,7 @@ class Scope:
             if (_under(key.id, paths) or (is_whole and not self._file(key.id).exists()))
             and key.id not in excused
             and not self._is_ignored(key.id)
+            and not self._is_left_out(key.id)
             # One card's file may hold a test under several back ends, and a run uses one.
             and not (key[:2] in measured and (named_device or registry.is_usable(key.backend)))
         ]

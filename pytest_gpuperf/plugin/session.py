@@ -1,5 +1,6 @@
 """Runs once per pytest run, and leads it from measured tests to its report."""
 
+import os
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -8,10 +9,12 @@ from typing import Any
 import msgspec
 import pytest
 
+from ..baselines import renames
 from ..devices import registry
 from ..errors import GpuperfError
 from ..gate.evidence import Terms
-from ..records import Result
+from ..gate.strict import check as check_allowances
+from ..records import Key, Result
 from ..reports import failures
 from ..reports.text import printable_lines
 from ..reruns.against import AgainstRef
@@ -57,6 +60,7 @@ class GateSession:
         strict = options.is_strict(config) and mode != "update"
         processes = options.parsed(config, "processes", parse_count) if mode == "update" else 1
         allow, profiles_all = config.option.gpuperf_allow, config.option.gpuperf_profile
+        check_allowances(allow)
         terms = Terms(mode, strict, allow, processes=processes, profiles_all=profiles_all)
         self._suite, self._choice = Suite(terms), BaselineChoice(config)
         self._suite.borrow(self._choice.candidates.values() if mode == "gate" else ())
@@ -95,7 +99,9 @@ class GateSession:
     def _context(self) -> failures.Context:
         name = str(self._against.old) if self._against else self._choice.name
         given = options.that_choose_the_work(self._config)
-        return failures.Context(self._suite.terms.mode, name, self._summary.commit, given)
+        rootdir = os.path.relpath(self._config.rootpath, self._config.invocation_params.dir)
+        mode, paths = self._suite.terms.mode, self._config.option.file_or_dir
+        return failures.Context(mode, name, self._summary.commit, given, rootdir, paths)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
@@ -180,10 +186,22 @@ class GateSession:
         results = self._suite.results(case, exhausted)
         for result in (r for r in results if r.verdict == "regressed" or r.judged_by == "pairs"):
             self._add_origin(case, result)
+        for result in (result for result in results if result.verdict == "new"):
+            self._add_former_name(case, result)
         self._outcomes.release(case, results, self._context, late=late)
         distributor = self._config.pluginmanager.get_plugin("dsession")
         if distributor and self._session.shouldfail:  # xdist counts only the failures it relays
             distributor.shouldstop = self._session.shouldfail
+
+    def _add_former_name(self, case: Case, result: Result) -> None:
+        def is_gone(key: Key) -> bool:
+            return (
+                key.timer not in case.timers if key.id == result.id else self._scope.is_gone(key.id)
+            )
+
+        baseline, new = self._choice.baseline, result.entry or result.unrecorded
+        if baseline and new and (note := renames.note(new, baseline.entries, is_gone)):
+            result.notes.append(note)
 
     def _add_origin(self, case: Case, result: Result) -> None:
         """Where its entry came from, which costs some questions to git."""
@@ -230,15 +248,11 @@ class GateSession:
         ending.expected = self._scope.timed()
         if against is None:
             return
-        ending.old_environment, ending.removed = (
-            against.old_environment,
-            sorted(against.removed_timers),
-        )
+        ending.old_environment = against.old_environment
         ending.differing_files = against.loaded_files() if self._suite.cases else None
-        if not self._scope.filter:
-            present = {case.trial.id for case in self._suite.cases} | tally.failed_ids
-            locks = [lock for case in self._suite.cases for lock in case.trial.locks]
-            ending.removed = against.removed(present, locks)
+        ending.notes = list(against.notes(ending.environment))
+        locks = [lock for case in self._suite.cases for lock in case.trial.locks]
+        ending.removed = against.removed(self._scope.accounts_for(), locks)
         # With no baseline to list the suite, `gpuperf merge` learns it from the shards.
         is_filtered = session.testscollected < len(self._scope.collection.collected)
         is_part = is_filtered or self._scope.why_partial()

@@ -37,6 +37,7 @@ class Ending:
     old_environment: dict[str, str] = field(default_factory=dict)
     removed: list[Key] = field(default_factory=list)
     differing_files: tuple[int, int] | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 class Summary:
@@ -128,6 +129,7 @@ class Summary:
             failed_tests=list(tally.failed_tests),
             problems=problems,
             notes=[
+                *ending.notes,
                 *options.remarks(self._config),
                 *self._device_warnings(results),
                 *self._unmeasured_benchmarks(results),

@@ -91,20 +91,25 @@ class WorkerPlugin:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._all_items.append(item)
 
-    def _selected(self, session: pytest.Session) -> list[pytest.Item]:
-        if not self.launch.whole_suite:
-            return session.items
-        # Only pytest's own filters: another plugin's may be what splits the suite into shards.
+    def _unsharded(self, config: pytest.Config) -> list[pytest.Item]:
+        """After pytest's own filters alone. Another plugin's may split the suite, or skip work."""
+        items = list(self._all_items)
         for name in ("mark", "main"):
-            plugin: Any = session.config.pluginmanager.get_plugin(name)
-            plugin.pytest_collection_modifyitems(items=self._all_items, config=session.config)
-        return self._all_items
+            plugin: Any = config.pluginmanager.get_plugin(name)
+            plugin.pytest_collection_modifyitems(items=items, config=config)
+        return items
+
+    def _timed(self, items: list[pytest.Item]) -> dict[str, str]:
+        names = map(self._runner.ids.of, filter(keys.is_timed, items))
+        return {found.address: found.id for found in names}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config, runner = session.config, self._runner
-        items = {runner.ids.of(item).address: item for item in self._selected(session)}
-        timed = {at: runner.ids.of(item).id for at, item in items.items() if keys.is_timed(item)}
+        selected = {runner.ids.of(item).address: item for item in session.items}
+        unsharded = self._unsharded(config)
+        # Such a plugin may choose otherwise here than it did in the run itself.
+        items = {runner.ids.of(item).address: item for item in unsharded} | selected
         project = Project(
             str(config.rootpath),
             str(config.inipath or ""),
@@ -112,7 +117,9 @@ class WorkerPlugin:
             options.parsed(config, "timeout", parse_seconds),
             self._packages.built() if not self.launch.import_log else [],
         )
-        command = self._reply(Collected(list(items), timed, self._broken, project))
+        collected = Collected(list(items), self._timed(session.items), self._broken, project)
+        collected.selected, collected.unsharded = list(selected), self._timed(unsharded)
+        command = self._reply(collected)
         while isinstance(command, RunTest):
             runner.slot = command.slot
             runner.packages = self._packages if command.is_first else None

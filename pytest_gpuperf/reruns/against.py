@@ -1,20 +1,24 @@
 """Gating against a ref: which old side each test meets, and what it means if none has it."""
 
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
+from ..inputs.packages import is_installed
 from ..records import DEFAULT_TIMER, Key
+from ..reports import table
 from ..storage.locks import lock_devices
 from .case import Case
 from .pairs import Meeting, Pairs
 from .proof.check import Proof
 from .proof.ownership import same_content
 from .round import Progress, Round
-from .sides import checkout, lending
+from .sides import checkout, lending, pins
 from .sides.checkout import OldCode
 from .sides.side import Side, WorkingTree
 from .workers.cleanup import Cleanup
@@ -142,13 +146,38 @@ class AgainstRef:
         }
         return sum(files.values()), len(files)
 
-    def removed(self, accounted_for: Collection[str], locks: Sequence[str]) -> list[Key]:
+    def notes(self, environment: Mapping[str, str]) -> Iterator[str]:
+        """What this comparison leaves out. `environment` is the new side's."""
+        yield from filter(None, [self.old.note])
+        old, new = self._as_it_was.old, self._working
+        compared = {name for name, v in self.old_environment.items() if environment.get(name) != v}
+        for file, changed in pins.changed(old.tree, new.path, set(old.files & new.files)):
+            shared = {n: v for n, v in changed.items() if n not in compared and is_installed(n)}
+            if not changed:
+                yield f"warning: {file} changed, but both sides ran in today's environment"
+            elif shared:
+                first = sorted(shared, key=lambda name: name not in environment)
+                each = [f"{name}{shared[name][0]} -> {shared[name][1].strip()}" for name in first]
+                yield (
+                    f"warning: {file} changes {table.some(each, 3)}, which was not compared: both "
+                    f"sides ran with what is installed. To compare it: "
+                    f"{self._with_packages([name + shared[name][0] for name in first])}"
+                )
+
+    def _with_packages(self, requirements: list[str]) -> str:
+        install = f'pip install --no-deps --target "$GPUPERF_SITE" {shlex.join(requirements)}'
+        build = " && ".join(filter(None, [install, self._build]))
+        return shlex.join(
+            ["pytest", f"--gpuperf-against={self.old.name}", "-o", f"gpuperf_build={build}"]
+        )
+
+    def removed(self, is_accounted_for: Callable[[str], bool], locks: Sequence[str]) -> list[Key]:
         """The latencies that the old code measures and the new does not.
 
         A test that is gone, or skipped now, is run on the old side to see whether it counted.
         """
-        timed = self._as_it_was.collected().timed
-        gone = {address: id for address, id in timed.items() if id not in accounted_for}
+        timed = self._as_it_was.collected().unsharded
+        gone = {address: id for address, id in timed.items() if not is_accounted_for(id)}
         removed = set(self.removed_timers)
         if not gone:
             return sorted(removed)
@@ -162,10 +191,18 @@ class AgainstRef:
                     removed.add(Key(id, DEFAULT_TIMER, "unknown"))
         return sorted(removed)
 
-    def whole_suite(self) -> list[str]:
-        """The ids of the timed tests that a run with no selection of its own would have."""
-        with Worker(replace(self._launch, whole_suite=True), self._cleanup, []) as worker:
+    def whole_suite(self) -> set[str]:
+        """The ids of either side's timed tests, in a run with no selection of its own."""
+        launches = (self._launch, self._as_it_was.old.launch)
+        with ExitStack() as stack:
+            new, old = (
+                stack.enter_context(Worker(replace(launch, whole_suite=True), self._cleanup, []))
+                for launch in launches
+            )
             try:
-                return list(worker.collected().timed.values())
+                found = set(new.collected().unsharded.values())
             except WorkerLost as lost:
                 raise GpuperfError(f"pytest could not list the whole suite: it {lost}") from None
+            with suppress(WorkerLost):
+                found |= set(old.collected().unsharded.values())
+        return found

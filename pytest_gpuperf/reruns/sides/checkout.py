@@ -1,11 +1,13 @@
 """The old code: a git ref written out to a scratch folder, or a folder that the user names."""
 
+import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import GpuperfError
+from ...units import count
 from ..workers.cleanup import Cleanup
 from . import git
 from .side import Side, WorkingTree
@@ -19,6 +21,8 @@ class OldCode:
     tree: Path  # the part of the working tree that the old code stands in for
     commit: str | None = None
     folder: Path | None = None
+    # Why it is this commit, if that needs saying.
+    note: str = ""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.commit[:8]})" if self.commit else self.name
@@ -31,7 +35,7 @@ def locate(name: str, rootdir: Path, cwd: Path) -> OldCode:
     # Tests may live in a submodule. The ref is of the repository that the command was typed in.
     top = next((t for t in trees if cwd.resolve().is_relative_to(t)), (trees or [rootdir])[0])
     if commit := git.commit_of(name, top):
-        return OldCode(name, top, commit=commit)
+        return _where_it_was_left(name, commit, top)
     if (folder := (cwd / name).resolve()).is_dir():
         tree = top if (folder / rootdir.relative_to(top)).is_dir() else rootdir
         if folder in (tree, rootdir):
@@ -44,6 +48,27 @@ def locate(name: str, rootdir: Path, cwd: Path) -> OldCode:
         f"{name!r} is neither a folder nor a ref in this clone. "
         f"To fetch it: {git.fetch_command(name, top)}"
     )
+
+
+def _where_it_was_left(name: str, tip: str, tree: Path) -> OldCode:
+    """What a branch has gained since is no part of this change. A tag or a hash is meant as is."""
+    if git.is_ancestor(tip, "HEAD", tree):
+        return OldCode(name, tree, tip)
+    base = git.run(tree, "merge-base", tip, "HEAD").stdout.strip()
+    full_name = git.run(tree, "rev-parse", "--symbolic-full-name", name).stdout
+    if base and full_name.startswith(("refs/heads/", "refs/remotes/")):
+        ahead = count(int(git.run(tree, "rev-list", "--count", f"{base}..{tip}").stdout), "commit")
+        note = (
+            f"this branch is {ahead} behind {name}, so it is compared with their merge-base, "
+            f"{base[:8]}. For the newest, pass {shlex.quote(f'--gpuperf-against={name}^0')}"
+        )
+        return OldCode(name, tree, base, note=note)
+    note = f"{name} is no ancestor of HEAD here, so the deltas include whatever only it has"
+    if base:
+        note += f". To leave that out, pass their merge-base: --gpuperf-against={base[:12]}"
+    elif git.is_shallow(tree):
+        note += ". Their merge-base needs the history: git fetch --unshallow"
+    return OldCode(name, tree, tip, note=note)
 
 
 def prepare(old: OldCode, working: WorkingTree, build: str, cleanup: Cleanup) -> Side:

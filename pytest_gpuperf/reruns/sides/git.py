@@ -1,6 +1,7 @@
 """What the plugin asks of git. It never changes a repository."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -32,6 +33,15 @@ def commit_of(name: str, folder: Path) -> str | None:
         folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
     )
     return found.stdout.strip() if found.returncode == 0 else None
+
+
+def is_ancestor(earlier: str, later: str, repository: Path) -> bool:
+    """Or the same commit."""
+    return run(repository, "merge-base", "--is-ancestor", earlier, later).returncode == 0
+
+
+def is_shallow(repository: Path) -> bool:
+    return run(repository, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
 
 
 def is_clean(folder: Path, excused: Collection[Path]) -> bool:
@@ -91,17 +101,19 @@ def _and_parents(name: str) -> list[PurePosixPath]:
 
 
 def fetch_command(name: str, repository: Path) -> str:
-    shallow = run(repository, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
+    """It brings the history too, which a merge base and a bisection need."""
     remotes = run(repository, "remote").stdout.split() or ["origin"]
-    remote, _, branch = name.partition("/")
-    if "~" in name or "^" in name:
-        return shlex.join(["git", "fetch", *(["--unshallow"] if shallow else []), remotes[0]])
+    ref = re.split(r"[~^]", name)[0]
+    remote, _, branch = ref.partition("/")
     if remote in remotes and branch:
-        wanted = f"{branch}:refs/remotes/{name}"
+        wanted = [remote, f"{branch}:refs/remotes/{ref}"]
+    elif re.fullmatch(r"[0-9a-f]{40,}", ref):
+        wanted = [remotes[0], ref]
+    elif re.fullmatch(r"[0-9a-f]{7,}", ref):  # a server cannot be asked for a short hash
+        wanted = [remotes[0], f"+refs/heads/*:refs/remotes/{remotes[0]}/*"]
     else:
-        is_hash = len(name) == 40 and not name.strip("0123456789abcdef")
-        remote, wanted = remotes[0], name if is_hash else f"{name}:{name}"
-    return shlex.join(["git", "fetch", *(["--depth=1"] if shallow else []), remote, wanted])
+        wanted = [remotes[0], *([] if commit_of(ref, repository) else [f"{ref}:{ref}"])]
+    return shlex.join(["git", "fetch", *["--unshallow"] * is_shallow(repository), *wanted])
 
 
 def write_out(repository: Path, commit: str, target: Path, scratch: Path) -> None:

@@ -46,10 +46,7 @@ class History:
         recording = entry.recording
         named = recording.commit if recording and recording.clean else None
         named = named and git.commit_of(named, self.tree)
-        if (
-            named
-            and git.run(self.tree, "merge-base", "--is-ancestor", named, "HEAD").returncode == 0
-        ):
+        if named and git.is_ancestor(named, "HEAD", self.tree):
             return named
         brought_in = self._brought_in(entry)
         # Where a clone is cut off, its oldest commit seems to bring everything in.

@@ -77,6 +77,9 @@ class Collected(Struct, tag=True):
     # Why each file or folder was not collected: its error, or its reason for skipping.
     broken: dict[str, str]
     project: Project = msgspec.field(default_factory=Project)
+    # The tests that a run would have, and the timed ones before any plugin had left some out.
+    selected: list[str] = []
+    unsharded: dict[str, str] = {}
 
     def why_missing(self, address: str) -> str:
         """Empty if its file and folders were all collected."""
