@@ -1,11 +1,12 @@
 """gpuperf history: its steps on recorded noise, and its reading of runs."""
 
 import json
-import math
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_gpuperf.cli import main
 from pytest_gpuperf.commands.history import runs, steps, trends
@@ -13,33 +14,21 @@ from pytest_gpuperf.records import Hardware
 from pytest_gpuperf.reports import outputs
 
 from . import records
-from .test_replayed_noise import host
+from .trends import CALM, MACHINES, score
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
-NOISE = [[math.log(process["min"] * 1e-9) for process in work] for work in host("calm")[0].values()]
 
 
-def stretches(runs=100, each=20):
-    """Consecutive recorded processes, and a place well inside them."""
-    chance = random.Random(0)
-    for series in NOISE * each:
-        start = chance.randrange(len(series) - runs)
-        yield series[start : start + runs], chance.randrange(runs // 4, 3 * runs // 4)
+@pytest.mark.parametrize("machine", list(MACHINES)[:7])
+def test_steps_on_pools_and_on_recorded_noise(machine):
+    false, creeping, placed = score(MACHINES[machine], steps.in_levels, random.Random(0), 40)
+    assert (false, creeping) == (0, 0)
+    assert placed >= 36
 
 
-def test_steps_on_recorded_noise():
-    total = found = false = spikes = 0
-    for series, at in stretches():
-        stepped = series[:at] + [value + math.log(1.1) for value in series[at:]]
-        spiked = [value + math.log(2) * (index == at) for index, value in enumerate(series)]
-        total += 1
-        found += any(abs(step - at) <= 1 for step in steps.in_levels(stepped)[0])
-        false += bool(steps.in_levels(series)[0])
-        spikes += any(abs(step - at) <= 1 for step in steps.in_levels(spiked)[0])
-    print(f"of {total} series: {found} steps found within one run, {false} false, {spikes} spikes")
-    assert found >= 0.8 * total
-    assert false < 0.02 * total
-    assert spikes == 0
+@pytest.mark.parametrize(("runs", "at"), [(6, 3), (20, 17), (20, 3)])
+def test_three_runs_show_a_step_in_a_quiet_series(runs, at):
+    assert list(steps.in_levels([0.1 * (index >= at) for index in range(runs)])[0]) == [at]
 
 
 @pytest.mark.parametrize("at", [0, 1, 10, 18, 19])
@@ -49,7 +38,7 @@ def test_a_lone_spike_is_no_step_even_at_an_end(at, spike):
 
 
 def test_a_slope_is_creep_and_no_step():
-    found, creep = steps.in_levels([value + 0.002 * at for at, value in enumerate(NOISE[0][:100])])
+    found, creep = steps.in_levels([value + 0.002 * at for at, value in enumerate(CALM[0][:100])])
     assert not found
     assert creep == pytest.approx(0.2, abs=0.02)
 
@@ -138,3 +127,44 @@ def test_it_reads_pytest_benchmark_and_format_1_and_passes_over_the_rest(tmp_pat
     assert "over 13 runs" in said
     assert "passed over" in said
     assert main(["history", str(tmp_path / "other.json")]) == 2
+
+
+def test_a_merged_branch_that_forked_before_a_step_is_no_step_back(
+    project, save, monkeypatch, capsys
+):
+    def work(numbers, ms, *command):
+        for number in numbers:
+            project.git(*command or ("commit", "--allow-empty"), f"--message=change {number}")
+            save(number, records.result(ms / 1000), commit=project.git("rev-parse", "HEAD").strip())
+
+    project.commit()
+    work(range(5), 1)
+    project.git("branch", "topic")
+    work(range(5, 10), 2)
+    project.git("switch", "topic")
+    work(range(10, 18), 1)
+    project.git("switch", "main")
+    work([18], 2, "merge", "topic")
+    monkeypatch.chdir(project.path)
+    main(["history", "../runs"])
+    said = capsys.readouterr().out
+    assert "1 step, 0 creeping" in said
+    assert "8 runs of branches" in said
+    assert re.search(r": gpuperf bisect \w{12} \w{12} -- test_it.py::test_a\n", said)
+
+
+def test_a_matrix_has_a_trend_for_each_leg_and_what_is_left_out_is_named(save, tmp_path):
+    for number in range(12):
+        result = records.result(
+            0.001 * (1 + number % 2), id="t.py::gone" if number < 2 else "t.py::a"
+        )
+        python = {"python": f"3.{11 + number % 2}.{number // 6}"}
+        save(number, replace(result, entry=None) if number == 5 else result, environment=python)
+    legs = [
+        trend.hardware.partition(", ")[2]
+        for trend in found_in(tmp_path)
+        if "gone" not in trend.key.id
+    ]
+    assert legs == ["python 3.11", "python 3.12"]
+    said = trends.left_out(runs.read_all([tmp_path / "runs"])[0])
+    assert [line.partition(": ")[2] for line in said] == ["a (1)", "gone"]

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,131 +13,115 @@ from ...devices.base import import_vendor
 from ...timing.statistics import robust_deviation
 
 Series = NDArray[np.float64]
-# The least change that is worth a reader's time.
-_LEAST = math.log(1.05)
-# A level must hold for so many runs: the fewer in a quiet series, the more in a noisy one.
-_HELD, _HELD_IN_NOISE = 3, 14
+# The least change that is worth a reader's time, and the fewest runs that show a level.
+_LEAST, _HELD = math.log(1.05), 3
+# Runs this close count as alike. It is well under the gap between two cards of a pool.
+_BANDWIDTH, _PENALTY = 0.012, 2
+# How often chance may give such a step in one trend. Real noise needs it this low.
+_CHANCE = 1e-6
 # A step is measured over up to so many runs on each side.
-_WINDOW = 30
-_STRETCH, _WANDERS = 6, 2
-_PENALTY, _SIGMAS, _LEAST_NOISE = 2, 2.5, 0.002
-
-
-def _level(values: Series) -> float:
-    """Noise only adds time, so a low quantile is steadier than the median."""
-    return float(np.quantile(values, 0.25, method="nearest"))
-
-
-def _noise(values: Series) -> float:
-    """From neighbours' differences, which steps and creep hardly touch."""
-    return max(robust_deviation(np.diff(values).tolist()) / math.sqrt(2), _LEAST_NOISE)
-
-
-def _without_spikes(values: Series) -> Series:
-    """A rise that lasts fewer than `_HELD` runs is cut off, and so is a lone dip."""
-
-    def windows(series: Series, size: int) -> Series:
-        return np.lib.stride_tricks.sliding_window_view(series, size)
-
-    # A dip next to an end would leave the runs beyond it looking like a short rise.
-    values = values.copy()
-    values[:2], values[-2:] = np.median(values[:3]), np.median(values[-3:])
-    floors = windows(values, _HELD).min(axis=1)
-    opened = windows(np.pad(floors, _HELD - 1, mode="edge"), _HELD).max(axis=1)
-    return np.asarray(np.median(windows(np.pad(opened, 1, mode="reflect"), 3), axis=1))
+_WINDOW = 40
+# Noise that is so many times smaller than a step cannot be its cause.
+_QUIET = 6
+_SIGMAS, _LEAST_NOISE = 2.5, 0.002
 
 
 def in_levels(logs: Sequence[float]) -> tuple[dict[int, float], float | None]:
-    """Of runs measured each by itself: every step by its first run, and any creep."""
+    """Of runs measured each by itself: every step by its first run, and any creep.
+
+    ruptures proposes where the runs' distribution changes, which a pool's mix of speeds does not.
+    The least convincing of those places is dropped until the rest all hold.
+    """
     values = np.array(logs)
     if len(values) < 2 * _HELD:
         return {}, None
-    noise, smooth = _noise(values), _without_spikes(values)
-    least = max(_LEAST, _WANDERS * _wander(values))
-    ruptures = import_vendor("ruptures", "'pytest-gpuperf[history]'")
-    search = ruptures.KernelCPD(kernel="linear", min_size=_HELD).fit(smooth)
-    penalty = _PENALTY * noise**2 * math.log(len(values))
-    edges = [0, *map(int, search.predict(pen=penalty))]
-    while len(edges) > 2:
-        strengths = [
-            _strength(values, smooth, edges[at : at + 3], noise, least)
-            for at in range(len(edges) - 2)
-        ]
-        if min(strengths) >= 1:
+    edges, judged = [0, *_search(values, pen=_PENALTY)], cache(partial(_judged, values))
+    while each := [judged(*edges[at : at + 3]) for at in range(len(edges) - 2)]:
+        if (weakest := min(each)).is_step:
             break
-        del edges[1 + strengths.index(min(strengths))]
+        del edges[1 + each.index(weakest)]
     steps = {}
     for start, at, end in zip(edges, edges[1:], edges[2:], strict=False):
-        steps[_best_split(values, start, at, end, noise)] = _height(values, start, at, end)
-    return steps, _creep([smooth[start:end] for start, end in pairwise(edges)], noise, least)
+        before, after = _near(values[start:at], values[at:end])
+        place = at - len(before) + _search(np.concatenate([before, after]), n_bkps=1)[0]
+        steps[place] = _shift(before, after)
+    creep = sum(_creep(values[start:end]) for start, end in pairwise(edges))
+    return steps, creep if abs(creep) >= _LEAST else None
 
 
-def _sides(values: Series, start: int, at: int, end: int) -> tuple[Series, Series]:
-    return values[max(start, at - _WINDOW) : at], values[at : min(end, at + _WINDOW)]
+def _search(values: Series, **until: float) -> list[int]:
+    ruptures = import_vendor("ruptures", "'pytest-gpuperf[history]'")
+    # The closest neighbours show the noise that neither a step nor a pool adds to.
+    width = max(_BANDWIDTH, 2 * float(np.quantile(np.abs(np.diff(values)), 0.25)))
+    search = ruptures.KernelCPD("rbf", min_size=_HELD, params={"gamma": 0.5 / width**2})
+    return list(map(int, search.fit(values).predict(**until)))
 
 
-def _height(values: Series, start: int, at: int, end: int) -> float:
-    before, after = _sides(values, start, at, end)
-    return _level(after) - _level(before)
+def _near(before: Series, after: Series) -> tuple[Series, Series]:
+    return before[-_WINDOW:], after[:_WINDOW]
 
 
-def _strength(
-    values: Series, smooth: Series, edges: Sequence[int], noise: float, least: float
-) -> float:
-    """Of the middle one of three edges. It is 1 for the least step that counts."""
-    start, at, end = edges
-    height, shorter = abs(_height(values, start, at, end)), min(at - start, end - at, _WINDOW)
-    # A busy spell can last for a dozen runs.
-    needed = min(_HELD + (10 * noise / max(height, _LEAST)) ** 2 // 1, _HELD_IN_NOISE)
-    strength = height / max(least, _SIGMAS * noise * math.sqrt(2 / shorter))
-    if strength >= 1 and (shorter < needed or _is_slope(*_sides(smooth, start, at, end))):
-        return min(shorter / needed, 0.99)
-    return strength
+def _shift(before: Series, after: Series) -> float:
+    """Hodges and Lehmann's estimate. A median would jump from one card of a pool to the other."""
+    return float(np.median(np.subtract.outer(after, before)))
+
+
+class _Judged(NamedTuple):
+    is_step: bool
+    surprise: float
+
+
+def _judged(values: Series, start: int, at: int, end: int) -> _Judged:
+    sides = values[start:at], values[at:end]
+    height = abs(_shift(*_near(*sides)))
+    if height < _LEAST or _is_slope(*_near(*sides)):
+        return _Judged(False, _surprise(*sides))
+    surprise = _surprise(*sides) * _independence(sides, height)
+    others = np.abs(
+        np.delete(np.diff(values), [n - 1 for n in (start, at, end) if 0 < n < len(values)])
+    )
+    is_quiet = np.quantile(others, 0.97) < height / _QUIET
+    return _Judged(bool(is_quiet) or surprise >= math.log(len(values) / _CHANCE), surprise)
+
+
+def _surprise(before: Series, after: Series) -> float:
+    """How unlikely it is, as a logarithm, that the shorter stretch was drawn from the longer.
+
+    It is Chernoff's bound on the share of runs beyond a threshold, at the most telling one.
+    """
+    short, long = sorted((before, after), key=len)
+    if _shift(long, short) < 0:
+        short, long = -short, -long
+    found = np.arange(len(short), 0, -1) / len(short)
+    usual = (np.sum(long >= np.sort(short)[:, None], axis=1) + 0.2) / (len(long) + 0.4)
+    rest = np.maximum(1 - found, 1e-9)
+    divergence = found * np.log(found / usual) + rest * np.log(rest / (1 - usual))
+    return len(short) * float(np.max(divergence * (found > usual)))
+
+
+def _independence(sides: Sequence[Series], height: float) -> float:
+    """What a run is worth, where it shares the machine's slow spells with its neighbours."""
+    noise = np.concatenate([np.clip(side - np.median(side), -height, height) for side in sides])
+    noise -= noise.mean()
+    alike = max(float(np.mean(noise[1:] * noise[:-1]) / (noise.var() + (height / _QUIET) ** 2)), 0)
+    return (1 - alike) / (1 + alike)
 
 
 def _is_slope(before: Series, after: Series) -> bool:
-    """Whether one straight line fits better than two levels."""
-    both = np.concatenate([before, after])
+    """Whether one straight line fits better than two levels, with the spikes cut off."""
+    sides = [np.minimum(side, np.quantile(side, 0.85)) for side in (before, after)]
+    both = np.concatenate(sides)
     runs = np.arange(len(both))
     line = np.polyval(np.polyfit(runs, both, 1), runs)
-    off_levels = sum(np.abs(side - np.median(side)).sum() for side in (before, after))
-    return bool(np.abs(both - line).sum() < off_levels)
+    return bool(np.sum((both - line) ** 2) < sum(side.var() * len(side) for side in sides))
 
 
-def _best_split(values: Series, start: int, at: int, end: int, noise: float) -> int:
-    """By the series' own noise: a fast run is on the lower level, but a slow one on either."""
-    before, after = map(_level, _sides(values, start, at, end))
-    usual = np.concatenate([values[start:at] - before, values[at:end] - after])
-    first, last = max(start + 1, at - _WINDOW // 2), min(end - 1, at + _WINDOW // 2)
-
-    def fit(level: float) -> Series:
-        distances = (values[first:last, None] - level - usual) / (noise / 3)
-        return np.asarray(np.log(np.exp(-(distances**2) / 2).mean(axis=1) + 1e-3))
-
-    fits = np.concatenate([[0], np.cumsum(fit(before) - fit(after))])
-    chances = np.exp(fits - fits.max())
-    # The run that is likeliest to be right, or next to the right one.
-    return first + int((np.convolve(chances, [1, 1.5, 1])[1:-1]).argmax())
-
-
-def _wander(values: Series) -> float:
-    """How far the level of unchanged code moves from one stretch of runs to the next."""
-    stretches = np.lib.stride_tricks.sliding_window_view(values, _STRETCH)
-    levels = np.quantile(stretches, 0.25, axis=1)
-    moves = levels[_STRETCH:] - levels[:-_STRETCH]
-    # A step shows in a share of the moves, which must be small.
-    return float(np.median(np.abs(moves))) if len(moves) >= 4 * _STRETCH else 0.0
-
-
-def _creep(levels: Sequence[Series], noise: float, least: float) -> float | None:
-    """What the levels between the steps gained, each from its first runs to its last."""
-    total = variance = 0.0
-    for level in (level for level in levels if len(level) >= 3 * _HELD):
-        size = len(level) // 3
-        # The thirds' middles are two thirds of the level apart.
-        total += 1.5 * (_level(level[-size:]) - _level(level[:size]))
-        variance += 1.5**2 * 2 * noise**2 / size
-    return total if abs(total) >= max(least, 2 * _SIGMAS * math.sqrt(variance)) else None
+def _creep(level: Series) -> float:
+    """From its first third to its last, whose middles are two thirds of it apart."""
+    if (size := len(level) // 3) < _HELD:
+        return 0.0
+    first, last = level[:size], level[-size:]
+    return 1.5 * _shift(first, last) if _surprise(first, last) >= -math.log(_CHANCE) else 0.0
 
 
 def in_chain(
