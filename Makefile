@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEST := -m pytest -q -n 2 -p no:randomly -p no:benchmark
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-oldest lint gpu-check wheelhouse gpu-rehearsal
+.PHONY: demo test test-oldest lint kernels gpu-check wheelhouse gpu-rehearsal
 
 # The example suite beside a Titan X's figures; then this machine is recorded, and gated.
 demo: .venv/examples
@@ -28,6 +28,10 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The example suite's CUDA kernels, with no GPU. Add OPTIONS=--gpuperf-update to record them.
+kernels: .venv/dev
+	$(BIN)/pytest -q --gpuperf --gpuperf-strict --baseline=kernels -m compiled example_suite/test_kernels.py $(OPTIONS)
 
 # With whichever Python has CuPy and PyTorch. It needs no network. STAGES may name some stages.
 gpu-check:

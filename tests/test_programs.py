@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,8 @@ SLOWED, STEADY = "BM_slowed<int, (a|b)[2]+>/manual_time", "BM_steady/manual_time
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
     built = tmp_path_factory.mktemp("built") / "bench"
+    if not Path("/usr/include/benchmark").exists():
+        pytest.skip("install libbenchmark-dev to test programs")
     subprocess.run(["c++", DOUBLES / "bench.cc", "-lbenchmark", "-o", built], check=True)
     return built
 
