@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import answers, causes, devices, gate, suite, timers
+from . import answers, causes, devices, gate, kernels, services, suite, timers
 
 STAGES: dict[str, Any] = {
     "devices": devices,
@@ -10,5 +10,7 @@ STAGES: dict[str, Any] = {
     "causes": causes,
     "answers": answers,
     "suite": suite,
+    "services": services,
+    "kernels": kernels,
     "timers": timers,
 }

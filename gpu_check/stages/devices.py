@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from ..stage import Stage
 
-MINUTES = 4
+MINUTES = 3
 
 
 def run(stage: Stage) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from ..luggage import BUNDLE, ROOT
 from ..stage import Stage
 
-MINUTES = 7
+MINUTES = 6
 
 
 def run(stage: Stage) -> None:
