@@ -150,3 +150,14 @@ def test_one_comment_is_kept_up_to_date(project, github):
     theirs, ours = comment()
     assert theirs == "<!-- gpuperf -->"
     assert "0 of 1 latency checked: 1 new" in ours
+
+
+def test_kernels_are_gated_with_no_gpu(project):
+    source = (
+        "__global__ void k(float *x) {{ __shared__ float s[{}]; s[threadIdx.x] = 1; *x = s[9]; }}"
+    )
+    project.tests("def test_a(gpu_kernel): gpu_kernel('k.cu')", "tests/test_kernels.py")
+    command = step("github-kernels", "Gate")
+    for floats, more, status in ((256, " --gpuperf-update", 0), (256, "", 0), (12000, "", 1)):
+        project.write("tests/k.cu", source.format(floats))
+        assert shell(project, command + more, CI="true").status == status
