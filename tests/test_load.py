@@ -1,6 +1,7 @@
 """`gpu_timer.load`, and coroutines. The real clock's margins are wide, and mostly lower bounds."""
 
 import asyncio
+import signal
 import threading
 import time
 from itertools import count
@@ -156,3 +157,26 @@ def test_a_longer_tail_alone_is_red_against_a_baseline_and_a_ref(project):
         assert [name for name, said in outcome.verdicts.items() if said != "pass"] == ["a load.p99"]
         assert "load.p99 regressed: 2.00 ms -> 4.00 ms, +100.0%" in outcome
         assert outcome.results["a load.p99"]["old_distribution_s"][-1] == pytest.approx(2e-3, 0.01)
+
+
+@pytest.mark.parametrize("is_coroutine", [False, True])
+def test_ctrl_c_leaves_no_thread_or_task_behind(is_coroutine):
+    calls, before = count(), threading.active_count()
+
+    def interrupt_once():
+        if next(calls) == 50:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    async def coroutine():
+        await asyncio.sleep(interrupt_once() or 0.001)
+
+    def function():
+        time.sleep(interrupt_once() or 0.001)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        timer = Timer(registry.host(), Settings(), Mode())
+        timer.load(coroutine if is_coroutine else function, requests=100_000, concurrency=4)
+    signal.signal(signal.SIGINT, usual)
+    assert threading.active_count() <= before
+    assert next(calls) < 50_000

@@ -151,8 +151,8 @@ def test_it_is_recorded_gated_bisected_and_followed(project):
         saved = outcome.run | {"commit": None} | ({"results": results} if number < 6 else {})
         project.write(f"runs/{number:02}.json", json.dumps(saved))
     history = project.gpuperf("history", "runs")
-    assert "step -2.2% at 06" in history
-    assert "step 0 -> 3 at 06" in history
+    assert "step -2.2% at runs/06" in history
+    assert "step 0 -> 3 at runs/06" in history
 
     elsewhere = json.loads(project.baseline.read_bytes()) | {"hardware": {"cpu": "Another"}}
     project.baseline.write_text(json.dumps(elsewhere))

@@ -100,11 +100,12 @@ class Scope:
         """Whether it is no removal that a test of the old code has no result now."""
         present = {result.id for result in self._tally.results} | self._tally.failed_ids
         ran, is_narrowed = self._ran(), self.filter not in (None, "-k")
+        dropped = set(self.collection.collected) - set(self.collection.deselected)
 
         def is_accounted_for(id: str) -> bool:
             if id in present or id in ran:
                 return id in present
-            return self._is_left_out(id) or (is_narrowed and self._is_defined(id))
+            return id in dropped or self._is_left_out(id) or (is_narrowed and self._is_defined(id))
 
         return is_accounted_for
 

@@ -105,7 +105,9 @@ def _legend(results: Sequence[Result]) -> str:
     usual = _usual(results)
     present = {kind for result in results for kind in _kinds(result)}
     marked = [f"{_MARKS[kind]} {_FIGURES[kind]}" for kind in _MARKS if kind in present - set(usual)]
-    higher = sorted({result.timer for result in results if result.better == "higher"})
+    higher = sorted(
+        {result.unit or result.timer for result in results if result.better == "higher"}
+    )
     marked += [f"higher is better for {some(higher, 3)}"] if higher else []
     return "; ".join(filter(None, [", ".join(_FIGURES[kind] for kind in usual), *marked]))
 
@@ -158,7 +160,7 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
 
 def remarks_on(result: Result, run: Run) -> list[str]:
     said = list(result.notes)
-    is_only_slower = result.regressions == [result.shown] and not result.binding
+    is_only_slower = all(found.metric.leads for found in result.regressions) and not result.binding
     explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
         result.verdict == "new" and run.mode != "against"
     )

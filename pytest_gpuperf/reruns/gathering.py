@@ -160,7 +160,8 @@ def entry_of(
         cache="cold" if first.settings.cache == "cold" else "warm",
         clock="device" if 2 * on_device > len(measurements) and is_held_alike else "host",
         inputs=trial.inputs,
-        model=trial.model,
+        # Quality is there to be compared when the model changes.
+        model=None if first.is_portable else trial.model,
         job=first.job | ({"parameters": trial.parameters} if trial.parameters else {}),
         dtype=None if first.metric else first.dtype or trial.dtype,
         error=max(errors, default=None),
