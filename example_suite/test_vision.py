@@ -1,4 +1,4 @@
-"""Text detection, text recognition and segmentation.
+"""Object detection, text detection, text recognition and segmentation.
 
 Where no trained model is supplied or can be downloaded, an untrained one of its shape runs.
 """
@@ -12,7 +12,7 @@ from pytest_gpuperf import assert_close
 pytest.importorskip("onnx")
 pytest.importorskip("PIL")
 
-from .inference import images, trained, untrained
+from .inference import detr, images, trained, untrained
 
 pytestmark = pytest.mark.trained
 LINE = images.KNOWN_TEXT["document-1080p"][1]
@@ -44,6 +44,21 @@ def assert_as_the_reference_evaluator(output, path, image):
 
 def line_of_text(corpus):
     return images.load(images.verified(corpus)["document-1080p"]).crop(LINE["box"])
+
+
+@pytest.mark.gpuperf(devices=["torch"], clock="host")
+@pytest.mark.parametrize(("photo", "thing"), [("cat", "cat"), ("astronaut", "person")])
+def test_object_detection(gpu_device, gpu_corpus, gpu_timer, photo, thing):
+    pytest.importorskip("transformers")
+    model = detr.load(*trained.files_of("detr")).to(gpu_device.native)
+    image = images.standardized(images.square(images.verified(gpu_corpus)[photo], 384))
+    image = gpu_device.put(image)
+
+    chances = gpu_timer(lambda: model(image).logits[0].softmax(-1), items=1, unit="image")
+
+    found = chances[:, :-1].max(0).values  # the last class is "nothing"
+    assert model.config.id2label[int(found.argmax())] == thing
+    assert found.max() > 0.9
 
 
 @with_its_source("detection-small", "detection-large")

@@ -165,7 +165,12 @@ def test_the_suite_runs_or_skips_whatever_is_installed(project, absent):
     hidden = [*absent.split(), "torch"]
     project.write("hide.py", f"import sys\nsys.modules.update(dict.fromkeys({hidden}))")
     project.env["PYTHONPATH"] += f":{project.path}"
-    selection = "-m", "not full", "-k", "not large and not segmentation and not encoder"
+    selection = (
+        "-m",
+        "not full",
+        "-k",
+        "not large and not segmentation and not encoder and not object",
+    )
     outcome = project.pytest("-p", "hide", "-p", "no:cacheprovider", *selection, cwd=ROOT)
     assert outcome.status == 0, outcome
     assert "skipped" in outcome

@@ -53,7 +53,7 @@ MACHINES = {
 
 
 def score(series, find, chance, trends):
-    """False steps and false creep in so many trends, and the steps of 10% placed within two runs."""
+    """In so many trends: false steps, false creep, and steps of 10% placed within two runs."""
     false = creeping = placed = 0
     for _ in range(trends):
         values, at = series(chance), chance.randrange(20, RUNS - 20)
