@@ -161,8 +161,8 @@ def _by_pairs(metric: Metric, pairs: list[Pair], terms: Terms, leads: bool) -> J
     more: Want | None = ("profiles" if metric.profiled else "pair") if has_room else None
     if is_worse is None:
         return _undecided(found, more, f"its {len(pairs)} pairs of processes disagree")
-    # A gain that the pairs cannot agree on is no reason to fail.
-    return Judged(found, more if is_better is None else None)
+    # A gain that the pairs cannot agree on is no reason to fail, and is dropped once it trails.
+    return Judged(found, more if is_better is None and sum(gains) > 0 else None)
 
 
 def _by_entry(screened: Comparison, evidence: Evidence, terms: Terms, leads: bool) -> Judged:
