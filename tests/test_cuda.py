@@ -329,6 +329,7 @@ def test_a(gpu_timer):
         with second: cupy._enqueue(3)
     gpu_timer(work)
 """
+    project.ini(gpuperf_processes=2)
     project.record(driver + source)
     assert project.recorded_ms() == {"a": pytest.approx(3, rel=0.01)}
     assert {card for _, card in freed(project)} == {0, 1}

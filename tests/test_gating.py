@@ -279,6 +279,7 @@ def test_a_slowdown_that_needs_the_tests_before_it_is_caught_and_can_be_recorded
         outcome = project.gate(mode)
         assert outcome.verdicts == {"a": "regressed"}
         assert "may depend on the tests before it" in outcome
+        assert outcome.results["a"]["old_profile"] and outcome.results["a"]["causes"]
     assert project.update().status == 0
     assert project.recorded_ms() == {"a": 2}
 

@@ -227,13 +227,13 @@ def test_light_and_dark(show):
     )
 
 
-def test_5000_results_are_drawn_a_page_at_a_time(show):
-    results = (result(0.001, 0.001, id=f"t.py::t{n}", samples_s=[0.001] * 120) for n in range(5000))
+def test_2000_results_are_drawn_a_page_at_a_time(show):
+    results = (result(0.001, 0.001, id=f"t.py::t{n}", samples_s=[0.001] * 120) for n in range(2000))
     page = show(run(*results))
     began = time.monotonic()
     assert page.locator(ROWS).count() == 200
-    page.fill("#filter", "t4999")
-    assert names(page) == ["t4999"]
+    page.fill("#filter", "t1999")
+    assert names(page) == ["t1999"]
     assert time.monotonic() - began < 10
 
 

@@ -54,10 +54,11 @@ def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
         project.pytest("--gpuperf-update")
     project.commit()
     project.git("switch", "--create", "topic")
-    assert job().status == 0
-    assert job(FAKE_GPUS="").status != 0
-    # The two services run the same pytest command, so one of them tries every kind of fault.
+    # The two services run the same pytest command, so one of them tries every kind of change.
     faults = [{"least": 5}, {"name": "renamed"}] if service == "github" else []
+    if faults:
+        assert job().status == 0
+        assert job(FAKE_GPUS="").status != 0
     for bad in (*faults, {"ms": 2}):
         change(**bad)
         assert job().status == 1
@@ -65,7 +66,7 @@ def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
     if mode == "baseline":
         assert project.gpuperf("accept", "gpuperf.json").status == 0
     else:
-        project.git("commit", "--all", "--message=Do more\n\nGpuperf-Allow: test_a")
+        project.git("commit", "--all", "--message=Do more\n\nGpuperf-Allow: test_a<=150%")
     assert job().status == 0
     assert (project.path / "gpuperf.html").exists()
 
