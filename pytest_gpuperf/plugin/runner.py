@@ -92,7 +92,8 @@ class Runner:
         self, collection_path: Path, config: pytest.Config
     ) -> Generator[None, object, object]:
         is_ignored = yield
-        for hook in config.hook.pytest_ignore_collect.get_hookimpls() if is_ignored else ():
+        hooks = config.pluginmanager.hook.pytest_ignore_collect.get_hookimpls()
+        for hook in hooks if is_ignored else ():
             module = hook.function.__module__
             if module.startswith(("_pytest", "pytest_gpuperf")) or "conftest" in module:
                 continue
