@@ -61,6 +61,14 @@ def test_a_changed_pin_is_found(tmp_path, file, text):
     assert list(found) == [(file, {"dep": ("==1.0", "==2.0")})]
 
 
+@pytest.mark.parametrize(
+    ("version", "oldest"),
+    [("==1.2", "==1.2"), ("<2,>=1.2", "==1.2"), ("~=1.2", "==1.2"), ("<2", "<2")],
+)
+def test_a_range_is_compared_at_its_oldest_version(version, oldest):
+    assert pins.oldest(version) == oldest
+
+
 def test_only_what_the_change_skipped_or_deleted_is_removed_and_a_pin_is_named(project):
     project.write("splitter.py", SPLITTER)
     project.env["PYTHONPATH"] += f":{project.path}"

@@ -158,10 +158,11 @@ class AgainstRef:
             elif shared:
                 first = sorted(shared, key=lambda name: name not in environment)
                 each = [f"{name}{shared[name][0]} -> {shared[name][1].strip()}" for name in first]
+                earlier = [name + pins.oldest(shared[name][0]) for name in first]
                 yield (
                     f"warning: {file} changes {table.some(each, 3)}, which was not compared: both "
                     f"sides ran with what is installed. To compare it: "
-                    f"{self._with_packages([name + shared[name][0] for name in first])}"
+                    f"{self._with_packages(earlier)}"
                 )
 
     def _with_packages(self, requirements: list[str]) -> str:

@@ -36,6 +36,11 @@ def changed(
                 yield name, pins
 
 
+def oldest(version: str) -> str:
+    """For a range, pip would choose the newest, which is what the other side has."""
+    return f"=={lowest[1]}" if (lowest := re.search(r"(?:^|,)[>~]=([^,]+)", version)) else version
+
+
 def _pins(file: Path) -> dict[str, str]:
     found: dict[str, str] = {}
     with suppress(OSError, ValueError, SyntaxError):
