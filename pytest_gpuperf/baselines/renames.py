@@ -11,10 +11,10 @@ from ..units import amount, change
 def note(new: Entry, entries: Iterable[Entry], is_gone: Callable[[Key], bool]) -> str:
     """Empty if none is likely."""
     alike = [old for old in entries if _does_the_same(old, new) and _shares_a_part(old, new)]
-    alike.sort(key=lambda old: -SequenceMatcher(None, str(old.key), str(new.key)).ratio())
-    old = next((old for old in alike if is_gone(old.key)), None)
-    if old is None:
+    gone = [old for old in alike if is_gone(old.key)]
+    if not gone:
         return ""
+    old = max(gone, key=lambda old: SequenceMatcher(None, str(old.key), str(new.key)).ratio())
     figures = " -> ".join(amount(entry.typical, premises.unit_of(new)) for entry in (old, new))
     delta = f", {change(new.typical / old.typical)}" if min(old.typical, new.typical) > 0 else ""
     return f"it may be {old.key}, renamed: {figures}{delta}. Check that before you record it"

@@ -40,6 +40,7 @@ class Scope:
     def __init__(self, config: pytest.Config, runner: Runner, tally: Tally) -> None:
         self._config, self._anchor, self._tally = config, runner.anchor, tally
         self.collection: Collection = runner.collection
+        self._gone: dict[str, bool] = {}
 
     def timed(self) -> list[str]:
         """The timed tests that were selected."""
@@ -110,14 +111,20 @@ class Scope:
         return is_accounted_for
 
     def _is_defined(self, id: str) -> bool:
-        return self._file(id).is_file() and _function(id)[1] in _defined_in(self._file(id))
+        try:
+            return self._file(id).is_file() and _function(id)[1] in _defined_in(self._file(id))
+        except SyntaxError:  # in a file that this run did not collect
+            return True
 
     def is_gone(self, id: str) -> bool:
         """As far as that can be told before the run is over."""
-        if id in (known := self.collection.collected):
-            return False
-        has_siblings = not self.filter and _function(id) in map(_function, known)
-        return has_siblings or not self._is_defined(id)
+        if id not in self._gone:  # each new test asks about many entries
+            known = self.collection.collected
+            self._gone[id] = id not in known and (
+                (not self.filter and _function(id) in map(_function, known))
+                or not self._is_defined(id)
+            )
+        return self._gone[id]
 
     def missing(self, unvisited: Sequence[Key]) -> list[Key]:
         """Entries in the paths that were run, unless their test was deselected or ignored."""
