@@ -51,7 +51,8 @@ def offer(config: pytest.Config, given: object) -> None:
 def _stand_in_for_absent_plugins() -> None:
     from ..timing.benchmark import Benchmark
 
-    for name in [name for name in _MODULES if find_spec(name.partition(".")[0]) is None]:
+    unloaded = [name for name in _MODULES if name not in sys.modules]
+    for name in [name for name in unloaded if find_spec(name.partition(".")[0]) is None]:
         top, _, part = name.partition(".")
         package = sys.modules.setdefault(
             top, module_from_spec(ModuleSpec(top, None, is_package=True))
