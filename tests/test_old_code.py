@@ -34,7 +34,7 @@ PyMODINIT_FUNC PyInit__fast(void) {
 def site(project):
     folder = project.scratch / "site"
     folder.mkdir()
-    project.env["PYTHONPATH"] += f":{folder}"
+    project.env["PYTHONPATH"] = f"{folder}:{project.env['PYTHONPATH']}"  # for its sitecustomize
     project.env["LISTS_PACKAGES"] = "1"
     return folder
 
