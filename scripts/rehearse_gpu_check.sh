@@ -18,7 +18,8 @@ find "$venv/lib/python$version/site-packages" -mindepth 1 -maxdepth 1 \
     ! -name '*pytest_gpuperf*' ! -name 'msgspec*' \
     -exec ln -s --target-directory="$bare/venv/lib/python$version/site-packages" {} +
 
-offline=(unshare --net --map-root-user)
+# Even a machine with no network has a loopback, on which ranks meet.
+offline=(unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh)
 "${offline[@]}" true 2> /dev/null || offline=()
 out=$PWD/build/gpu-rehearsal
 rm -rf "$out"

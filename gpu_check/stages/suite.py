@@ -65,5 +65,5 @@ def _try(stage: Stage, spec: str, project: Path) -> None:
 def _check(stage: Stage, what: str, run: dict[str, Any]) -> None:
     faults = [f"{result['id']}: {result['reason']}" for result in run["results"] if result["fails"]]
     faults += [*run["problems"], *run["failed_tests"]]
-    detail = "\n".join(faults) or f"{len(run['results'])} latencies"
+    detail = "\n".join(faults) or f"results: {len(run['results'])}"
     stage.check(f"the example suite is {what}", bool(run["results"]) and not faults, detail)
