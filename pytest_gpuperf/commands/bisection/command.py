@@ -60,7 +60,7 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
             return False
         say(f"{slower[0].key}: {_finding(slower[0])}")
         if others := [str(result.key) for result in slower[1:]]:
-            say(f"also slower, and to be bisected by name: {table.some(others, 3)}")
+            say(f"also slower, but not searched for: {table.some(others, 3)}")
         comparisons.keep_only(slower[0].key)
         search = Search(commits, comparisons, slower[0].key, pytest_args, say)
         return search.run(first, last, slower[0])
