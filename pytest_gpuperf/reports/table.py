@@ -114,7 +114,8 @@ def _legend(results: Sequence[Result]) -> str:
 
 def _loaded(differing: int, loaded: int) -> str:
     verb = "differs" if differing == 1 else "differ"
-    return f"{differing} of the {count(loaded, 'project file')} that were loaded {verb}"
+    were = "was" if loaded == 1 else "were"
+    return f"{differing} of the {count(loaded, 'project file')} that {were} loaded {verb}"
 
 
 def _shift(results: Sequence[Result]) -> str:
