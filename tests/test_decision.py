@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from pytest_gpuperf.gate import saved, strict
 from pytest_gpuperf.gate.evidence import Terms
-from pytest_gpuperf.records import Doubt, Hardware, Key, Metric, Recording
-from pytest_gpuperf.reports import terminal
+from pytest_gpuperf.records import Doubt, Hardware, Key, Metric, Recording, Variant
+from pytest_gpuperf.reports import terminal, variants
 from pytest_gpuperf.reruns.case import Case, Repeat
 from pytest_gpuperf.settings import Settings
 
@@ -362,3 +362,29 @@ def test_any_of_several_outputs_may_lose_precision(dtype):
 
 def test_two_lucky_pairs_do_not_clear_a_slowdown():
     assert against(chain([(1, 0.73), (1, 0.93)], repeat((1, 1.5)))).verdict == "regressed"
+
+
+def way(name, clock, method="events", **medians):
+    seconds = {on: measurement(taken).seconds["host"] for on, taken in medians.items()}
+    taken = measurement(1, method=method, clock=clock, seconds=seconds)
+    variant = Variant("job", "", name, "plain", None if name == "plain" else 1.5)
+    return Case(replace(TRIAL, id=name, measurements=[taken], variants={"main": variant}))
+
+
+@pytest.mark.parametrize(
+    ("plain", "fused", "speedup"),
+    [
+        (way("plain", "device", device=3, host=120), way("fused", "device", device=1, host=99), 3),
+        (way("plain", "device", device=3, host=240), way("fused", "host", device=1, host=120), 2),
+        (way("plain", "host", device=1, host=120), way("fused", "device", device=3, host=120), 1),
+        (way("plain", "host", "host", host=6), way("fused", "device", device=3, host=120), 2),
+    ],
+)
+def test_a_variant_that_fell_back_to_the_host_clock_takes_its_rivals_along(plain, fused, speedup):
+    suite = suite_of(plain)
+    suite.add(fused)
+    results = suite.results(plain) + suite.results(fused)
+    [required] = results[1].comparisons
+    assert 1.5 * required.old / required.new == pytest.approx(speedup)
+    assert (required.outcome == "pass") == (speedup > 1.5)
+    assert variants.groups(results)[0].speedup("") == pytest.approx(speedup)

@@ -74,8 +74,8 @@ class Evidence:
     left_out: Sequence[Doubt] = ()
     doubts: Sequence[Doubt] = ()
     variant: Variant | None = None
-    # The latency of the variant that it must beat.
-    reference_s: float | None = None
+    # The variant that it must beat.
+    reference: Entry | None = None
     # Whether the test's assertions have yet to be shown to hold for the first call's result.
     is_unproven: bool = False
     # Each of these is a reason, or empty.

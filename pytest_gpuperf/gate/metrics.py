@@ -101,20 +101,21 @@ def kept_off_the_chip(old: Entry, new: Entry) -> list[Metric]:
 
 def limits(evidence: Evidence) -> Iterator[tuple[Metric, float]]:
     """What the test itself demands: each metric, and the worst that it may be."""
-    settings, variant, clock = evidence.settings, evidence.variant, evidence.new.clock
+    settings, variant, new = evidence.settings, evidence.variant, evidence.new
 
-    def latency(title: str) -> Metric:
+    def latency(title: str, clock: Clock) -> Metric:
         return Metric(f"{clock}.median", title, "latency", "s", clock=clock, statistic="median")
 
     if settings.budget_s is not None:
-        figure = evidence.new.metric
-        yield replace(figure, floor=0) if figure else latency("median"), settings.budget_s
-    if settings.memory_budget_bytes is not None and evidence.new.of("memory"):
+        metric = replace(new.metric, floor=0) if new.metric else latency("median", new.clock)
+        yield metric, settings.budget_s
+    if settings.memory_budget_bytes is not None and new.of("memory"):
         yield Metric("memory", "peak memory", unit="B"), settings.memory_budget_bytes
     for name, most in settings.budgets:
         yield of_a_kernel(name), most
-    if variant and variant.required_speedup and evidence.reference_s:
-        yield latency("speed-up"), evidence.reference_s / variant.required_speedup
+    if variant and variant.required_speedup and (reference := evidence.reference):
+        most_s = reference.beside(new).typical / variant.required_speedup
+        yield latency("speed-up", new.beside(reference).clock), most_s
 
 
 def precision(old: Entry, new: Entry) -> Iterator[tuple[Metric, float, float]]:

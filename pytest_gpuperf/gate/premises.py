@@ -100,7 +100,7 @@ def of_the_measurement(evidence: Evidence, terms: Terms) -> Iterator[Finding]:
     if settings.memory_budget_bytes is not None and not new.of("memory"):
         reason = f"it has a memory budget, but {new.backend} cannot report peak memory here"
         yield Finding("inconclusive", f"{reason}. Take the budget away", binding=True)
-    if variant and variant.required_speedup and evidence.reference_s is None:
+    if variant and variant.required_speedup and evidence.reference is None:
         reason = f"it must beat {variant.reference!r}, which was not measured. Select that too"
         yield Finding("inconclusive", reason)
 

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from .basics import Clock, Hardware, Key, Profile, Record, Statistic, Times, TimingMethod, net_s
 from .comparison import VALUE, Metric
@@ -96,6 +97,11 @@ class Entry(Record, omit_defaults=True, kw_only=True):
         overhead_s = self.overhead_s if self.clock == "device" else 0.0
         middle = median(self.each_typical)
         return middle if self.metric else net_s(middle, overhead_s)
+
+    def beside(self, *rivals: "Entry") -> "Entry":
+        """On the host's clock if a rival fell back to it, since that one counts launches too."""
+        fell_back = any(rival.method == "events" and rival.clock == "host" for rival in rivals)
+        return replace(self, clock="host") if fell_back and "host" in self.seconds else self
 
     @property
     def processes(self) -> int:

@@ -42,13 +42,21 @@ class Group:
 
 def groups(results: Iterable[Result]) -> list[Group]:
     """A wrong result wins nothing, so failed tests are left out; so are groups of one."""
-    found: dict[tuple[str, str], dict[str, dict[str, float]]] = defaultdict(dict)
+    found: dict[tuple[str, str], dict[str, dict[str, Result]]] = defaultdict(dict)
     for result in results:
         if (variant := result.variant) and result.verdict != "failed":
             cases = found[variant.group, variant.reference]
-            cases.setdefault(variant.case, {})[variant.name] = result.typical
+            cases.setdefault(variant.case, {})[variant.name] = result
     return [
-        Group(name, reference, cases)
+        Group(name, reference, {case: _on_one_clock(timed) for case, timed in cases.items()})
         for (name, reference), cases in sorted(found.items())
         if any(len(timed) > 1 for timed in cases.values())
     ]
+
+
+def _on_one_clock(rivals: dict[str, Result]) -> dict[str, float]:
+    entries = {name: e for name, r in rivals.items() if (e := r.entry or r.unrecorded)}
+    return {
+        name: entries[name].beside(*entries.values()).typical if name in entries else result.typical
+        for name, result in rivals.items()
+    }

@@ -96,8 +96,7 @@ class Suite:
 
     def _in_context(self, evidence: Evidence, case: Case, timer: str) -> Evidence:
         if (rival := self._reference(evidence.variant)) and not rival[0].failure:
-            reference = Gathered(*rival, self.terms).evidence().new
-            evidence = replace(evidence, reference_s=reference.typical)
+            evidence = replace(evidence, reference=Gathered(*rival, self.terms).evidence().new)
         before = next((repeat.old.environment for repeat in case.repeats if repeat.old), {})
         if entry := self.entry(case, timer):
             before = environment_of([entry], {})
