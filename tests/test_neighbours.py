@@ -84,6 +84,9 @@ def test_fixtures_are_torn_down_and_nothing_is_left_behind(project, ending):
     project.tests(f"""
     @pytest.fixture(scope="session")
     def service():
+        import threading
+        for _ in range(8):  # any of them may be handed the signal when a paused side resumes
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
         open(mark := f"{services}/{{PROCESS}}", "w").close()
         yield
         os.remove(mark)

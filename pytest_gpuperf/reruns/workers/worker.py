@@ -132,8 +132,8 @@ class _Process:
             if self.alive:
                 if interrupt:
                     interrupt_group(self._process.pid)
-                else:
-                    self.send(b"\n")
+                # Even then: another thread may take the signal, and leave the main one reading.
+                self.send(b"\n")
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(TEARDOWN_S if interrupt else _EXIT_WAIT_S)
         finally:
