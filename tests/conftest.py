@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,8 @@ from pytest_gpuperf.timing.timer import Mode, Timer
 from .project import ROOT, Project
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A background job ignores Ctrl-C, and so would every process that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

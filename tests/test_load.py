@@ -173,10 +173,8 @@ def test_ctrl_c_leaves_no_thread_or_task_behind(is_coroutine):
     def function():
         time.sleep(interrupt_once() or 0.001)
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         timer = Timer(registry.host(), Settings(), Mode())
         timer.load(coroutine if is_coroutine else function, requests=100_000, concurrency=4)
-    signal.signal(signal.SIGINT, usual)
     assert threading.active_count() <= before
     assert next(calls) < 50_000
