@@ -35,13 +35,15 @@ def spin(device):
 
 
 def test_the_queue_is_held_while_the_host_submits(device, spin):
+    gap_s = 0.003  # far below the longest hold, even if a busy machine stretches it
+
     def with_a_gap():
-        spin(200_000)
-        time.sleep(0.015)
-        spin(200_000)
+        spin(1000)
+        time.sleep(gap_s)
+        spin(1000)
 
     measured = measure(device, with_a_gap)
-    assert measured.seconds["device"]["min"] < 0.010 < measured.host_median_s
+    assert measured.seconds["device"]["min"] < gap_s / 2 < measured.host_median_s
 
 
 def test_work_on_another_queue_is_timed_and_named(device, spin):
