@@ -24,7 +24,7 @@ def judge(
     """The gate's own verdict if it judged by this very entry, or else the figures' as they are."""
     if entry and result.old_entry == entry.digest and tolerance is None and not foreign:
         return strict.held_to(result, terms)
-    first, new = result.measurement, result.entry or result.unrecorded
+    first, new = result.measurement, result.measured
     if new is None:  # earlier formats kept nothing of what they did not trust
         verdict = result.verdict if result.verdict in ("failed", "regressed") else "inconclusive"
         return strict.held_to(replace(result, verdict=verdict), terms)

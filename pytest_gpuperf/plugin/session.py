@@ -199,7 +199,7 @@ class GateSession:
                 key.timer not in case.timers if key.id == result.id else self._scope.is_gone(key.id)
             )
 
-        baseline, new = self._choice.baseline, result.entry or result.unrecorded
+        baseline, new = self._choice.baseline, result.measured
         if baseline and new and (note := renames.note(new, baseline.entries, is_gone)):
             result.notes.append(note)
 

@@ -112,6 +112,11 @@ class Result(Record, kw_only=True):
         return f"{self.path}::{self.id.partition('::')[2]}"
 
     @property
+    def measured(self) -> Entry | None:
+        """Its figures, whether or not a baseline would record them."""
+        return self.entry or self.unrecorded
+
+    @property
     def shown(self) -> Comparison | None:
         return next((c for c in self.comparisons if c.metric.leads and not c.binding), None)
 

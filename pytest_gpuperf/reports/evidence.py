@@ -36,7 +36,7 @@ def of_processes(result: Result) -> dict[str, Any]:
 
 def of_requests(result: Result) -> dict[str, Any] | None:
     """Both sides' times at each share of a load's requests."""
-    measured = result.entry or result.unrecorded
+    measured = result.measured
     if measured is None or not measured.distribution_s:
         return None
     return {"shares": SHARES, "old": result.old_distribution_s, "new": measured.distribution_s}

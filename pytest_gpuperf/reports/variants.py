@@ -55,7 +55,7 @@ def groups(results: Iterable[Result]) -> list[Group]:
 
 
 def _on_one_clock(rivals: dict[str, Result]) -> dict[str, float]:
-    entries = {name: e for name, r in rivals.items() if (e := r.entry or r.unrecorded)}
+    entries = {name: result.measured for name, result in rivals.items() if result.measured}
     return {
         name: entries[name].beside(*entries.values()).typical if name in entries else result.typical
         for name, result in rivals.items()
