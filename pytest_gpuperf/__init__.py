@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from .devices.base import Device, DeviceInfo
     from .errors import DeviceUnavailable, GpuperfError
     from .inputs.corpus import Corpus
-    from .models.onnx import Model
-    from .records import Measurement
+    from .model import Measurement
+    from .onnx.model import Model
     from .timing.timer import Timer
 
 __all__ = [
@@ -31,8 +31,8 @@ _MODULES = {
     "DeviceInfo": ".devices.base",
     "DeviceUnavailable": ".errors",
     "GpuperfError": ".errors",
-    "Measurement": ".records",
-    "Model": ".models.onnx",
+    "Measurement": ".model",
+    "Model": ".onnx.model",
     "Timer": ".timing.timer",
     "assert_close": ".arrays.accuracy",
 }

@@ -18,11 +18,11 @@ from .commands.saved.accept import accept, baseline_of
 from .commands.saved.merge import merge
 from .devices import machine, registry
 from .errors import DeviceUnavailable, GpuperfError
-from .gate.evidence import Terms
+from .formats.files import write_text
 from .inputs import manifest
+from .judge.evidence import Terms
 from .reports import github, history, html, outputs, side_by_side, spreadsheet, terminal
 from .reports.text import log_safe, printable
-from .storage.files import write_text
 from .units import count, parse_fraction
 
 

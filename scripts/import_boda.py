@@ -8,8 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from example_suite.conv.cases import DATA, Case
-from pytest_gpuperf.baselines import store
-from pytest_gpuperf.records import BASELINE_FORMAT, DEFAULT_TIMER, Baseline, Entry, Hardware
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import BASELINE_FORMAT, DEFAULT_TIMER, Baseline, Entry, Hardware
 
 CARDS = {"titanx": "GeForce GTX TITAN X", "fiji": "Fiji"}
 BACKENDS = {"ocl": "opencl", "nvrtc": "cuda"}

@@ -8,9 +8,9 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gpuperf.baselines import store
 from pytest_gpuperf.devices.cpu import cpu_name
-from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import Hardware
 
 from . import records
 

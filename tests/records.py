@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_gpuperf.gate.evidence import Terms
-from pytest_gpuperf.records import (
+from pytest_gpuperf.judge.evidence import Terms
+from pytest_gpuperf.model import (
     BASELINE_FORMAT,
     Baseline,
     Entry,
@@ -17,8 +17,8 @@ from pytest_gpuperf.records import (
     Run,
     Trial,
 )
-from pytest_gpuperf.reruns.case import Case, Profiled, Repeat
-from pytest_gpuperf.reruns.suite import Suite
+from pytest_gpuperf.schedule.case import Case, Profiled, Repeat
+from pytest_gpuperf.schedule.suite import Suite
 from pytest_gpuperf.settings import Settings
 
 DATA = Path(__file__).with_name("data")

@@ -10,8 +10,8 @@ LAYERS = [
         "plugin",
         "cli",
         "commands",
-        "reruns",
-        "models",
+        "schedule", "checkout", "processes", "benchmark",
+        "onnx",
         "compiled",
         "timing",
         "profiling",
@@ -21,13 +21,13 @@ LAYERS = [
         "baselines",
         "reports",
         "devices",
-        "gate",
+        "judge",
         "causes",
         "inputs",
         "arrays",
-        "storage",
+        "formats",
     ),
-    *("records", "settings", "policy", "units", "errors"),
+    *("model", "settings", "policy", "units", "errors"),
 ]
 
 

@@ -8,10 +8,10 @@ import re
 import pytest
 
 from pytest_gpuperf import GpuperfError
+from pytest_gpuperf.benchmark.fixture import Benchmark
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.plugin import benchmark as plugin
 from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.benchmark import Benchmark
 from pytest_gpuperf.timing.timer import Mode, Timer
 
 SUITE = """

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from pytest_gpuperf.reruns.proof.builds import Builds
+from pytest_gpuperf.checkout.proof.builds import Builds
 
 BUILD = "cc -shared -fPIC -o libcost.so cost.c"
 LOADS = """

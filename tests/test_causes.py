@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf.causes import profiles
-from pytest_gpuperf.records import Doubt, Part, Profile, Recording
+from pytest_gpuperf.model import Doubt, Part, Profile, Recording
 from pytest_gpuperf.reports import failures, markdown, terminal
 from pytest_gpuperf.settings import Settings
 

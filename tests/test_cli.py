@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from pytest_gpuperf.baselines import store
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import outputs
 
 from .records import baseline, entry, result, run, settled

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_gpuperf.models import runtime
+from pytest_gpuperf.onnx import runtime
 
 from .project import DOUBLES, ROOT
 

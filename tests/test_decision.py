@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pytest_gpuperf.gate import saved, strict
-from pytest_gpuperf.gate.evidence import Terms
-from pytest_gpuperf.records import Doubt, Hardware, Key, Metric, Recording, Variant
+from pytest_gpuperf.judge import saved, strict
+from pytest_gpuperf.judge.evidence import Terms
+from pytest_gpuperf.model import Doubt, Hardware, Key, Metric, Recording, Variant
 from pytest_gpuperf.reports import terminal, variants
-from pytest_gpuperf.reruns.case import Case, Repeat
+from pytest_gpuperf.schedule.case import Case, Repeat
 from pytest_gpuperf.settings import Settings
 
 from .records import MACHINE, TRIAL, entry, measurement, run, settled, suite_of

@@ -15,8 +15,8 @@ from example_suite.sgd import cases as sgd_cases
 from example_suite.sgd import optimizers
 from example_suite.sgd.reference import Rule, after_steps
 from pytest_gpuperf import Corpus, assert_close
-from pytest_gpuperf.baselines import store
 from pytest_gpuperf.devices import cuda, registry
+from pytest_gpuperf.formats import store
 from scripts import import_boda
 
 from .project import ROOT

@@ -11,13 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.baselines import store
 from pytest_gpuperf.baselines.update import merge, update
 from pytest_gpuperf.commands.saved import compare, sources
 from pytest_gpuperf.commands.saved.sources import read_run
-from pytest_gpuperf.gate.evidence import Terms
-from pytest_gpuperf.records import Recording
-from pytest_gpuperf.storage import files
+from pytest_gpuperf.formats import files, store
+from pytest_gpuperf.judge.evidence import Terms
+from pytest_gpuperf.model import Recording
 
 from . import records
 from .project import ROOT
@@ -170,7 +169,7 @@ def test_a_measurement_replaces_an_imported_entry():
 UPDATER = """
 import itertools, os, resource, signal, sys
 from pathlib import Path
-from pytest_gpuperf.baselines import store
+from pytest_gpuperf.formats import store
 from pytest_gpuperf.baselines.update import update
 from tests import records
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pytest_gpuperf.cli import main
 from pytest_gpuperf.commands.history import runs, steps, trends
-from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import outputs
 
 from . import records

@@ -10,10 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.baselines import store
 from pytest_gpuperf.compiled import occupancy, toolkit
 from pytest_gpuperf.compiled.kernels import Kernels
-from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import Hardware
 
 from . import records
 from .project import DOUBLES

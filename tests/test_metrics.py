@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.baselines import store
-from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import markdown, terminal
 from pytest_gpuperf.timing.figures import Metrics
 

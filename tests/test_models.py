@@ -7,7 +7,7 @@ import pytest
 
 from pytest_gpuperf import Corpus, GpuperfError, Model, assert_close
 from pytest_gpuperf.devices import registry
-from pytest_gpuperf.models import runtime
+from pytest_gpuperf.onnx import runtime
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.timer import Mode, Timer
 

@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from pytest_gpuperf.reruns.proof.ownership import declared_names
+from pytest_gpuperf.checkout.proof.ownership import declared_names
 
 AGAINST = "--gpuperf-against=main"
 USES = "import {0}\ndef test_a(gpu_timer): gpu_timer(lambda: spend({0}.MS))"

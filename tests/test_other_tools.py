@@ -7,7 +7,7 @@ import pytest
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.commands.history.runs import read_all
 from pytest_gpuperf.commands.saved import compare, sources
-from pytest_gpuperf.gate.evidence import Terms
+from pytest_gpuperf.judge.evidence import Terms
 
 
 def early_google(factor):

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.records import Hardware, Metric, Telemetry, Variant
+from pytest_gpuperf.model import Hardware, Metric, Telemetry, Variant
 from pytest_gpuperf.reports import outputs
 
 from .project import ROOT

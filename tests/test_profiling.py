@@ -217,11 +217,11 @@ def test_each_reader_of_cupti_gets_a_process_of_its_own(project):
     from contextlib import nullcontext
     from scripted import PROCESS
     from pytest_gpuperf.profiling.activity import Activity, Source
-    from pytest_gpuperf.timing import profile
+    from pytest_gpuperf.timing import under_profilers
     def sources(stopwatch):
         record = lambda wait: nullcontext([Activity(f"kernel in {PROCESS}", 1)])
         return [Source(record, cupti_reader=stopwatch.dtype)]
-    profile._sources = sources
+    under_profilers._sources = sources
     """,
     )
     project.tests("""

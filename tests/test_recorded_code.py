@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from pytest_gpuperf.baselines import store
-from pytest_gpuperf.records import Recording
-from pytest_gpuperf.reruns.sides import git
-from pytest_gpuperf.reruns.sides.history import History, NoHistory
+from pytest_gpuperf.checkout import git
+from pytest_gpuperf.checkout.history import History, NoHistory
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import Recording
 
 from . import records
 from .test_neighbours import HOLDS

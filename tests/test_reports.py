@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_gpuperf.records import Hardware
+from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import github, markdown, terminal
 from pytest_gpuperf.settings import Settings
 

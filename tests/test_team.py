@@ -8,12 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.baselines import renames, store
+from pytest_gpuperf.baselines import renames
+from pytest_gpuperf.checkout import export, pins
 from pytest_gpuperf.commands.saved.accept import accept
 from pytest_gpuperf.commands.saved.merge import merge
-from pytest_gpuperf.records import Recording
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.model import Recording
 from pytest_gpuperf.reports import failures
-from pytest_gpuperf.reruns.sides import checkout, pins
 
 from . import records
 
@@ -35,7 +36,7 @@ def test_a_branch_is_compared_where_it_left_and_a_tag_as_it_is(project):
     tip = project.git("rev-parse", "HEAD").strip()
     project.git("switch", "--create", "topic", fork)
     branch, tag, newest = (
-        checkout.locate(n, project.path, project.path) for n in ("main", "v1", "main^0")
+        export.locate(n, project.path, project.path) for n in ("main", "v1", "main^0")
     )
     assert (branch.commit, tag.commit, newest.commit) == (fork, tip, tip)
     assert "1 commit behind main" in branch.note

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pytest_gpuperf.baselines import store
-from pytest_gpuperf.storage.locks import lock_devices
+from pytest_gpuperf.formats import store
+from pytest_gpuperf.formats.locks import lock_devices
 
 from . import records
 

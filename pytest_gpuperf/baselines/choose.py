@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import GpuperfError
-from ..records import Baseline, Hardware
-from . import store
+from ..formats import store
+from ..model import Baseline, Hardware
 
 
 def named(name: str, folder: Path, cwd: Path, *, must_exist: bool) -> Path:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 
-from ..gate import premises
-from ..records import Entry, Key
+from ..judge import premises
+from ..model import Entry, Key
 from ..units import amount, change
 
 

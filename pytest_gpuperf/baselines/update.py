@@ -7,9 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
-from ..gate import premises, saved
-from ..gate.evidence import Terms
-from ..records import (
+from ..formats import store
+from ..formats.files import make_folder, write_text
+from ..formats.locks import lock_folder
+from ..judge import premises, saved
+from ..judge.evidence import Terms
+from ..model import (
     BASELINE_FORMAT,
     PROBE,
     Baseline,
@@ -21,9 +24,6 @@ from ..records import (
     Result,
     Run,
 )
-from ..storage.files import make_folder, write_text
-from ..storage.locks import lock_folder
-from . import store
 
 _DOUBTED = "the new figures are `inconclusive`. To take them all the same, remove its entry first"
 

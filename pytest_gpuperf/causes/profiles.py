@@ -8,7 +8,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from ..records import COMPILES, COUNTS, Part, Profile
+from ..model import COMPILES, COUNTS, Part, Profile
 from ..units import count, seconds
 
 _KEPT = {"work": 40, "function": 10}

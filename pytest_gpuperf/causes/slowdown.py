@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..records import Comparison, Entry, Profile
+from ..model import Comparison, Entry, Profile
 from ..units import percent, seconds
 from . import profiles
 from .profiles import Change, is_work, kind

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError, called_as, is_for_users
-from ..records import KERNEL_FIGURES, VALUE, Metric
+from ..model import KERNEL_FIGURES, VALUE, Metric
 from ..settings import Settings, parse_count
 from ..timing import figures
 from ..timing.timer import Timer

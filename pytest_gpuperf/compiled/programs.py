@@ -12,9 +12,9 @@ from .. import policy
 from ..devices import machine
 from ..errors import GpuperfError, called_as, is_for_users
 from ..inputs import built
+from ..model import VALUE, Measurement, Metric, busy
 from ..other_tools.report import Benchmark
 from ..other_tools.results import SHORTEST_S, clock_of, times_of
-from ..records import VALUE, Measurement, Metric, busy
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing import figures, probes

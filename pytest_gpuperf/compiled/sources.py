@@ -11,8 +11,8 @@ from typing import Any
 
 from ..devices.base import import_vendor
 from ..errors import GpuperfError, is_for_users
+from ..formats.files import read_text, refuse_lfs_pointer
 from ..inputs import built
-from ..storage.files import read_text, refuse_lfs_pointer
 from . import occupancy, toolkit
 from .toolkit import Kernel
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
-from ..records import Hardware
+from ..model import Hardware
 from . import cgroup, nvml, registry
 from .base import Device, DeviceInfo
 from .cpu import cpu_name

@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from ..records import Telemetry
+from ..model import Telemetry
 from .base import DeviceInfo
 
 # The software power cap (0x4) is left out: code that draws more power earns its own slowdown.

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from unicodedata import normalize
 
 from ..errors import GpuperfError, is_for_users
-from ..storage.files import head, read_text, refuse_lfs_pointer
+from ..formats.files import head, read_text, refuse_lfs_pointer
 from .fingerprint import file_digest, files_under
 
 __tracebackhide__ = is_for_users

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError
-from ..storage.files import MAX_JSON_BYTES, read_text
+from ..formats.files import MAX_JSON_BYTES, read_text
 from . import google_benchmark, llama_bench, nvbench, pytest_benchmark
 from .report import Report
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ..records import Hardware
+from ..model import Hardware
 from ..units import count
 from .report import Benchmark, Report, time_of
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import PureWindowsPath
 from typing import Any
 
-from ..records import Hardware
+from ..model import Hardware
 from .report import Benchmark, Report, time_of
 
 NAME = "llama-bench"

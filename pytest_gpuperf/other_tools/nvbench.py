@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..records import Hardware
+from ..model import Hardware
 from .report import Benchmark, Report
 
 NAME = "nvbench"

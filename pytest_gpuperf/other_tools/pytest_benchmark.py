@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Hardware
+from ..model import Hardware
 from ..units import count
 from .report import Benchmark, Report, time_of
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ..records import Hardware
+from ..model import Hardware
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from ..records import DEFAULT_TIMER, VALUE, Clock, Entry, Hardware, Metric, Result, Run, Statistic
+from ..model import DEFAULT_TIMER, VALUE, Clock, Entry, Hardware, Metric, Result, Run, Statistic
 from .report import Benchmark, Report
 
 SHORTEST_S = 1e-12

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from ..baselines import choose, store
+from ..baselines import choose
 from ..baselines.update import require_same_hardware
-from ..records import Baseline, Hardware, Trial
+from ..formats import store
+from ..model import Baseline, Hardware, Trial
 from . import options
 
 

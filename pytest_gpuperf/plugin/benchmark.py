@@ -16,7 +16,7 @@ import pytest
 from . import options
 
 if TYPE_CHECKING:
-    from ..timing.benchmark import Benchmark
+    from ..benchmark.fixture import Benchmark
     from ..timing.timer import Timer
 
 _FIXTURES = _MARKERS = ("benchmark", "codspeed_benchmark")
@@ -49,7 +49,7 @@ def offer(config: pytest.Config, given: object) -> None:
 
 
 def _stand_in_for_absent_plugins() -> None:
-    from ..timing.benchmark import Benchmark
+    from ..benchmark.fixture import Benchmark
 
     unloaded = [name for name in _MODULES if name not in sys.modules]
     for name in [name for name in unloaded if find_spec(name.partition(".")[0]) is None]:
@@ -184,7 +184,7 @@ class _Benchmarks:
 
 
 def _benchmark_of(item: pytest.Item) -> Benchmark:
-    from ..timing.benchmark import Benchmark
+    from ..benchmark.fixture import Benchmark
     from .state import state_of
 
     state, callspec = state_of(item), getattr(item, "callspec", None)

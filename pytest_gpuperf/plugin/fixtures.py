@@ -24,7 +24,7 @@ __all__ = [
 if TYPE_CHECKING:
     from ..devices.base import Device
     from ..inputs.corpus import Corpus
-    from ..models.onnx import Model
+    from ..onnx.model import Model
     from ..timing.timer import Timer
     from .state import FixtureState
 

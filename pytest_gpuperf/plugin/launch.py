@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ..reruns.workers.messages import Launch
+from ..processes.messages import Launch
 from ..units import parse_seconds
 from . import options
 from .ids import tree_of

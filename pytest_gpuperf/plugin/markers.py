@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from ..errors import GpuperfError, is_for_users
-from ..records import DEFAULT_TIMER, Variant
+from ..model import DEFAULT_TIMER, Variant
 from ..settings import SETTINGS, Settings, parse_count
 from .keys import REPEAT_PARAMETER, is_timed, parameters
 

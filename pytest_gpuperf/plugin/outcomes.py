@@ -8,10 +8,10 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from ..records import Result, Trial
+from ..model import Result, Trial
 from ..reports import failures
-from ..reruns.case import Case
-from ..reruns.round import Step
+from ..schedule.case import Case
+from ..schedule.round import Step
 from ..units import count
 from . import options, withholding
 from .worker import brief_failure

@@ -10,9 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from ..errors import is_for_users
-from ..reruns import ranks
-from ..reruns.workers.messages import Launch, RunTest
-from ..timing.team import Team
+from ..processes import ranks
+from ..processes.messages import Launch, RunTest
+from ..timing.rank_sync import RankSync
 from .launch import launch_of
 from .runner import own_ids
 from .state import state_of
@@ -25,7 +25,10 @@ class Rank:
 
     def __init__(self, folder: Path) -> None:
         rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        self.team, self._failure = Team(rank, size, str(folder / "s")), folder / f"failure{rank}"
+        self.rank_sync, self._failure = (
+            RankSync(rank, size, str(folder / "s")),
+            folder / f"failure{rank}",
+        )
         self._stack = (folder / f"stack{rank}").open("w")
         faulthandler.register(signal.SIGUSR1, self._stack, all_threads=False)
 

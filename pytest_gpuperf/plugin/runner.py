@@ -11,9 +11,9 @@ from typing import Self
 import msgspec
 import pytest
 
+from ..formats.locks import lock_devices
 from ..inputs import built
 from ..inputs.packages import Packages
-from ..storage.locks import lock_devices
 from ..timing.timer import Mode
 from ..units import parse_seconds
 from . import benchmark, keys, options

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ..devices import registry
-from ..records import Baseline, Key
+from ..model import Baseline, Key
 from . import keys, options
 from .outcomes import Tally
 from .runner import Collection, Runner

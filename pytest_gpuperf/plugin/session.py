@@ -10,24 +10,24 @@ import msgspec
 import pytest
 
 from ..baselines import renames
+from ..checkout import export
+from ..checkout.history import History, NoHistory
+from ..checkout.proof.freshness import Freshness
 from ..devices import registry
 from ..errors import GpuperfError
-from ..gate.evidence import Terms
-from ..gate.strict import check as check_allowances
-from ..records import Key, Result
+from ..formats.files import scratch_errors
+from ..judge.evidence import Terms
+from ..judge.strict import check as check_allowances
+from ..model import Key, Result
+from ..processes.cleanup import Cleanup
 from ..reports import failures
 from ..reports.text import printable_lines
-from ..reruns.against import AgainstRef
-from ..reruns.case import Case
-from ..reruns.proof.freshness import Freshness
-from ..reruns.recorded import RecordedCode
-from ..reruns.rounds import Postponed, Rounds
-from ..reruns.sides import checkout
-from ..reruns.sides.history import History, NoHistory
-from ..reruns.suite import Suite
-from ..reruns.workers.cleanup import Cleanup
+from ..schedule.against import AgainstRef
+from ..schedule.case import Case
+from ..schedule.recorded import RecordedCode
+from ..schedule.rounds import Postponed, Rounds
+from ..schedule.suite import Suite
 from ..settings import parse_count
-from ..storage.files import scratch_errors
 from ..units import count, parse_seconds
 from . import options
 from .baseline import BaselineChoice
@@ -74,7 +74,7 @@ class GateSession:
         project = self._launch, options.value(config, "build"), config.rootpath
         if mode == "against":
             cwd = config.invocation_params.dir
-            old = checkout.locate(config.option.gpuperf_against, config.rootpath, cwd)
+            old = export.locate(config.option.gpuperf_against, config.rootpath, cwd)
             self._against = AgainstRef(old, *project, config.inipath, self._cleanup, self._progress)
         recorded = RecordedCode(
             self._suite, lambda: self._history, *project, self._cleanup, self._progress

@@ -16,7 +16,7 @@ from ..errors import DeviceUnavailable, GpuperfError, called_as, is_for_users
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
 from ..inputs.packages import Packages
-from ..records import DEFAULT_TIMER, Hardware, Measurement, Trial, Variant
+from ..model import DEFAULT_TIMER, Hardware, Measurement, Trial, Variant
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing.timer import Mode, Timer
@@ -26,8 +26,8 @@ from .ids import Names
 from .markers import Marker
 
 if TYPE_CHECKING:
-    from ..models.onnx import Model
-    from ..timing.benchmark import Benchmark
+    from ..benchmark.fixture import Benchmark
+    from ..onnx.model import Model
 
 __tracebackhide__ = is_for_users
 
@@ -113,7 +113,7 @@ class FixtureState:
         session_options: object = None,
         provider_options: Mapping[str, object] | None = None,
     ) -> "Model":
-        from ..models.onnx import Model
+        from ..onnx.model import Model
 
         if not isinstance(path, str | os.PathLike):
             raise GpuperfError(

@@ -10,13 +10,13 @@ import pytest
 from msgspec.structs import replace
 
 from ..baselines.update import update
+from ..checkout import git
 from ..devices import machine
 from ..errors import GpuperfError
-from ..gate import strict
-from ..gate.evidence import Terms
-from ..records import Hardware, Key, Result, Run, environment_of
+from ..judge import strict
+from ..judge.evidence import Terms
+from ..model import Hardware, Key, Result, Run, environment_of
 from ..reports import github, outputs, table, terminal
-from ..reruns.sides import git
 from ..units import count
 from . import keys, options
 from .baseline import BaselineChoice

@@ -11,16 +11,16 @@ from typing import Any
 import msgspec
 import pytest
 
+from ..checkout.proof import commands
+from ..checkout.proof.origins import OriginWriter
 from ..devices import registry
 from ..inputs.packages import Packages
+from ..model import Trial
+from ..processes import messages
+from ..processes.link import Link
+from ..processes.messages import Collected, Command, Finished, Project, Reply, RunTest
 from ..profiling import compiles
-from ..records import Trial
 from ..reports.text import printable
-from ..reruns.proof import commands
-from ..reruns.proof.origins import OriginWriter
-from ..reruns.workers import messages
-from ..reruns.workers.link import Link
-from ..reruns.workers.messages import Collected, Command, Finished, Project, Reply, RunTest
 from ..timing.timer import Mode
 from ..units import parse_seconds
 from . import keys, options
@@ -135,7 +135,7 @@ class WorkerPlugin:
                 checks_clock=command.is_first,
                 turns=self._link if command.take_turns else None,
                 run_pid=self.launch.run_pid,
-                team=self.rank.team if self.rank else None,
+                rank_sync=self.rank.rank_sync if self.rank else None,
                 timeout_s=self.launch.timeout_s,
             )
             self._done = Finished("passed")

@@ -11,7 +11,7 @@ from typing import Literal
 from .. import policy
 from ..devices.base import Job
 from ..errors import GpuperfError
-from ..records import BYTES_COPIED, COUNTS, Part, Profile
+from ..model import BYTES_COPIED, COUNTS, Part, Profile
 from ..units import size
 
 TO_HOST, TO_DEVICE, ON_DEVICE = "copy to the host", "copy to the device", "copy on the device"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ..causes import profiles
-from ..records import KERNEL_FIGURES, Measurement, Result
+from ..model import KERNEL_FIGURES, Measurement, Result
 from ..units import amount, percent, seconds, size, three_digits
 
 # From this ratio on, percentages stop being readable.

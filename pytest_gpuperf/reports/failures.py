@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ..records import DEFAULT_TIMER, Result, Run
+from ..model import DEFAULT_TIMER, Result, Run
 from .text import log_safe, printable
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..errors import GpuperfError
-from ..records import Run
+from ..model import Run
 from . import failures, markdown, table
 from .text import printable
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any
 
-from ..records.trend import Point, Step, Trend
+from ..model.trend import Point, Step, Trend
 from ..units import amount, count
 from . import table
 from .layout import aligned, wrapped

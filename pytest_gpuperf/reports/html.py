@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from ..records import Key, Result, Run
-from ..records.trend import Trend
+from ..model import Key, Result, Run
+from ..model.trend import Trend
 from ..units import count
-from . import columns, evidence, failures, history, scaling, side_by_side, table, winners
+from . import columns, failures, history, scaling, side_by_side, table, winners
+from . import details
 from .side_by_side import View
 from .text import printable
 from .variants import groups
@@ -50,7 +51,7 @@ def _view(view: View, measured: Json) -> Json:
     def cell(column: str, result: Result, shown: Result | None) -> Json:
         key = repr((column, *result.key))  # the views share what was measured
         if key not in measured:
-            measured[key] = evidence.of_first_process(result)
+            measured[key] = details.of_first_process(result)
         start = printable(side_by_side.other_start(result, shown))
         return _cell(result, runs[column], as_factors) | {"measured": key, "start": start}
 
@@ -178,8 +179,8 @@ def _cell(result: Result, run: Run, as_factors: bool) -> Json:
         "fails": result.fails,
         "said": said if result.fails else table.remarks_on(result, run),
         "causes": result.causes,
-        "processes": evidence.of_processes(result),
-        "requests": evidence.of_requests(result),
-        "parts": evidence.of_profiles(result),
-        "aboutParts": evidence.about_profiles(result),
+        "processes": details.of_processes(result),
+        "requests": details.of_requests(result),
+        "parts": details.of_profiles(result),
+        "aboutParts": details.about_profiles(result),
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..records import Result, Run
+from ..model import Result, Run
 from . import columns, failures, table, winners
 from .text import markdown as escaped
 from .variants import groups

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from ..errors import GpuperfError
-from ..records import Run
-from ..storage.files import read_bytes, write_text
+from ..formats.files import read_bytes, write_text
+from ..model import Run
 from . import html, markdown
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ..records import DEFAULT_TIMER, Result
+from ..model import DEFAULT_TIMER, Result
 from . import columns
 from .side_by_side import View
 from .text import printable

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..records import Key, Result, Run
+from ..model import Key, Result, Run
 from . import columns, table
 from .layout import aligned, wrapped
 from .text import log_safe

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from ..records import Result
+from ..model import Result
 from .side_by_side import View
 from .text import printable
 

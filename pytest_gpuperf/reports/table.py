@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from statistics import median
 from typing import get_args
 
-from ..records import STATISTIC_NAMES, Key, Result, Run, Verdict, changed_software
+from ..model import STATISTIC_NAMES, Key, Result, Run, Verdict, changed_software
 from ..units import change, count
 from .columns import outcome
 from .text import in_natural_order

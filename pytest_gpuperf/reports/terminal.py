@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..records import Result, Run
+from ..model import Result, Run
 from . import columns, table, winners
 from .layout import aligned, under_their_functions, width_of, wrapped
 from .text import log_safe

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from ..records import Result
+from ..model import Result
 from .text import in_natural_order
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..devices import machine, registry
 from ..errors import GpuperfError, called_as, is_for_users
-from ..records import VALUE, Measurement, Metric
+from ..model import VALUE, Measurement, Metric
 from ..settings import Settings
 from ..units import parse_bytes, parse_seconds
 from . import probes

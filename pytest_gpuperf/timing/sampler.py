@@ -11,8 +11,8 @@ from typing import Protocol
 from .. import policy
 from ..devices import nvml
 from ..errors import GpuperfError, is_for_users
+from ..model import COMPILES, Clock, Telemetry
 from ..profiling import compiles
-from ..records import COMPILES, Clock, Telemetry
 from ..settings import Settings
 from . import memory, probes
 from .checks.unseen import UnseenWork

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import median_low
 
-from ..records import Clock
+from ..model import Clock
 from .contention import WAKING_S, Contention
 from .stopwatch import Reading
 

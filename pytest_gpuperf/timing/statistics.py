@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from ..records import Statistic
+from ..model import Statistic
 
 _DRIFT = 0.25
 

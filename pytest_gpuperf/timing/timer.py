@@ -14,16 +14,16 @@ from ..devices import machine, registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, called_as, is_for_users
 from ..inputs.corpus import Corpus
-from ..records import DEFAULT_TIMER, Measurement, Profile
+from ..model import DEFAULT_TIMER, Measurement, Profile
 from ..settings import Settings
+from .checks.first_and_last import FirstAndLastCall
 from .checks.lazy import awaited
 from .checks.rotation import Reference, Rotation
-from .checks.witness import Witness
 from .contention import Contention
+from .measurement import measurement_of
+from .rank_sync import RankSync
 from .sampler import Sampler, Turns
 from .stopwatch import Lap, Stopwatch
-from .summary import measurement_of
-from .team import Team
 from .work import Work
 
 __tracebackhide__ = is_for_users
@@ -55,7 +55,7 @@ class Mode:
     # In a worker: the pytest process that started it.
     run_pid: int | None = None
     # This process's place among a test's ranks.
-    team: Team | None = None
+    rank_sync: RankSync | None = None
     # How long a request may take.
     timeout_s: float = 300
     now: Callable[[], float] = time.perf_counter
@@ -124,7 +124,7 @@ class Timer:
             drawing = self._corpus.further_set
             rotation = Rotation(fn, setup, inputs, reference, drawing, self.mode.now, calls)
             # Each rank would look for as long as it saw fit, and leave the others waiting.
-            looks = self.mode.checks_clock and not self.mode.team
+            looks = self.mode.checks_clock and not self.mode.rank_sync
             with closing(self._laps(replace(request, rotation=rotation))) as laps:
                 result: T = rotation.run(laps, looks_for_a_cache=looks)
             return result
@@ -225,14 +225,14 @@ class Timer:
             sync=request.sync,
             now=mode.now,
         )
-        if mode.team and mode.team.rank:
-            self.measurements[name] = yield from mode.team.follow(stopwatch)
+        if mode.rank_sync and mode.rank_sync.rank:
+            self.measurements[name] = yield from mode.rank_sync.follow(stopwatch)
             return
         laps = self._measuring_laps(name, request, stopwatch)
         with closing(laps):
-            yield from mode.team.lead(laps) if mode.team else laps
-        if mode.team:
-            mode.team.conclude(self.measurements[name])
+            yield from mode.rank_sync.lead(laps) if mode.rank_sync else laps
+        if mode.rank_sync:
+            mode.rank_sync.conclude(self.measurements[name])
 
     def _measuring_laps(
         self, name: str, request: _Request, stopwatch: Stopwatch
@@ -242,26 +242,26 @@ class Timer:
         sampler = Sampler(
             stopwatch, settings, may_batch=request.may_batch, checks_clock=mode.checks_clock
         )
-        witness, laps = self._witness(request), sampler.laps(name, mode.turns)
+        ends, laps = self._first_and_last(request), sampler.laps(name, mode.turns)
         with closing(stopwatch.contention):
-            yield from witness.attending(laps, settings.calls) if witness else laps
+            yield from ends.observe(laps, settings.calls) if ends else laps
         measurement = measurement_of(sampler, name, request.work, mode.rate_against_peak)
         readings_s = sampler.samples.seconds(measurement.clock)
         self.every_sample_s = list(map(measurement.net_s, readings_s))
-        if mode.team and not settings.calls:
-            yield from mode.team.laps_for_own_times(stopwatch)
+        if mode.rank_sync and not settings.calls:
+            yield from mode.rank_sync.laps_for_own_times(stopwatch)
         if mode.profiles and name not in mode.profiled:
-            from . import profile
+            from . import under_profilers
 
             # A fixed number of calls leaves none to profile.
-            laps_under = profile.laps(stopwatch, settings.watch)
+            laps_under = under_profilers.laps(stopwatch, settings.watch)
             measurement.profile = Profile() if settings.calls else (yield from laps_under)
-            profile.add_compiles(measurement.profile, *sampler.compiled)
+            under_profilers.add_compiles(measurement.profile, *sampler.compiled)
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
-        if not settings.calls and (witness or request.rotation):
-            yield witness.last_lap(stopwatch, measurement) if witness else Lap.last(stopwatch)
-        if witness and witness.testify(measurement):
+        if not settings.calls and (ends or request.rotation):
+            yield ends.last_lap(stopwatch, measurement) if ends else Lap.last(stopwatch)
+        if ends and ends.add_warnings(measurement):
             self.unproven.add(name)
         measurement.notes += request.rotation.notes if request.rotation else []
         self.measurements[name] = measurement
@@ -273,12 +273,12 @@ class Timer:
             sync()
         self.device.synchronize()
 
-    def _witness(self, request: _Request) -> Witness | None:
+    def _first_and_last(self, request: _Request) -> FirstAndLastCall | None:
         rotation, calls = request.rotation, request.settings.calls
         if not self.mode.checks_clock or (rotation and calls):
             return None
         is_checked = bool(rotation and rotation.reference)
-        return Witness(
+        return FirstAndLastCall(
             [] if is_checked else self._corpus.arrays(),
             self.mode.now,
             is_varied=bool(rotation and rotation.make),

@@ -4,8 +4,8 @@ import gc
 import os
 
 from pytest_gpuperf import policy
-from pytest_gpuperf.gate import decision
 from pytest_gpuperf.inputs import packages
+from pytest_gpuperf.judge import decision
 
 policy.RED_VOTES = policy.FALLBACK_PROCESSES = 2
 policy.GREEN_VOTES = 1

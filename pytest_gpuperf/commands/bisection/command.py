@@ -7,12 +7,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 
+from ...checkout import git
 from ...errors import GpuperfError
-from ...records import Key, Result
+from ...formats.files import scratch_errors
+from ...model import Key, Result
+from ...processes.cleanup import Cleanup
 from ...reports import columns, table
-from ...reruns.sides import git
-from ...reruns.workers.cleanup import Cleanup
-from ...storage.files import scratch_errors
 from ...units import change, count
 from .commits import Commits
 from .comparison import Comparisons, Tests, Unusable

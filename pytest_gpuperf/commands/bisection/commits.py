@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...reruns.sides import git
+from ...checkout import git
 
 
 @dataclass(frozen=True)

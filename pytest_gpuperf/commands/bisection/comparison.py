@@ -11,21 +11,21 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ...checkout import export, new_tests
+from ...checkout.proof.check import Proof
+from ...checkout.proof.ownership import same_content
+from ...checkout.side import Side, WorkingTree
 from ...errors import GpuperfError
-from ...gate.evidence import Terms, Want
-from ...records import Key, Result
-from ...reruns.case import Case
-from ...reruns.pairs import Pairs
-from ...reruns.proof.check import Proof
-from ...reruns.proof.ownership import same_content
-from ...reruns.round import Round, Step
-from ...reruns.rounds import Rounds
-from ...reruns.sides import checkout, lending
-from ...reruns.sides.side import Side, WorkingTree
-from ...reruns.suite import Suite
-from ...reruns.workers.cleanup import Cleanup
-from ...reruns.workers.messages import Collected, Launch, RunTest
-from ...reruns.workers.worker import Worker, WorkerLost
+from ...judge.evidence import Terms, Want
+from ...model import Key, Result
+from ...processes.cleanup import Cleanup
+from ...processes.messages import Collected, Launch, RunTest
+from ...processes.worker import Worker, WorkerLost
+from ...schedule.case import Case
+from ...schedule.pairs import Pairs
+from ...schedule.round import Round, Step
+from ...schedule.rounds import Rounds
+from ...schedule.suite import Suite
 
 # What runs on a commit's code: today's tests, those with all today's helpers, or its own.
 Tests = Literal["today", "helpers", "own"]
@@ -117,14 +117,14 @@ class Comparisons:
     def _side(self, commit: str) -> Side:
         project = self._today.project
         if (commit, "own") not in self._sides:
-            code = checkout.OldCode("commit", self._repository, commit)
+            code = export.OldCode("commit", self._repository, commit)
             try:
-                own = checkout.prepare(code, self._working, project.build, self._cleanup)
+                own = export.prepare(code, self._working, project.build, self._cleanup)
             except GpuperfError as error:
                 raise Unusable(str(error)) from None
             self._sides[commit, "own"] = own
         if (commit, self._tests) not in self._sides:
-            self._sides[commit, self._tests] = lending.with_todays_tests(
+            self._sides[commit, self._tests] = new_tests.copy_onto(
                 self._sides[commit, "own"],
                 self._working,
                 {self._repository / name for name in self._test_files},
@@ -140,8 +140,10 @@ class Comparisons:
     def tests_differ(self, *commits: str) -> bool:
         """Whether today's tests replace anything in those commits."""
         trees = {self._sides[commit, "own"].tree for commit in commits}
-        lent = {name for commit in commits for name in self._sides[commit, "today"].lent}
-        return not all(same_content(tree / n, self._repository / n) for tree in trees for n in lent)
+        copied = {name for commit in commits for name in self._sides[commit, "today"].copied}
+        return not all(
+            same_content(tree / n, self._repository / n) for tree in trees for n in copied
+        )
 
     def select(self, commit: str, tests: Tests) -> list[str]:
         """Run each test once on that commit. Returns why any timed one is left out."""

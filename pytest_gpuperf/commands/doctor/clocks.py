@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...devices.base import Device, Job
 from ...errors import GpuperfError
-from ...records import Measurement
+from ...model import Measurement
 from ...settings import Settings
 from ...timing import calibration
 from ...timing.sampler import Turns

@@ -6,8 +6,8 @@ from importlib.metadata import PackageNotFoundError, version
 from platform import platform
 
 from ...devices import machine, registry
+from ...formats.locks import lock_devices
 from ...inputs import packages
-from ...storage.locks import lock_devices
 from ...units import percent
 from . import clocks, surroundings
 from .noise import Noise, measure_noise

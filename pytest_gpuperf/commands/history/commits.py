@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from ...reruns.sides import git
+from ...checkout import git
 
 
 def in_order(commits: Collection[str]) -> tuple[dict[str, int], set[str]]:

@@ -11,9 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ...errors import GpuperfError
-from ...records import RUN_FORMAT, Clock, Entry, Hardware, Key, Metric, Times, Verdict
+from ...formats.files import read_json
+from ...model import RUN_FORMAT, Clock, Entry, Hardware, Key, Metric, Times, Verdict
 from ...reports.text import in_natural_order
-from ...storage.files import read_json
 from ...units import count
 from ..saved import sources
 from . import commits

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from ...records import Key, Metric, changed_software
-from ...records.trend import Point, Step, Trend
+from ...model import Key, Metric, changed_software
+from ...model.trend import Point, Step, Trend
 from ...reports import table
 from . import commits, steps
 from .runs import Reading, SavedRun

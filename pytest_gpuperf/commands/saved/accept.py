@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from ...baselines import choose, store
+from ...baselines import choose
 from ...baselines.update import merge, update
+from ...checkout import git
 from ...errors import GpuperfError
-from ...gate import saved, strict
-from ...gate.evidence import Terms
-from ...records import Entry, Recording, Run
-from ...reruns.sides import git
+from ...formats import store
+from ...judge import saved, strict
+from ...judge.evidence import Terms
+from ...model import Entry, Recording, Run
 
 
 def baseline_of(run: Run) -> Path:

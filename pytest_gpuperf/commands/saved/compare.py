@@ -2,9 +2,9 @@
 
 from msgspec import structs
 
-from ...gate import saved, strict
-from ...gate.evidence import Terms
-from ...records import Run, changed_software
+from ...judge import saved, strict
+from ...judge.evidence import Terms
+from ...model import Run, changed_software
 from ...reports.side_by_side import Counterparts
 from .sources import Source
 

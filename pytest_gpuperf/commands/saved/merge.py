@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from ...errors import GpuperfError
-from ...gate import strict
-from ...records import DEFAULT_TIMER, Key, Run
+from ...judge import strict
+from ...model import DEFAULT_TIMER, Key, Run
 from ...reports import table
 
 

@@ -6,13 +6,12 @@ from pathlib import Path
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from ...baselines import store
 from ...errors import GpuperfError
+from ...formats import migrations, store
+from ...formats.files import read_json
+from ...model import Result, Run, environment_of
 from ...other_tools import files as other_tools
 from ...other_tools.results import run_of
-from ...records import Result, Run, environment_of
-from ...storage import migrations
-from ...storage.files import read_json
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from typing import Any
 from ... import policy
 from ...devices import registry
 from ...errors import GpuperfError, is_for_users
-from ...records import SHARES, VALUE, Doubt, Measurement, Metric
+from ...model import SHARES, VALUE, Doubt, Measurement, Metric
 from ...settings import Settings, parse_count
 from ...units import amount, seconds
 from .. import figures, probes, usage
 from ..contention import Contention
 from ..statistics import quantile
 from ..timer import Timer
-from .stretch import Served, Stretch
+from .batch import Batch, Served
 from .tasks import Tasks
 from .threads import NeedsALoop, Threads
 
@@ -90,18 +90,18 @@ class Load:
         for device in self._devices:
             device.finish(response)
 
-    def _serve(self, clients: Threads | Tasks, count: int) -> Stretch:
+    def _serve(self, clients: Threads | Tasks, count: int) -> Batch:
         __tracebackhide__ = True
-        stretch = Stretch(count, self._plan.rate, self._mode.now, self._mode.timeout_s)
-        clients.serve(stretch)
-        return stretch
+        batch = Batch(count, self._plan.rate, self._mode.now, self._mode.timeout_s)
+        clients.serve(batch)
+        return batch
 
     def _run(self, make: Callable[[Any], Threads | Tasks], request: Any) -> list[Any]:
         __tracebackhide__ = True
         mode = self._mode
         with closing(make(request)) as clients, closing(Contention(mode.run_pid)) as contention:
             probes_s = probes.measure(mode.now, None) if mode.measuring else {}
-            clients.hire(1)
+            clients.start_clients(1)
             first = self._serve(clients, 1).served[0]
             if not mode.measuring:
                 for name in map(self._timer.claim, self._named(_values([first], 1))):
@@ -109,14 +109,16 @@ class Load:
                 return [first.response]
             used = usage.libraries_of(first.response)
             self._devices += [d for d in registry.in_use() if used.intersection(d.libraries)]
-            clients.hire(workers := self._workers(self._serve(clients, 1).served[0].total_s))
+            clients.start_clients(
+                workers := self._workers(self._serve(clients, 1).served[0].total_s)
+            )
             contention.start()
             self._serve(clients, max(workers, self._plan.requests // 10))  # the warm-up
-            stretches = self._measure(clients)
+            batches = self._measure(clients)
             load = contention.load()
-        served = [each.served[number] for each in stretches for number in range(each.count)]
+        served = [each.served[number] for each in batches for number in range(each.count)]
         doubts = self._lag(make, workers, served)
-        values = _values(served, sum(each.ended - each.began for each in stretches))
+        values = _values(served, sum(each.ended - each.began for each in batches))
         ordered = sorted(one.total_s for one in served)
         for name, (part, value) in zip(self._named(values), values.items(), strict=True):
             found = self._figure(self._timer.claim(name), part, value)
@@ -138,20 +140,20 @@ class Load:
         wanted = math.ceil(_HEADROOM * self._plan.rate * request_s)
         return min(max(wanted, _LEAST_WORKERS), _MOST_WORKERS, self._plan.requests)
 
-    def _measure(self, clients: Threads | Tasks) -> list[Stretch]:
-        """Beside the old code, it runs in stretches that take turns, and so meet the same noise."""
+    def _measure(self, clients: Threads | Tasks) -> list[Batch]:
+        """Beside the old code, it runs in batches that take turns, and so meet the same noise."""
         __tracebackhide__ = True
         turns, requests = self._mode.turns, self._plan.requests
         if turns is None:
             return [self._serve(clients, requests)]
-        # A stretch must be long enough to keep all its clients busy.
+        # A batch must be long enough to keep all its clients busy.
         count = max(min(policy.LOAD_TURNS, requests // (4 * (self._plan.concurrency or 8))), 1)
-        stretches, has_turn = [], turns.first(self._name, False)
+        batches, has_turn = [], turns.first(self._name, False)
         for number in range(count):
-            stretches.append(last := self._serve(clients, len(range(number, requests, count))))
+            batches.append(last := self._serve(clients, len(range(number, requests, count))))
             typical_s = median(one.total_s for one in last.served.values())
             has_turn = has_turn and turns.next(max(typical_s, _SHORTEST_S), 1)
-        return stretches
+        return batches
 
     def _lag(
         self, make: Callable[[Any], Threads | Tasks], workers: int, served: list[Served]
@@ -161,7 +163,7 @@ class Load:
         with closing(make(int)) as idle:
             if not rate or median(one.late_s for one in served) <= idle.oversleep_s:
                 return []
-            idle.hire(workers)
+            idle.start_clients(workers)
             empty = self._serve(idle, min(len(served), max(round(rate / 4), 20)))
         if (late_s := median(one.late_s for one in empty.served.values())) <= idle.oversleep_s:
             return []

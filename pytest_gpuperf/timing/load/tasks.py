@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from .. import coroutines
-from .stretch import Stretch
+from .batch import Batch
 
 __tracebackhide__ = True
 
@@ -20,36 +20,36 @@ class Tasks:
     def __init__(self, request: Callable[[], Any], finish: Callable[[object], None]) -> None:
         self._request, self._finish, self._workers = request, finish, 0
 
-    def hire(self, workers: int) -> None:
+    def start_clients(self, workers: int) -> None:
         self._workers = workers
 
-    def serve(self, stretch: Stretch) -> None:
-        coroutines.run(self._serve(stretch))
+    def serve(self, batch: Batch) -> None:
+        coroutines.run(self._serve(batch))
 
-    async def _serve(self, stretch: Stretch) -> None:
-        stretch.began = stretch.now()  # starting the loop is no part of any request
-        tasks = {asyncio.create_task(self._work(stretch)) for _ in range(self._workers)}
+    async def _serve(self, batch: Batch) -> None:
+        batch.began = batch.now()  # starting the loop is no part of any request
+        tasks = {asyncio.create_task(self._work(batch)) for _ in range(self._workers)}
         try:
             while tasks:
                 _, tasks = await asyncio.wait(tasks, timeout=_POLL_S)
-                stretch.check()
+                batch.check()
         finally:
             for task in tasks:
                 task.cancel()
             if tasks:
                 await asyncio.wait(tasks, timeout=_PARTING_S)
 
-    async def _work(self, stretch: Stretch) -> None:
-        while taken := stretch.take():
+    async def _work(self, batch: Batch) -> None:
+        while taken := batch.take():
             try:
-                await self._send(stretch, *taken)
+                await self._send(batch, *taken)
             except BaseException as error:  # also a cancellation: the request has no answer
-                stretch.fail(taken[0], error)
+                batch.fail(taken[0], error)
 
-    async def _send(self, stretch: Stretch, number: int, wait_s: float) -> None:
+    async def _send(self, batch: Batch, number: int, wait_s: float) -> None:
         if wait_s > 0:
             await asyncio.sleep(wait_s)
-        stretch.begin(number, self.oversleep_s if wait_s > 0 else 0)
+        batch.begin(number, self.oversleep_s if wait_s > 0 else 0)
         response, moments = self._request(), None
         if inspect.isawaitable(response):
             response = await response
@@ -57,11 +57,11 @@ class Tasks:
             stream, response, moments = response, [], []
             async for item in stream:
                 self._finish(item)
-                moments.append(stretch.now())
+                moments.append(batch.now())
                 response.append(item)
         else:
             self._finish(response)
-        stretch.end(number, response, moments)
+        batch.end(number, response, moments)
 
     def close(self) -> None:
-        """No task outlasts a stretch."""
+        """No task outlasts a batch."""

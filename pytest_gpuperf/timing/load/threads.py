@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import Any
 
-from .stretch import Stretch, is_stream
+from .batch import Batch, is_stream
 
 __tracebackhide__ = True
 
@@ -32,45 +32,45 @@ class Threads:
     ) -> None:
         self._request, self._finish, self._activated = request, finish, activated
         self._threads: list[Thread] = []
-        self._inbox: SimpleQueue[Stretch | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Batch | None] = SimpleQueue()
         self._done: SimpleQueue[None] = SimpleQueue()
         self._closing = Event()
 
-    def hire(self, workers: int) -> None:
+    def start_clients(self, workers: int) -> None:
         while len(self._threads) < workers:
             self._threads.append(Thread(target=self._work, name="gpuperf-load", daemon=True))
             self._threads[-1].start()
 
-    def serve(self, stretch: Stretch) -> None:
+    def serve(self, batch: Batch) -> None:
         for _ in self._threads:
-            self._inbox.put(stretch)
+            self._inbox.put(batch)
         busy = len(self._threads)
         while busy:
             with suppress(Empty):
                 self._done.get(timeout=_POLL_S)
                 busy -= 1
-            stretch.check()
+            batch.check()
 
     def _work(self) -> None:
         with self._activated():  # a library's current device and stream are the thread's own
-            while stretch := self._inbox.get():
-                while (taken := stretch.take()) and not self._closing.is_set():
+            while batch := self._inbox.get():
+                while (taken := batch.take()) and not self._closing.is_set():
                     try:
-                        self._send(stretch, *taken)
+                        self._send(batch, *taken)
                     except BaseException as error:  # the test's own thread raises it
-                        stretch.fail(taken[0], error)
+                        batch.fail(taken[0], error)
                 self._done.put(None)
 
-    def _send(self, stretch: Stretch, number: int, wait_s: float) -> None:
+    def _send(self, batch: Batch, number: int, wait_s: float) -> None:
         if wait_s > 0 and self._closing.wait(wait_s):
             return
-        stretch.begin(number, self.oversleep_s if wait_s > 0 else 0)
+        batch.begin(number, self.oversleep_s if wait_s > 0 else 0)
         response, moments = self._request(), None
         if is_stream(response):
             stream, response, moments = response, [], []
             for item in stream:
                 self._finish(item)
-                moments.append(stretch.now())
+                moments.append(batch.now())
                 response.append(item)
         elif inspect.iscoroutine(response) or isinstance(response, AsyncIterator):
             if inspect.iscoroutine(response):
@@ -78,7 +78,7 @@ class Threads:
             raise NeedsALoop
         else:
             self._finish(response)
-        stretch.end(number, response, moments)
+        batch.end(number, response, moments)
 
     def close(self) -> None:
         """A thread that does not end is interrupted. Only one that a system call holds can stay."""

@@ -1,0 +1,1 @@
+"""The imitation of pytest-benchmark's fixture, so that suites written for it run unedited."""

@@ -1,0 +1,123 @@
+"""The old code: a git ref written out to a scratch folder, or a folder that the user names."""
+
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import GpuperfError
+from ..processes.cleanup import Cleanup
+from ..units import count
+from . import git
+from .side import Side, WorkingTree
+
+_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+
+
+@dataclass(frozen=True)
+class OldCode:
+    name: str
+    tree: Path  # the part of the working tree that the old code stands in for
+    commit: str | None = None
+    folder: Path | None = None
+    # Why it is this commit, if that needs saying.
+    note: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.commit[:8]})" if self.commit else self.name
+
+
+def locate(name: str, rootdir: Path, cwd: Path) -> OldCode:
+    """A name that is both a ref and a folder means the ref; `./name` means the folder."""
+    rootdir = rootdir.resolve()
+    trees = git.enclosing_trees(rootdir)
+    # Tests may live in a submodule. The ref is of the repository that the command was typed in.
+    top = next((t for t in trees if cwd.resolve().is_relative_to(t)), (trees or [rootdir])[0])
+    if commit := git.commit_of(name, top):
+        return _where_it_was_left(name, commit, top)
+    if (folder := (cwd / name).resolve()).is_dir():
+        tree = top if (folder / rootdir.relative_to(top)).is_dir() else rootdir
+        if folder in (tree, rootdir):
+            raise GpuperfError(f"{name} is the working tree itself. Name a ref or another folder.")
+        return OldCode(name, tree, folder=folder)
+    if not trees:
+        cause = git.run(rootdir, "rev-parse").stderr.strip()
+        raise GpuperfError(f"{name!r} is no folder, and no ref either: {cause}")
+    raise GpuperfError(
+        f"{name!r} is neither a folder nor a ref in this clone. "
+        f"To fetch it: {git.fetch_command(name, top)}"
+    )
+
+
+def _where_it_was_left(name: str, tip: str, tree: Path) -> OldCode:
+    """What a branch has gained since is no part of this change. A tag or a hash is meant as is."""
+    if git.is_ancestor(tip, "HEAD", tree):
+        return OldCode(name, tree, tip)
+    base = git.run(tree, "merge-base", tip, "HEAD").stdout.strip()
+    full_name = git.run(tree, "rev-parse", "--symbolic-full-name", name).stdout
+    if base and full_name.startswith(("refs/heads/", "refs/remotes/")):
+        ahead = count(int(git.run(tree, "rev-list", "--count", f"{base}..{tip}").stdout), "commit")
+        note = (
+            f"this branch is {ahead} behind {name}, so it is compared with their merge-base, "
+            f"{base[:8]}. For the newest, pass {shlex.quote(f'--gpuperf-against={name}^0')}"
+        )
+        return OldCode(name, tree, base, note=note)
+    note = f"{name} is no ancestor of HEAD here, so the deltas include whatever only it has"
+    if base:
+        note += f". To leave that out, pass their merge-base: --gpuperf-against={base[:12]}"
+    elif git.is_shallow(tree):
+        note += ". Their merge-base needs the history: git fetch --unshallow"
+    return OldCode(name, tree, tip, note=note)
+
+
+def prepare(old: OldCode, working: WorkingTree, build: str, cleanup: Cleanup) -> Side:
+    """Write the old code out, and build it."""
+    home = working.new_folder()
+    tree, site = old.folder or home / old.tree.name, working.new_folder()
+    if old.commit:
+        git.write_out(old.tree, old.commit, tree, cleanup.folder)
+        (tree / working.rootdir.relative_to(working.path)).mkdir(parents=True, exist_ok=True)
+    side = working.side(str(old), tree, site)
+    if old.commit:
+        Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
+        _copy_version_files(working, side)
+    if build:
+        environ = working.launch.environ | working.variables(site)
+        _build(build, Path(working.moved(working.rootdir, tree)), environ, cleanup)
+    return side
+
+
+def _copy_version_files(working: WorkingTree, side: Side) -> None:
+    """Packaging tools generate `_version.py`, which git ignores. It holds no code to time."""
+    for package in (Path(name).parent for name in side.files if name.endswith("/__init__.py")):
+        for name in ((package / file).as_posix() for file in _VERSION_FILES):
+            is_ignored = (working.path / name).is_file() and name not in working.files
+            if is_ignored and name not in side.files:
+                shutil.copy(working.path / name, side.tree / name)
+
+
+def _build(command: str, folder: Path, environ: dict[str, str], cleanup: Cleanup) -> None:
+    if not folder.is_dir():
+        raise GpuperfError(f"the old code has no folder {folder.name} to run gpuperf_build in")
+    log = cleanup.folder / "build.log"
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            cwd=folder,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    cleanup.watch(process.pid)
+    try:
+        status = process.wait()
+    finally:
+        cleanup.kill(process.pid)
+        process.wait()
+    if status:
+        tail = "\n".join(log.read_text(errors="replace").splitlines()[-15:])
+        raise GpuperfError(f"gpuperf_build failed in the old code, with status {status}:\n{tail}")

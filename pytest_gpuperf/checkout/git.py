@@ -1,0 +1,136 @@
+"""What the plugin asks of git. It never changes a repository."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+
+from ..errors import GpuperfError
+
+# As it is before any test has run, and perhaps changed PATH.
+_ENVIRON = dict(os.environ)
+
+
+def run(folder: Path, *args: str, **environ: str) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(
+            ["git", "-C", str(folder), *args],
+            capture_output=True,
+            encoding=sys.getfilesystemencoding(),
+            errors="surrogateescape",
+            env=_ENVIRON | environ,
+        )
+    except FileNotFoundError:
+        return subprocess.CompletedProcess(args, 127, "", "git is not installed")
+
+
+def commit_of(name: str, folder: Path) -> str | None:
+    found = run(
+        folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
+    )
+    return found.stdout.strip() if found.returncode == 0 else None
+
+
+def is_ancestor(earlier: str, later: str, repository: Path) -> bool:
+    """Or the same commit."""
+    return run(repository, "merge-base", "--is-ancestor", earlier, later).returncode == 0
+
+
+def is_shallow(repository: Path) -> bool:
+    return run(repository, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
+
+
+def is_clean(folder: Path, excused: Collection[Path]) -> bool:
+    """Whether the working tree is its commit, apart from bytecode and what lies in `excused`."""
+    options = ["--porcelain", "-z", "--untracked-files=all", "--no-renames"]
+    status = run(folder, "--no-optional-locks", "status", *options)
+    if status.returncode:
+        return False
+    top, places = enclosing_trees(folder)[0], [path.resolve() for path in excused]
+    changed = (top / line[3:] for line in status.stdout.split("\0") if line)
+    return all(path.suffix == ".pyc" or any(map(path.is_relative_to, places)) for path in changed)
+
+
+def is_cut_off(repository: Path, commit: str) -> bool:
+    """Whether the commit has a parent that this shallow clone does not know."""
+    header = run(repository, "cat-file", "commit", commit).stdout.partition("\n\n")[0]
+    return "\nparent " in header and commit_of(f"{commit}^", repository) is None
+
+
+def enclosing_trees(folder: Path) -> list[Path]:
+    """The working tree that holds the folder, then each that has the last as a submodule."""
+    trees, question = [], "--show-toplevel"
+    while top := run(folder, "rev-parse", question).stdout.removesuffix("\n"):
+        folder, question = Path(top).resolve(), "--show-superproject-working-tree"
+        trees.append(folder)
+    return trees
+
+
+def listing(tree: Path) -> set[str] | None:
+    """The files that git tracks or would, with those of submodules. None outside a repository."""
+    found = run(tree, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if found.returncode:
+        return None
+    names = set()
+    for name in filter(None, found.stdout.split("\0")):
+        if (tree / name / ".git").exists():
+            names |= {f"{name.rstrip('/')}/{inner}" for inner in listing(tree / name) or ()}
+        elif os.path.lexists(tree / name):
+            names.add(name)
+    return names
+
+
+def tracked(tree: Path) -> set[str]:
+    return set(run(tree, "ls-files", "-z", "--recurse-submodules").stdout.split("\0")) - {""}
+
+
+def unchanged_since(commit: str, tree: Path) -> set[str]:
+    """The files that are as they were. Those of a submodule change along with it."""
+    diff = run(tree, "diff", "-z", "--name-only", "--no-renames", commit, "--")
+    changed = set(diff.stdout.split("\0"))
+    same = (name for name in tracked(tree) if changed.isdisjoint(map(str, _and_parents(name))))
+    return set() if diff.returncode else set(same)
+
+
+def _and_parents(name: str) -> list[PurePosixPath]:
+    return [PurePosixPath(name), *PurePosixPath(name).parents]
+
+
+def fetch_command(name: str, repository: Path) -> str:
+    """It brings the history too, which a merge base and a bisection need."""
+    remotes = run(repository, "remote").stdout.split() or ["origin"]
+    ref = re.split(r"[~^]", name)[0]
+    remote, _, branch = ref.partition("/")
+    if remote in remotes and branch:
+        wanted = [remote, f"{branch}:refs/remotes/{ref}"]
+    elif re.fullmatch(r"[0-9a-f]{40,}", ref):
+        wanted = [remotes[0], ref]
+    elif re.fullmatch(r"[0-9a-f]{7,}", ref):  # a server cannot be asked for a short hash
+        wanted = [remotes[0], f"+refs/heads/*:refs/remotes/{remotes[0]}/*"]
+    else:
+        wanted = [remotes[0], *([] if commit_of(ref, repository) else [f"{ref}:{ref}"])]
+    return shlex.join(["git", "fetch", *["--unshallow"] * is_shallow(repository), *wanted])
+
+
+def write_out(repository: Path, commit: str, target: Path, scratch: Path) -> None:
+    """Through an index of our own, so that the repository keeps no trace, even after a crash."""
+    if commit_of(commit, repository) is None:
+        raise GpuperfError(f"{repository} lacks the commit {commit[:8]}. Run `git fetch` there.")
+    index = str(Path(tempfile.mkdtemp(dir=scratch)) / "index")
+    target.mkdir(parents=True, exist_ok=True)
+    for args in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={target}/"]):
+        done = run(repository, *args, GIT_INDEX_FILE=index)
+        if done.returncode:
+            cause = "; ".join(done.stderr.strip().splitlines()[:3]) or "git was stopped"
+            raise GpuperfError(
+                f"cannot write out {commit[:8]} of {repository}: {cause}. "
+                f"If {scratch.parent} is short of space, point TMPDIR at another folder."
+            )
+    for line in run(repository, "ls-tree", "-r", "-z", commit).stdout.split("\0"):
+        details, _, path = line.partition("\t")
+        if " commit " in details and (repository / path / ".git").exists():
+            write_out(repository / path, details.split()[2], target / path, scratch)

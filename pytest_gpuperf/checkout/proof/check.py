@@ -1,0 +1,170 @@
+"""The proof that two sides ran their own code, and reached it by the same route."""
+
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+from ...errors import GpuperfError
+from .. import git
+from ..side import Side, WorkingTree
+from .origins import Origin, Origins
+from .ownership import Ownership, same_content
+from .startup.sitecustomize import in_tree
+
+_INSTALL = (
+    "Have the ini key gpuperf_build install the old code, as in: "
+    'gpuperf_build = pip install --no-deps --target "$GPUPERF_SITE" .'
+)
+
+
+class Overwritten(GpuperfError):
+    """The old code has built over a file that the working tree uses, so nothing can go on."""
+
+
+class Proof:
+    def __init__(self, working: WorkingTree, new: Side, old: Side, has_build: bool) -> None:
+        self._working, self._new, self._old, self._has_build = working, new, old, has_build
+        self._ownership = Ownership(new, old, working.rootdir)
+        self._superprojects = git.enclosing_trees(working.path)[1:]
+        self._logs = {side.tree: Origins(side.launch.import_log) for side in (new, old)}
+        # The project's files that each side has loaded.
+        self._own: dict[Path, set[Origin]] = {new.tree: set(), old.tree: set()}
+        # What the run's own tests used from outside the tree, and when each was written.
+        outside = (Path(file) for file in working.launch.built if not working.holds(Path(file)))
+        self._cached = {file: file.stat().st_mtime_ns for file in outside if file.exists()}
+
+    def check(self) -> None:
+        """Raises as soon as what has been loaded so far shows that the comparison is void."""
+        new, old = self._new, self._old
+        for origin in sorted(self._logs[old.tree].read(), reverse=True):
+            if self._is_in(old, origin.path):
+                self._own[old.tree].add(origin)
+            else:
+                self._refuse_if_shared(origin)
+        for origin in self._logs[new.tree].read():
+            if self._is_in(new, origin.path):
+                self._own[new.tree].add(origin)
+            elif self._ownership.is_the_projects(origin):
+                self._own[new.tree].add(origin)
+                self._refuse_if_stale(origin)
+        self._refuse_other_route(new, old)
+        self._refuse_other_route(old, new)
+
+    def check_libraries(self) -> None:
+        """Once both sides have run all their tests. No import fails when ctypes finds nothing."""
+        new, old = self._new, self._old
+        made = [o for o in self._libraries(new) if self._is_built(new, o.path)]
+        if made and not self._has_build and not old.copied and not self._libraries(old):
+            raise self._other_route(new, old, made[0].path.name, made[0].path)
+
+    def files(self) -> dict[str, bool]:
+        """Each file of the project that a side loaded, and whether it differs between them."""
+        new, old = (
+            {origin.module or origin.path.name: origin.path for origin in self._distinct(side)}
+            for side in (self._new, self._old)
+        )
+        return {
+            name: name not in new or name not in old or not same_content(new[name], old[name])
+            for name in new.keys() | old.keys()
+        }
+
+    def _distinct(self, side: Side) -> list[Origin]:
+        """An extension module is also a mapped library, and a module may have two names."""
+        return list({origin.path: origin for origin in sorted(self._own[side.tree])}.values())
+
+    def _libraries(self, side: Side) -> list[Origin]:
+        return [origin for origin in self._distinct(side) if not origin.module]
+
+    def _is_in(self, side: Side, path: Path) -> bool:
+        if side.site and path.is_relative_to(side.site):
+            return True
+        return in_tree(str(path), str(side.tree), self._working.nested_trees)
+
+    def _is_built(self, side: Side, path: Path) -> bool:
+        if path.name.endswith(tuple(EXTENSION_SUFFIXES)) and not path.is_relative_to(side.tree):
+            return True
+        if not path.is_relative_to(side.tree):
+            return False
+        name = path.relative_to(side.tree).as_posix()
+        return name not in side.files and name not in side.copied
+
+    def _refuse_if_shared(self, origin: Origin) -> None:
+        what = origin.module.partition(".")[0] or origin.path.name
+        shared = f"both sides load {what} from the same place, {origin.path}."
+        if self._working.holds(origin.path):
+            raise GpuperfError(
+                f"{shared} Load it by a path relative to the code. If it is built, build the old "
+                "code's own with the ini key gpuperf_build."
+            )
+        for tree in self._superprojects:
+            if in_tree(str(origin.path), str(tree), self._working.nested_trees):
+                raise GpuperfError(
+                    f"{shared} Run pytest from {tree}, with a ref of that repository."
+                )
+        if self._ownership.is_the_projects(origin):
+            raise GpuperfError(f"{shared} {_INSTALL}")
+        if origin.path in self._cached:
+            self._refuse_a_shared_build(origin.path, shared)
+
+    def _refuse_a_shared_build(self, file: Path, shared: str) -> None:
+        """A cache that is keyed by content never rewrites a file, and is safe to share."""
+        remedy = "Have it built inside the tree, or in a folder that depends on the tree's path."
+        if not file.exists() or self._cached[file] != file.stat().st_mtime_ns:
+            raise Overwritten(
+                f"{shared} It may now hold the old code, so clear that cache. {remedy}"
+            )
+        for source in sorted(self._working.builds.made_from(file)):
+            if not same_content(self._new.tree / source, self._old.tree / source):
+                raise GpuperfError(f"{shared} It is built from {source}, which differs. {remedy}")
+
+    def _refuse_if_stale(self, origin: Origin) -> None:
+        if self._ownership.is_stale(origin):
+            raise GpuperfError(
+                f"the new side loads {origin.path}, which is a copy of the old code and not of the "
+                "working tree. Install the project again."
+            )
+
+    def _refuse_other_route(self, side: Side, other: Side) -> None:
+        """One side loaded something built, where the other made do without it."""
+        # What today's tests ask for, the old code may simply not have yet.
+        wanted = {
+            origin.module
+            for origin in self._logs[other.tree].missing
+            if self._is_the_sides_own(other, origin.path)
+        }
+        theirs = {origin.module: origin.path for origin in self._own[other.tree]}
+        for module, path in sorted(self._own[side.tree]):
+            if not module or not self._is_built(side, path):
+                continue
+            if module in wanted and module not in theirs:
+                raise self._other_route(side, other, module, path)
+            # A compiled module stands in front of the source that both sides have.
+            is_source_there = module in theirs and theirs[module].suffix == ".py"
+            if (
+                is_source_there
+                and path.suffix != ".py"
+                and self._has_source(side, module, theirs[module])
+            ):
+                raise self._other_route(side, other, module, path)
+
+    def _is_the_sides_own(self, side: Side, path: Path) -> bool:
+        is_copied = any(path == side.tree / name for name in side.copied)
+        return any(origin.path == path for origin in self._own[side.tree]) and not is_copied
+
+    def _has_source(self, side: Side, module: str, theirs: Path) -> bool:
+        return any(
+            name in side.files for name, _ in self._ownership.sources(Origin(module, theirs))
+        )
+
+    def _other_route(self, side: Side, other: Side, what: str, path: Path) -> GpuperfError:
+        if other is self._new:
+            remedy = "Build the working tree too."
+        elif self._has_build:
+            remedy = (
+                "The ini key gpuperf_build must build it, in the old tree or into $GPUPERF_SITE."
+            )
+        else:
+            remedy = _INSTALL
+        return GpuperfError(
+            f"the sides take different routes: {side.name} loads {what} from {path}, which "
+            f"{other.name} has not built. {remedy}"
+        )

@@ -1,0 +1,43 @@
+"""The proof that the working tree's compiled files were built from its sources as they are now."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from ...formats.files import head
+from .. import git
+from .builds import Builds
+
+_ELF = b"\x7fELF"
+
+
+class Freshness:
+    """A fresh checkout is newer than any restored build, so only a changed source counts."""
+
+    def __init__(self, tree: Path) -> None:
+        self._tree = tree
+        self._said: dict[tuple[str, ...], str] = {}
+
+    @cached_property
+    def _builds(self) -> Builds:
+        found = (path.relative_to(self._tree).as_posix() for path in self._tree.rglob("*"))
+        return Builds(self._tree, git.listing(self._tree) or found)
+
+    @cached_property
+    def _tracked(self) -> set[Path]:
+        return {self._tree / name for name in git.tracked(self._tree)}
+
+    def fault(self, used: Sequence[str], commit: Callable[[], str]) -> str:
+        """Empty if all is well. `commit` gives that of the code which the run compares with."""
+        own = tuple(f for f in used if Path(f).is_relative_to(self._tree) or "-packages/" in f)
+        if own and own not in self._said:
+            # A committed binary's time is that of its checkout, and says nothing.
+            built = [file for file in map(Path, own) if file not in self._tracked and _is_elf(file)]
+            self._said[own] = self._builds.why_stale(
+                built, lambda: self._builds.sources - git.unchanged_since(commit(), self._tree)
+            )
+        return self._said.get(own, "")
+
+
+def _is_elf(file: Path) -> bool:
+    return file.is_file() and head(file).startswith(_ELF)

@@ -1,0 +1,124 @@
+"""Runs as any Python of one side starts: a worker, and every process that its tests start.
+
+It points imports from the working tree at that side's code, and logs where each module came
+from. Only the standard library is certain to be there.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
+from types import FrameType, ModuleType
+
+SIDE_VARIABLE = "GPUPERF_SIDE"
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def in_tree(path: str, tree: str, nested_trees: Sequence[str]) -> bool:
+    """A virtual environment, or the old code itself, may lie inside a tree without being it."""
+    if not is_under(path, tree):
+        return False
+    if any(is_under(path, nested) and not is_under(tree, nested) for nested in nested_trees):
+        return False
+    return not {"site-packages", "dist-packages"} & set(path[len(tree) :].split(os.sep))
+
+
+def moved(location: str, working_tree: str, tree: str, nested_trees: Sequence[str]) -> str:
+    path = os.path.realpath(location)
+    if tree == working_tree or not in_tree(path, working_tree, nested_trees):
+        return location
+    return os.path.normpath(os.path.join(tree, os.path.relpath(path, working_tree)))
+
+
+def append(log: str, events: Sequence[tuple[str, str, str]]) -> None:
+    """Each is what happened, a module's name and a file. One write keeps processes apart."""
+    with open(log, "ab", buffering=0) as file:
+        file.write("".join(json.dumps(event) + "\n" for event in events).encode())
+
+
+class SideFinder:
+    def __init__(
+        self, working_tree: str, tree: str, site: str, nested_trees: list[str], log: str
+    ) -> None:
+        self._trees, self._site, self._log = (working_tree, tree, nested_trees), site, log
+
+    def moved(self, location: str) -> str:
+        return moved(location, *self._trees)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name == "pytest_gpuperf":  # both sides are measured by one version of this plugin
+            return PathFinder.find_spec(name, [os.path.normpath(f"{_FOLDER}/../../../..")])
+        if name.startswith("pytest_gpuperf."):
+            return None
+        spec = self._built(name, path) or self._found(name, path, target)
+        if spec and spec.has_location and spec.origin:
+            spec = self._in_this_side(name, spec, spec.origin)
+            if spec is None:  # or a later finder would load the working tree's after all
+                append(self._log, [("missing", name, _importer())])
+                raise ModuleNotFoundError(f"No module named {name!r} in the old code", name=name)
+        if name.partition(".")[0] not in getattr(sys, "stdlib_module_names", ()):
+            if spec is None:
+                append(self._log, [("missing", name, _importer())])
+            elif spec.has_location and spec.origin:
+                append(self._log, [("loaded", name, os.path.realpath(spec.origin))])
+        return spec
+
+    def _built(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+        """What the side's build installed comes first, even before an editable install's hook."""
+        places = [self._site] if path is None else [p for p in path if is_under(p, self._site)]
+        spec = PathFinder.find_spec(name, places) if self._site and places else None
+        return spec if spec and spec.has_location else None
+
+    def _found(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
+        places = None if path is None else [self.moved(place) for place in path]
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, places, target)):
+                return spec
+        return None
+
+    def _in_this_side(self, name: str, spec: ModuleSpec, origin: str) -> ModuleSpec | None:
+        """An editable install may find a file of the working tree through an import hook."""
+        there = self.moved(origin)
+        if there == origin:
+            return spec
+        if os.path.exists(there):
+            return spec_from_file_location(name, there)
+        folder = os.path.dirname(there)
+        is_package = spec.submodule_search_locations is not None
+        return PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder])
+
+
+def _importer() -> str:
+    frame: FrameType | None = sys._getframe(2)
+    while frame and frame.f_globals.get("__name__", "").lstrip("_").startswith(
+        ("importlib", "frozen_importlib")
+    ):
+        frame = frame.f_back
+    return os.path.realpath(frame.f_code.co_filename) if frame else ""
+
+
+def main() -> None:
+    others = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
+    spec = PathFinder.find_spec("sitecustomize", others)
+    if spec and spec.loader:  # the one that this file stands in front of
+        spec.loader.exec_module(module_from_spec(spec))
+    if SIDE_VARIABLE in os.environ:
+        finder = SideFinder(**json.loads(os.environ[SIDE_VARIABLE]))
+        sys.path[:] = [finder.moved(entry) if entry else entry for entry in sys.path]
+        sys.meta_path.insert(0, finder)
+
+
+if __name__ == "sitecustomize":
+    main()

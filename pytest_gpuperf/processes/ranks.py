@@ -1,0 +1,119 @@
+"""One test in several fresh processes at once, started as `torchrun` would start them."""
+
+import math
+import signal
+import socket
+import tempfile
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..timing.sampler import Turns
+from ..units import seconds
+from .cleanup import Cleanup
+from .messages import EndTurns, Finished, Launch, Ready, RunTest, TakeTurn, TurnTaken
+from .worker import Worker
+
+# Names the folder in which the ranks meet, and in which each leaves what went wrong.
+FOLDER_VARIABLE = "GPUPERF_RANKS"
+_POLL_S, _GRACE_S = 0.05, 0.3
+# Ranks that all use next to no CPU for this long are waiting for each other.
+_IDLE_S, _IDLE_SHARE = 20, 0.03
+_STACK_LINES = 6
+
+
+def run(launch: Launch, command: RunTest, size: int, turns: Turns | None) -> Finished:
+    """How rank 0 ended or, if any went wrong, the first that did."""
+    with ExitStack() as stack:
+        stack.callback((cleanup := Cleanup()).close)
+        folder = Path(tempfile.mkdtemp(dir=cleanup.folder, prefix=""))
+        shared = {"OMP_NUM_THREADS": "1"} | launch.environ | _shared_variables(size, folder)
+        workers = []
+        for rank in range(size):
+            own = dict.fromkeys(["RANK", "LOCAL_RANK", "ROLE_RANK"], str(rank))
+            worker = Worker(replace(launch, environ=shared | own), cleanup, [command.address])
+            workers.append(stack.enter_context(worker))
+        pool = stack.enter_context(ThreadPoolExecutor(size))
+        endings = [
+            pool.submit(_serve, worker, replace(command, slot=rank), None if rank else turns)
+            for rank, worker in enumerate(workers)
+        ]
+        try:
+            return _outcome(workers, endings, folder, launch.timeout_s)
+        finally:
+            if not all(ending.done() for ending in endings) or any(folder.glob("failure*")):
+                for worker in workers:  # their fixtures would wait for the rank that is gone
+                    worker.kill()
+
+
+def _shared_variables(size: int, folder: Path) -> dict[str, str]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    sizes = dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"], str(size))
+    master = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GROUP_RANK": "0"}
+    return sizes | master | {FOLDER_VARIABLE: str(folder)}
+
+
+def _serve(worker: Worker, command: RunTest, turns: Turns | None) -> Finished:
+    """The turns that this process is given are rank 0's, which the others follow."""
+    said = worker.start(replace(command, take_turns=turns is not None), math.inf)
+    while not isinstance(said, Finished):
+        assert turns
+        if isinstance(said, Ready):
+            has_turn = turns.first(said.timer, False)
+        else:
+            assert isinstance(said, TurnTaken)
+            has_turn = turns.next(said.seconds, said.calls)
+        said = worker.ask(TakeTurn() if has_turn else EndTurns(), math.inf)
+    return said
+
+
+def _outcome(
+    workers: list[Worker], endings: list[Future[Finished]], folder: Path, timeout_s: float
+) -> Finished:
+    """Time is counted in polls, since this process is paused during the other side's turns."""
+    used_s = -math.inf
+    for poll in range(math.ceil(timeout_s / _POLL_S)):
+        done, running = wait(endings, _POLL_S)
+        if any(folder.glob("failure*")) or any(e.result().status != "passed" for e in done):
+            return _first_fault(endings, folder)
+        if not running:
+            return endings[0].result()
+        if poll % round(_IDLE_S / _POLL_S) == 0:
+            before_s, used_s = used_s, sum(worker.cpu_s() for worker in workers)
+            if 0 <= used_s - before_s < _IDLE_SHARE * _IDLE_S * len(workers):
+                return _hung(workers, endings, folder, f"stood idle for {seconds(_IDLE_S)}")
+    how = f"hung for {seconds(timeout_s)} (the ini key gpuperf_timeout sets this)"
+    return _hung(workers, endings, folder, how)
+
+
+def _first_fault(endings: list[Future[Finished]], folder: Path) -> Finished:
+    """The other ranks soon fail too, when their connections close. A crash writes no failure."""
+    wait(endings, _GRACE_S)
+    for rank, ending in enumerate(endings):
+        is_silent = ending.done() and not (folder / f"failure{rank}").exists()
+        if is_silent and (found := ending.result()).status != "passed":
+            who = "" if found.status == "skipped" else f"rank {rank} "
+            return Finished(found.status, who + found.message)
+    first = min(folder.glob("failure*"), key=lambda file: file.stat().st_mtime_ns)
+    rank_name = first.name.replace("failure", "rank ")
+    return Finished("failed", f"{rank_name} failed: {first.read_text(encoding='utf-8')}")
+
+
+def _hung(
+    workers: list[Worker], endings: list[Future[Finished]], folder: Path, how: str
+) -> Finished:
+    running = [rank for rank, ending in enumerate(endings) if not ending.done()]
+    for rank in running:
+        workers[rank].signal(signal.SIGUSR1)
+    time.sleep(_GRACE_S)
+    lines = [f"{' and '.join(f'rank {rank}' for rank in running)} {how}"]
+    for rank in running:
+        stack = folder / f"stack{rank}"
+        frames = stack.read_text(errors="replace").splitlines()[1:] if stack.exists() else []
+        own = [frame for frame in frames if "/_pytest/" not in frame and "/pluggy/" not in frame]
+        lines += [f"rank {rank} is at:", *own[:_STACK_LINES]]
+    return Finished("failed", "\n".join(lines))

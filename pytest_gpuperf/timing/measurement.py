@@ -1,0 +1,147 @@
+"""From a sampler's laps to a `Measurement`, with every reason to doubt it."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import TypeVar
+
+from ..devices import machine
+from ..model import Clock, Doubt, Measurement, busy, net_s
+from ..units import seconds
+from . import calibration, peaks
+from .sampler import Sampler
+from .statistics import drift, quantile, summarize
+from .work import Work
+
+T = TypeVar("T")
+_KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
+_NOTABLE_HOST_WORK_S = 200e-6
+_IDLE_DEVICE = "next to nothing ran on the device, so it is timed on the host clock"
+_BLOCKS = "it synchronises or blocks, so its device time includes host delays"
+_OVER_QUOTA = (
+    "its threads ran into the container's CPU quota. Use fewer threads, or raise the quota"
+)
+_IF_INTENDED = 'If that is intended, set clock="host"'
+
+
+def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Measurement:
+    """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
+    stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
+    clock, notes = _clock(sampler)
+    taken = sampler.samples
+    overhead_s = sampler.overhead_s if clock == "device" else 0.0
+    samples = [net_s(reading_s, overhead_s) for reading_s in taken.seconds(clock)]
+    ordered = sorted(samples)
+    median_s = quantile(ordered, 0.5)
+    flops, bytes_moved = work.flops, work.bytes_moved
+    gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
+    doubts, share = list(_disturbances(sampler)), None
+    if clock in taken.spoiled:
+        doubts.append(
+            busy(taken.load, ", and spoiled nearly every sample", stopwatch.contention.taker)
+        )
+    if stopwatch.contention.exceeds_quota:
+        notes.append(_OVER_QUOTA)
+    if ratio := drift(samples):
+        # With no figure, so that a report says it once for all such tests.
+        if ratio > 1:
+            doubts.append(Doubt("drift", "latency drifted upwards during the measurement"))
+        else:
+            doubts.append(Doubt("settling", "latency was still falling during the measurement"))
+    if rate and (flops or bytes_moved) and peaks.can_vouch_for(subject):
+        share = peaks.share_of_peak(subject, gflops, gbps)
+        if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
+            doubts.append(Doubt("impossible", question))
+    return Measurement(
+        timer=timer,
+        backend=stopwatch.device.backend,
+        hardware=machine.hardware(subject.info),
+        settings=sampler.settings,
+        method="events" if stopwatch.events else "host",
+        clock=clock,
+        seconds={name: summarize(taken.seconds(name)) for name in taken.by_clock},
+        first_call_s=sampler.first_call_s,
+        samples=len(samples),
+        batch=sampler.batch,
+        spread=(quantile(ordered, 0.75) - quantile(ordered, 0.25)) / median_s,
+        p95_s=quantile(ordered, 0.95) if len(ordered) >= 20 else None,
+        p99_s=quantile(ordered, 0.99) if len(ordered) >= 100 else None,
+        p999_s=quantile(ordered, 0.999) if len(ordered) >= 1000 else None,
+        items_per_s=work.items / median_s if work.items else None,
+        unit=work.unit,
+        gflops=gflops,
+        gbps=gbps,
+        share_of_peak=share,
+        peak_memory_bytes=sampler.peak_memory_bytes,
+        warmup_s=[float(f"{s:.4g}") for s in _thinned(sampler.warmup_s, _KEPT_WARMUP)],
+        samples_s=[float(f"{s:.4g}") for s in _thinned(samples, _KEPT_SAMPLES)],
+        telemetry=_thinned(sampler.telemetry, _KEPT_TELEMETRY),
+        turns_s={
+            name: taken.turns(name, sampler.turns) for name in taken.by_clock if sampler.turns
+        },
+        load=taken.load,
+        probes_s=sampler.probes_s,
+        job={name: n for name, n in (("items", work.items), ("flops", flops)) if n},
+        dtype=stopwatch.dtype,
+        held=bool(sampler.hold_s) if stopwatch.events else None,
+        tick_s=calibration.tick_s(stopwatch.events) / sampler.batch if stopwatch.events else 0.0,
+        empty_lap_s=sampler.empty.host_s / sampler.batch,
+        overhead_s=sampler.overhead_s,
+        doubts=doubts,
+        notes=notes,
+    )
+
+
+def _thinned(values: Sequence[T], most: int) -> list[T]:
+    kept = min(most, len(values))
+    return [values[i * len(values) // kept] for i in range(kept)]
+
+
+def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
+    """The clock that tells the truth about this work, and what the device's did not see."""
+    if not sampler.stopwatch.events:
+        return "host", []
+    device_s, host_s = (median(sampler.samples.seconds(clock)) for clock in ("device", "host"))
+    empty, tick_s = sampler.empty, calibration.tick_s(sampler.stopwatch.events)
+    slack_s = (empty.host_s + empty.elsewhere_s) / sampler.batch
+    unheld = [sample.reading for sample in sampler.samples.by_clock["host"]]
+    elsewhere_s = median(reading.elsewhere_s for reading in unheld)
+    submit_s = median(reading.submit_s for reading in unheld)
+    if elsewhere_s > max(slack_s, device_s / 4):
+        escaped = f"{seconds(elsewhere_s)} of work ran on another stream or queue"
+        return "host", [f"{escaped}, so it is timed on the host clock. {_IF_INTENDED}"]
+    is_empty = device_s * sampler.batch <= 1.25 * (empty.device_s or 0) + tick_s / 2
+    if (is_empty and not unheld[0].from_kernel_events) or host_s > max(slack_s, 100 * device_s):
+        return "host", [f"{_IDLE_DEVICE}. {_IF_INTENDED}"]
+    if not sampler.hold_s and not sampler.settings.calls:
+        return "device", [f"{_BLOCKS}. {_IF_INTENDED}"]
+    if submit_s > max(_NOTABLE_HOST_WORK_S, device_s):
+        left_out = f"{seconds(submit_s)} of host work per call is not in the device time"
+        return "device", [f'{left_out}. To gate that too, set clock="host"']
+    return "device", []
+
+
+def _disturbances(sampler: Sampler) -> Iterator[Doubt]:
+    if sampler.unseen:
+        yield Doubt("unseen", sampler.unseen)
+    if tracer := _tracer():
+        yield Doubt("tracer", f"it ran under {tracer}")
+    throttled = [state for state in sampler.telemetry if state.throttling]
+    if 4 * len(throttled) >= len(sampler.telemetry) > 0:
+        state = throttled[-1]
+        known = [(state.temperature_c, "C"), (state.sm_clock_mhz, "MHz")]
+        details = [str(state.throttling), *(f"{value} {unit}" for value, unit in known if value)]
+        yield Doubt("throttling", f"the GPU was throttled ({', '.join(details)})")
+    if sampler.card and (load := sampler.card.tenant_load()):
+        yield Doubt("tenant", f"another process kept the GPU {load}% busy")
+
+
+def _tracer() -> str | None:
+    if sys.gettrace():
+        return "coverage or a debugger"
+    if sys.getprofile():
+        return "a profiler"
+    if monitoring := getattr(sys, "monitoring", None):  # Python 3.12 and later
+        tools = (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID, monitoring.PROFILER_ID)
+        return next(filter(None, map(monitoring.get_tool, tools)), None)
+    return None
