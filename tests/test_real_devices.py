@@ -170,9 +170,11 @@ def test_a_queue_that_no_one_waits_for_is_noticed_and_sync_answers_it():
         assert not unseen(launch, sync=lambda: wait(pending))
 
 
-def test_a_queue_that_only_waits_for_its_device_is_noticed():
+@pytest.mark.parametrize("piece_s", [0.005, 0.03])
+def test_a_queue_that_only_waits_for_its_device_is_noticed(piece_s):
     with ThreadPoolExecutor(1) as queue:
-        assert unseen(lambda: (time.sleep(0.0005), queue.submit(time.sleep, 0.005))[0])
+        assert unseen(lambda: (time.sleep(0.0005), queue.submit(time.sleep, piece_s))[0])
+        queue.shutdown(cancel_futures=True)
 
 
 def test_a_thread_pool_that_spins_is_no_queue():

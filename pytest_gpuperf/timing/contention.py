@@ -40,14 +40,12 @@ class _Thread:
         self.path = folder
         self._file = (folder / "schedstat").open("rb", buffering=0)
         self.ran_s = self.waited_s = 0.0
-        self.runs = 0
         self.read()
 
     def read(self) -> None:
         with suppress(OSError):  # the thread has ended
-            ran_ns, waited_ns, runs = os.pread(self._file.fileno(), 100, 0).split()
+            ran_ns, waited_ns, _ = os.pread(self._file.fileno(), 100, 0).split()
             self.ran_s, self.waited_s = int(ran_ns) * 1e-9, int(waited_ns) * 1e-9
-            self.runs = int(runs)
 
     def close(self) -> None:
         self._file.close()
@@ -99,12 +97,6 @@ class Contention:
     @property
     def helper_paths(self) -> set[Path]:
         return {helper.path for helper in self._helpers}
-
-    def activity(self, threads: set[Path]) -> tuple[float, int]:
-        """The CPU time of some helpers so far, and how often they have been given a core."""
-        self.poll_helpers()
-        chosen = [helper for helper in self._helpers if helper.path in threads]
-        return sum(helper.ran_s for helper in chosen), sum(helper.runs for helper in chosen)
 
     @property
     def ran_commands(self) -> bool:
@@ -193,8 +185,7 @@ class Contention:
         for process in self._workers:
             for path in Path(f"/proc/{process.pid}/task").glob("*"):
                 if path.name != own:
-                    with suppress(OSError):
-                        found[path] = int((path / "schedstat").read_bytes().split()[0]) * 1e-9
+                    found[path] = activity([path])[0]
         return found
 
 
@@ -204,6 +195,16 @@ def _rows_of(cores: set[int]) -> list[Any]:
     rows = psutil.cpu_times(percpu=True)
     by_number = dict(zip(map(int, numbers), rows, strict=False))
     return [by_number[core] for core in cores] if cores <= by_number.keys() else rows
+
+
+def activity(threads: Iterable[Path]) -> tuple[float, int]:
+    """The CPU time of some threads so far, and how often they have been given a core."""
+    ran_ns = runs = 0
+    for path in threads:
+        with suppress(OSError):  # it has ended
+            figures = (path / "schedstat").read_bytes().split()
+            ran_ns, runs = ran_ns + int(figures[0]), runs + int(figures[2])
+    return ran_ns * 1e-9, runs
 
 
 def running(threads: Iterable[Path]) -> set[Path]:

@@ -15,10 +15,12 @@ from typing import Generic, TypeVar
 
 from ...devices import cuda_driver
 from ...units import seconds
-from ..contention import Contention, running
+from ..contention import Contention, activity, running
 
 T = TypeVar("T")
 _STEP_S, _QUIET_S, _LONGEST_S = 0.002, 0.02, 3.0
+# A thread that hardly ran may be waiting for slow pieces of work.
+_LONG_QUIET_S = 0.1
 _BACKLOG, _LEAST_WAKINGS = 3, 5
 _SIGHTINGS, _BURST_CALLS, _BURST_S = 3, 100, 0.01
 # A thread that has been joined is still listed for a moment.
@@ -35,7 +37,8 @@ class UnseenWork(Generic[T]):
     ) -> None:
         """Make it before the first call, which may set a queue going."""
         self._contention, self._lap = contention, lap
-        self._always_busy = running(Path(f"/proc/{os.getpid()}/task").glob("*")) - _queues
+        self._always_busy = running(_other_threads()) - _queues
+        self._runs_before = {path: activity([path])[1] for path in _other_threads()}
         self._threads_before = _threads()
 
     def find(self, call_s: float) -> Generator[T, None, str]:
@@ -47,7 +50,9 @@ class UnseenWork(Generic[T]):
                 f"a thread that the call starts works on for {seconds(lasted_s)} after it. "
                 "Join it inside the timed code, or pass sync= with a function that does"
             )
-        threads = self._contention.helper_paths - _spinners
+        # Any that woke at all: one that waits for a device uses next to no CPU.
+        woken = {p for p in _other_threads() if activity([p])[1] > self._runs_before.get(p, 0)}
+        threads = (self._contention.helper_paths | woken) - _spinners
         if not threads or os.environ.get("OMP_WAIT_POLICY", "").lower() == "active":
             return ""
         began = time.monotonic()
@@ -102,39 +107,43 @@ class UnseenWork(Generic[T]):
 
     def _waits_through_a_backlog(self, threads: set[Path]) -> Generator[T, None, bool]:
         """A thread that waits for a device uses no CPU, but wakes for each piece of work."""
-        after_many = self._wakings(threads)
+        so_far = activity(threads)[1] - sum(self._runs_before.get(p, 0) for p in threads)
+        quiet_s = _QUIET_S if so_far > 2 * _LEAST_WAKINGS else _LONG_QUIET_S
+        after_many = self._wakings(threads, quiet_s)
         if after_many is None:  # it polls
             _spinners.update(threads - _queues)
         if after_many is None or after_many < _LEAST_WAKINGS:
             return False
         yield from self._lap()
-        after_one = self._wakings(threads)
+        after_one = self._wakings(threads, quiet_s)
         return after_one is not None and 0 < after_one <= after_many / _BACKLOG
 
     def _busy_s(self, threads: set[Path], most_s: float) -> float:
         """The CPU time that the threads use until they rest, or until that is `most_s`."""
-        before_s, deadline = (
-            self._contention.activity(threads)[0],
-            time.monotonic() + 4 * _LONGEST_S,
-        )
+        before_s, deadline = activity(threads)[0], time.monotonic() + 4 * _LONGEST_S
         used_s = 0.0
         while used_s < most_s and time.monotonic() < deadline:
             time.sleep(_STEP_S)
-            previous_s, used_s = used_s, self._contention.activity(threads)[0] - before_s
+            previous_s, used_s = used_s, activity(threads)[0] - before_s
             if used_s - previous_s < _STEP_S / 10 and not running(threads):
                 break
         return used_s
 
-    def _wakings(self, threads: set[Path]) -> int | None:
+    def _wakings(self, threads: set[Path], quiet_s: float) -> int | None:
         """How often the threads wake until they stay asleep. None if they never do."""
-        before = latest = self._contention.activity(threads)[1]
+        before = latest = activity(threads)[1]
         deadline = time.monotonic() + _LONGEST_S
         while time.monotonic() < deadline:
-            time.sleep(_QUIET_S)
-            previous, latest = latest, self._contention.activity(threads)[1]
-            if latest == previous:
+            time.sleep(quiet_s)
+            previous, latest = latest, activity(threads)[1]
+            if latest == previous and not running(threads):
                 return latest - before
         return None
+
+
+def _other_threads() -> set[Path]:
+    own = str(threading.get_native_id())
+    return {path for path in Path(f"/proc/{os.getpid()}/task").glob("*") if path.name != own}
 
 
 def _threads() -> set[str]:
