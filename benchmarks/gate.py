@@ -2,6 +2,7 @@
 
     python benchmarks/gate.py measure FOLDER [--rounds 3] [--machine quiet|busy|neighbour]
     python benchmarks/gate.py report FOLDER
+    python benchmarks/gate.py waits FOLDER [--rounds 3] [--tests 100]
 
 Every verdict comes from a real, strict pytest run of gate_suite.py. The peer, pytest-benchmark,
 is timed and scored at its defaults. Each run is saved in FOLDER as it ends, and a measurement
@@ -12,7 +13,6 @@ import argparse
 import json
 import math
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -25,6 +25,7 @@ from statistics import median
 from tabulate import tabulate
 
 SUITE = Path(__file__).with_name("gate_suite.py")
+DEAR_SUITE = SUITE.with_name("dear_suite.py")
 KINDS = ["matmul", "stream", "sort", "python", "sha256", "exp", "opencl", "onnx"]
 UNITS, SLOWED_PER_LEVEL = 20, 24
 OURS = ["-k", "ours", "--gpuperf-strict"]
@@ -77,9 +78,10 @@ def other_jobs(machine: str) -> Iterator[None]:
             job.wait()
 
 
-def write_project(folder: Path, slowdowns: list[int]) -> None:
+def write_project(folder: Path, slowdowns: list[int], suite: Path = SUITE, edit: int = 0) -> None:
+    """Each `edit` is another harmless one, so that no run can skip code for being unchanged."""
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(SUITE, folder / "test_suite.py")
+    (folder / "test_suite.py").write_text(f"{suite.read_text()}EDIT = {edit}\n")
     (folder / "pytest.ini").write_text("[pytest]\ngpuperf_device = opencl\n")
     (folder / ".gitignore").write_text("__pycache__\n")
     (folder / "units.json").write_text(json.dumps([UNITS * (100 + s) // 100 for s in slowdowns]))
@@ -102,7 +104,7 @@ def run(folder: Path, name: str, slowdowns: list[int], args: list[str]) -> None:
     saved, output = folder / f"{name}.json", folder / "output.json"
     if saved.exists():
         return
-    write_project(folder / "new", slowdowns)
+    write_project(folder / "new", slowdowns, edit="--gpuperf-update" not in args)
     write_project(folder / "old", [0] * len(slowdowns))
     output.unlink(missing_ok=True)
     option = "--benchmark-json" if "peer" in args else "--gpuperf-json"
@@ -133,9 +135,63 @@ def measure(folder: Path, rounds: int, machine: str, tests: int, gates: list[str
                     name = f"{machine}_{gate}_{number}"
                     run(folder, f"{name}_clean", clean, GATES[gate])
                     run(folder, f"{name}_slowed", slowed(levels, number)[:tests], GATES[gate])
-    if "peer" in plan:
-        run(folder, "time_a clean run against a ref", clean, GATES["ref"])
-        run(folder, "time_everything doubled", [100] * tests, BASELINE)
+
+
+def timed(project: Path, args: list[str], status: int = 0) -> float:
+    began = time.monotonic()
+    command = [sys.executable, "-m", "pytest", "-q", *args]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    took_s = time.monotonic() - began
+    wrong = "" if done.returncode == status else " (not the outcome that was expected)"
+    print(f"{' '.join(args)}: {took_s:.1f} s, {done.stdout.splitlines()[-1]}{wrong}", flush=True)
+    return took_s
+
+
+def waits_of(project: Path, suite: Path, red: list[int], peer: list[str]) -> dict[str, float]:
+    """Each kind of run's time over the peer's, which is timed before and after them."""
+    clean = [0] * len(red)
+    write_project(project, clean, suite)
+    peers_s = [timed(project, peer)]
+    took = {"recording": timed(project, [*BASELINE, "--gpuperf-update"])}
+    commit(project)
+    write_project(project, clean, suite, edit=1)
+    took["clean"] = timed(project, BASELINE)
+    took["against a ref"] = timed(project, [*OURS, "--gpuperf-against=HEAD"])
+    peers_s.append(timed(project, peer))
+    write_project(project, red, suite, edit=1)
+    took["red"] = timed(project, BASELINE, status=1)
+    return {name: took_s / median(peers_s) for name, took_s in took.items()}
+
+
+def many_commits_over_one(folder: Path) -> float:
+    """A red run of ten tests whose entries are from ten commits, over that of one commit's."""
+    took_s = []
+    for name, selections in (("one", [""]), ("ten", [f"-{n}]" for n in range(10)])):
+        project, slowdowns = folder / name, [0] * 10 * len(KINDS)
+        for edit, selection in enumerate(selections):
+            write_project(project, slowdowns, edit=edit)
+            chosen = " and ".join(filter(None, ["ours and sha256", selection]))
+            timed(project, [*BASELINE, "--gpuperf-update", "-k", chosen])
+            commit(project)
+        write_project(project, [100] * len(slowdowns))
+        took_s.append(timed(project, [*BASELINE, "-k", "ours and sha256"], status=1))
+    return took_s[1] / took_s[0]
+
+
+def waits(folder: Path, rounds: int, tests: int) -> None:
+    suites = {
+        "dear to start, over its plain run": (DEAR_SUITE, [0, 100, 0], []),
+        "ordinary, over pytest-benchmark": (SUITE, [100] * tests, GATES["peer"]),
+    }
+    rows = []
+    for number, (name, how) in enumerate(suites.items()):
+        each = [waits_of(folder / f"{number}-{round_}", *how) for round_ in range(rounds)]
+        ratios = {kind: [found[kind] for found in each] for kind in each[0]}
+        cells = {k: f"{median(r):.2f} ({min(r):.2f}-{max(r):.2f})" for k, r in ratios.items()}
+        rows.append({"Suite": name} | cells)
+    slower = many_commits_over_one(folder)
+    print(tabulate(rows, "keys", tablefmt="github"))
+    print(f"\nEntries from ten commits take {slower:.1f} times as long as one commit's.")
 
 
 def kind_and_slowdown(test: str, slowdowns: list[int]) -> tuple[str, int]:
@@ -205,7 +261,7 @@ def report(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("action", choices=["measure", "report"])
+    parser.add_argument("action", choices=["measure", "report", "waits"])
     parser.add_argument("folder", type=lambda name: Path(name).resolve())
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--machine", choices=PLANS, default="quiet", help="what else runs")
@@ -214,4 +270,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.action == "measure":
         measure(options.folder, options.rounds, options.machine, options.tests, options.gates)
-    report(options.folder)
+    if options.action == "waits":
+        waits(options.folder, options.rounds, options.tests)
+    else:
+        report(options.folder)

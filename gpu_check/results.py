@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -16,6 +17,7 @@ class Results:
     ) -> None:
         self._folder, self._copy, self._machine = folder, copy, machine
         self._stages: dict[str, list[list[str]]] = {name: [] for name in stages}
+        self._saving = threading.Lock()
         saved = folder / "results.json"
         earlier = json.loads(saved.read_bytes()) if saved.exists() else {}
         if earlier.get("machine") == machine:
@@ -37,9 +39,8 @@ class Results:
         self._stages[stage].remove(_UNFINISHED)
         self._save()
 
-    @property
-    def log(self) -> Path:
-        return self._folder / "log.txt"
+    def log(self, stage: str) -> Path:
+        return self._folder / f"{stage}.log"
 
     def keep(self, file: Path) -> None:
         shutil.copy(file, self._folder)
@@ -66,6 +67,10 @@ class Results:
         return "\n".join(lines) + "\n"
 
     def _save(self) -> None:
+        with self._saving:
+            self._write()
+
+    def _write(self) -> None:
         content = {"machine": self._machine, "stages": self._stages}
         draft = self._folder.with_suffix(".tmp")
         draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")

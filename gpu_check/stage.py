@@ -50,6 +50,8 @@ class Stage:
     ) -> None:
         self.name, self.machine, self.results, self.scratch = name, machine, results, scratch
         self._deadline = time.monotonic() + seconds
+        # Stages that run side by side must not wait for each other's lock on the device.
+        self._environ = os.environ | {"GPUPERF_LOCK_DIR": str(scratch)}
 
     def check(self, what: str, passed: bool, detail: str = "") -> None:
         self.results.add(self.name, what, "passed" if passed else "failed", detail)
@@ -64,6 +66,12 @@ class Stage:
         for backend in (backend for backend in wanted if backend in machine.absent):
             self.not_run(backend, machine.absent[backend])
         return [machine.devices[backend] for backend in wanted if backend in machine.devices]
+
+    def torch(self) -> list[str]:
+        """For a stage that needs PyTorch even in a quick rehearsal."""
+        if why := self.machine.absent.get("torch"):
+            self.not_run("torch", why)
+        return [] if why else [self.machine.devices["torch"]]
 
     @contextmanager
     def part(self, what: str, later_parts: int = 0) -> Iterator[None]:
@@ -90,11 +98,11 @@ class Stage:
         words = list(map(str, command))
         if (left_s := self._deadline - time.monotonic()) <= 0:
             raise OutOfTime
-        with self.results.log.open("a+", encoding="utf-8", errors="replace") as log:
+        with self.results.log(self.name).open("a+", encoding="utf-8", errors="replace") as log:
             print(f"\n$ {shlex.join(words)}", file=log, flush=True)
             start = log.tell()
             process = subprocess.Popen(
-                words, cwd=cwd, stdout=log, stderr=log, start_new_session=True
+                words, cwd=cwd, env=self._environ, stdout=log, stderr=log, start_new_session=True
             )
             try:
                 status = process.wait(left_s)
@@ -136,8 +144,7 @@ class Stage:
 
     def commit(self, project: Path) -> None:
         if not shutil.which("git"):
-            self.not_run("the history of its project", "git is not installed")
-            return
+            raise Broken("git is not installed")
         git = ["git", "-c", "user.name=gpu-check", "-c", "user.email=gpu-check@invalid"]
         for args in (
             ["init", "-q"],

@@ -20,7 +20,7 @@ from .devices import machine, registry
 from .errors import DeviceUnavailable, GpuperfError
 from .formats.files import write_text
 from .inputs import manifest
-from .judge.evidence import Terms
+from .judge.inputs import GateOptions
 from .reports import github, history, html, outputs, side_by_side, spreadsheet, terminal
 from .reports.text import log_safe, printable
 from .units import count, parse_fraction
@@ -87,10 +87,10 @@ def _compare(args: argparse.Namespace) -> bool:
     stems_differ = len({path.stem for path in paths}) == len(paths)
     every = [sources.read(path, path.stem if stems_differ else str(path)) for path in paths]
     tolerance = None if args.tolerance is None else parse_fraction(args.tolerance)
-    terms = Terms("compare", args.strict, args.allow)
+    options = GateOptions("compare", args.strict, args.allow)
 
     def view(base: sources.Source) -> side_by_side.View:
-        runs = {s.name: compare.judge(s, base, terms, tolerance) for s in every if s is not base}
+        runs = {s.name: compare.judge(s, base, options, tolerance) for s in every if s is not base}
         said = base.run.problems + (base.run.notes if base.is_baseline else [])
         return side_by_side.View(base.name, runs, base.run.results, said)
 

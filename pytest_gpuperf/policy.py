@@ -6,8 +6,8 @@ RED_VOTES, GREEN_VOTES = 4, 2
 MOST_PAIRS = 16
 # False alarms add up over a suite, and pairs err more often at a fine tolerance. Each adds a vote.
 LARGE_SUITE, FINE_TOLERANCE = 300, 0.04
-# One process can be unlucky, so a second has a look before the old code is built.
-SCREEN_PROCESSES = 2
+# A suspect that is past its limit by this factor will probably need all the votes for red.
+FAR = 1.25
 # With no old code, the best of so many is likely to have met a quiet moment.
 FALLBACK_PROCESSES = 8
 # Processes that may be spent on waiting out a disturbance.
@@ -21,11 +21,17 @@ LOAD_TURNS = 10
 # The device's clock is blind to work on the host, whose own clock is noisier, and is another's
 # altogether beside another CPU.
 HOST_LIMIT, OTHER_CPU_LIMIT = 0.5, 2.0
+# The host's clock speaks for a slowdown if it lost this many times what the device's did.
+MORE_ON_THE_HOST = 3
+# The host's clock takes over if the device's gained this share, and the host under that of it.
+GAIN_THAT_MAY_HAVE_MOVED, GAIN_THAT_THE_HOST_SHARES = 0.2, 0.25
 # Readings that differ by one tick may be of the same work.
 TICKS = 1.5
 # Allocators round, and a first call is a single reading in each process.
 MEMORY_LIMIT, MEMORY_FLOOR_BYTES = 0.10, 2**16
 FIRST_CALL_LIMIT, FIRST_CALL_FLOOR_S = 1.0, 0.02
+# What a cache on disk at least saves of a first call.
+CACHE_FACTOR = 3
 # Summing in another order can multiply an error a few times; a narrower type, by thousands.
 ERROR_GROWTH, NEGLIGIBLE_ERROR = 20, 1e-12
 # A gain this large is more often a cache than an optimisation.
@@ -59,12 +65,17 @@ SLOW_CALLS, SLOW_CALLS_S = 40, 2.0
 # A turn is shorter than the machine's changes of speed, and longer than a switch of process.
 TURN_S = 0.003
 # A pair takes turns until its median ratio is clearly on one side of the tolerance.
-LEAST_TURNS, MOST_TURNS = 12, 60
+LEAST_TURNS, MOST_TURNS = 6, 60
 # Calls so slow that a pair has taken this long get only a few turns.
 FEW_TURNS, SLOW_PAIR_S = 8, 10
 # A program's turn is a run of it, and one that is slow to start gets only a few.
 PROGRAM_TURN_S, PROGRAM_TURNS = 0.01, 3
 # With no gpuperf_confirm_time: this long, or so many times the run's own tests if that is more.
 CONFIRM_S, CONFIRM_RUNS = 600, 10
+# Fresh processes may fill this share of the free memory, and be this many, unless
+# gpuperf_at_once says otherwise.
+USABLE_MEMORY, MOST_AT_ONCE = 0.8, 48
+# Some waves may be lost to a disturbance, or to processes that cannot live together.
+SPARE_WAVES = 4
 # The most time that a fresh process spends on the untimed tests before a suspect.
 UNTIMED_REPLAY_S = 30

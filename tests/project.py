@@ -59,7 +59,7 @@ class Project:
             "PYTHONPATH": str(DOUBLES),
             "PYTHONDONTWRITEBYTECODE": "1",  # files change faster than their timestamps
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin,unloaded,hasty",
+            "PYTEST_PLUGINS": "scripted,pytest_gpuperf.plugin,unloaded",
             "PYTEST_ADDOPTS": "--assert=plain",  # with no bytecode, rewriting slows every start
             "STARTS_LOG": str(scratch / "starts"),
             "GPUPERF_LOCK_DIR": str(scratch),
@@ -71,11 +71,7 @@ class Project:
         self.ini()
 
     def use_real_clock(self):
-        self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin,unloaded,hasty"
-        self.env["LISTS_PACKAGES"] = "1"
-
-    def use_the_whole_rule(self):
-        self.env["PYTEST_PLUGINS"] = self.env["PYTEST_PLUGINS"].removesuffix(",hasty")
+        self.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin,unloaded"
 
     def use_gpus(self, count=1):
         self.env |= {"FAKE_GPUS": str(count), "PYTHONPATH": f"{DOUBLES}{os.pathsep}{DOUBLES}/gpu"}

@@ -21,7 +21,6 @@ def test_paired_verdicts_leave_the_working_tree_alone(project):
 
 
 def test_a_folder_works_and_one_unlucky_pair_is_outvoted(project):
-    project.use_the_whole_rule()
     project.tests(a=1)
     shutil.copytree(project.path, project.scratch / "old")
     project.tests(a="1.3 if PROCESS < 3 else 1")
@@ -93,7 +92,6 @@ def test_data_that_git_ignores_is_missed_and_can_be_linked(project):
 
 
 def test_a_pair_shares_its_hash_seed_and_the_next_has_another(project):
-    project.use_the_whole_rule()
     project.env.pop("PYTHONHASHSEED", None)
     project.tests(a="1 + hash('key') % 10**6 / 10**6")
     project.commit()

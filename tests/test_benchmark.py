@@ -12,7 +12,8 @@ from pytest_gpuperf.benchmark.fixture import Benchmark
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.plugin import benchmark as plugin
 from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.timer import Mode, Timer
+from pytest_gpuperf.timing.mode import Mode
+from pytest_gpuperf.timing.timer import Timer
 
 SUITE = """
 @pytest.mark.benchmark(group="ways", min_rounds=9)

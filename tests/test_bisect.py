@@ -8,6 +8,7 @@ from pytest_gpuperf.commands.bisection.comparison import Unusable
 from pytest_gpuperf.commands.bisection.search import narrow
 
 from . import records
+from .engine import gated
 
 
 @pytest.mark.parametrize("culprit", [1, 2, 17, 31, 32])
@@ -35,7 +36,7 @@ class Repository:
         if None in times:
             raise Unusable("it does not build")
         pair = [records.measurement(ms / 1000, turns_s={"host": [ms] * 9}) for ms in times]
-        return [records.settled([pair] * 20, mode="against")]
+        return [gated([pair] * 20, mode="against")]
 
     def search(self):
         good, *_, bad = self.milliseconds

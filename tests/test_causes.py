@@ -11,6 +11,7 @@ from pytest_gpuperf.reports import failures, markdown, terminal
 from pytest_gpuperf.settings import Settings
 
 from . import records
+from .engine import gated
 
 
 def profile(totals=None, **parts):
@@ -29,7 +30,7 @@ def judged(old, new, now_ms, watch=(), values=None, **changes):
     entry = records.entry(0.002, 0.002, 0.002, profile=old, values=counts | (values or {}))
     process = records.measurement(now_ms / 1000, settings=Settings(watch=watch), **changes)
     each = iter(new) if isinstance(new, list) else repeat(new)
-    return records.settled(repeat(process), entry, profiles=each)
+    return gated(repeat(process), entry, profiles=each)
 
 
 def causes(old, new, now_ms):
@@ -171,7 +172,7 @@ def test_every_report_has_the_causes_and_the_software_that_changed():
     recording = Recording("c" * 40, cpu=records.MACHINE.cpu, environment={"driver": "570"})
     baseline = records.entry(0.002, 0.002, 0.002, profile=ONE, recording=recording)
     trial = replace(records.TRIAL, environment={"driver": "580"})
-    result = records.settled(repeat(0.004), baseline, trial, profiles=repeat(profile(kernel_a=4)))
+    result = gated(repeat(0.004), baseline, trial, profiles=repeat(profile(kernel_a=4)))
     run = records.run(result)
     failure = failures.explain(result, failures.Context.of(run))
     for text in (failure, "\n".join(terminal.render(run)), markdown.render(run)):

@@ -13,7 +13,8 @@ from pytest_gpuperf.formats import store
 from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import outputs
 
-from .records import baseline, entry, result, run, settled
+from .engine import gated, result
+from .records import baseline, entry, run
 
 A, B, C = (f"test_it.py::test_{name}" for name in "abc")
 ABACUS = Hardware(cpu="Abacus")
@@ -222,7 +223,7 @@ def test_a_closed_pipe_and_an_ascii_terminal_give_no_traceback(project):
 @pytest.mark.parametrize(("old", "status"), [(0.0013, 0), (0.001, 1)])
 def test_compare_and_accept_keep_what_the_pairs_decided(gpuperf, old, status):
     recorded_entry = store.read(Path("baselines/local.json")).entries[0]
-    judged = settled(repeat(0.0013), recorded_entry, pairs=repeat((old, 0.0013)))
+    judged = gated(repeat(0.0013), recorded_entry, pairs=repeat((old, 0.0013)))
     save("run", judged, result(0.001, 0.001, id=B))
     assert gpuperf("compare local run.json --fail")[0] == status
     gpuperf("accept run.json")

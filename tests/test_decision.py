@@ -7,14 +7,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pytest_gpuperf.judge import saved, strict
-from pytest_gpuperf.judge.evidence import Terms
+from pytest_gpuperf.evidence import saved
+from pytest_gpuperf.judge import strict
+from pytest_gpuperf.judge.inputs import GateOptions
 from pytest_gpuperf.model import Doubt, Hardware, Key, Metric, Recording, Variant
 from pytest_gpuperf.reports import terminal, variants
-from pytest_gpuperf.schedule.case import Case, Repeat
+from pytest_gpuperf.schedule.case import Case, ProcessResult
 from pytest_gpuperf.settings import Settings
 
-from .records import MACHINE, TRIAL, entry, measurement, run, settled, suite_of
+from .engine import gated, suite_of
+from .records import MACHINE, TRIAL, entry, measurement, run
 
 QUIET = entry(1, 1, 1, 1, 1, values={"probe python": [1] * 5})
 NOISY = entry(1.25, 1, 1.3, 1.35, 1.4)
@@ -23,13 +25,13 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=1
 
 
 def against(pairs, **terms):
-    return settled(pairs, mode="against", **terms)
+    return gated(pairs, mode="against", **terms)
 
 
 def on(machine, code=1, base=QUIET, *, probes=1, history=True, **terms):
     """The result where the machine, the code and the probes each take so many times as long."""
     old, new = (measurement(machine * by, probes_s={"python": probes}) for by in (1, code))
-    return settled(repeat(new), base, pairs=repeat((old, new)) if history else None, **terms)
+    return gated(repeat(new), base, pairs=repeat((old, new)) if history else None, **terms)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_the_entry_screens_and_the_old_code_decides(machine, code, probes, verdi
         (QUIET, 0.8, 0.8, "pass", "the machine is faster too"),
         (NOISY, 1.12, 1, "inconclusive", "too noisy"),
         (NOISY, 1.4, 1, "inconclusive", "too noisy"),
-        (NOISY, 2, 1, "regressed", ""),
+        (NOISY, 2, 1, "regressed", "1.30 s -> 2.00 s"),
         (entry(1), 1.1, 1, "inconclusive", "too few processes"),
     ],
 )
@@ -118,7 +120,7 @@ def test_a_large_suite_and_a_fine_tolerance_ask_for_more_votes():
 def test_a_pass_is_within_its_limit_and_interval_or_explained(noise, by, has_history):
     times = [by * factor for factor in noise]
     pairs = ((1, taken) for taken in cycle(times)) if has_history else None
-    result = settled(cycle(times), QUIET, pairs=pairs)
+    result = gated(cycle(times), QUIET, pairs=pairs)
     low, high = result.ratio_interval
     assert low * 0.999999 <= result.ratio <= high * 1.000001
     if result.verdict == "pass":
@@ -128,12 +130,12 @@ def test_a_pass_is_within_its_limit_and_interval_or_explained(noise, by, has_his
 
 @pytest.mark.parametrize("pattern", [[3, 3, 3, 1], [3, 3, 1]])
 def test_a_slowdown_in_most_processes_does_not_pass(pattern):
-    assert settled(cycle(pattern), QUIET, strict=True).fails
+    assert gated(cycle(pattern), QUIET, strict=True).fails
     assert against(((1, new) for new in cycle(pattern)), strict=True).fails
 
 
 def test_a_few_slow_processes_are_noise():
-    assert settled(chain([2, 2, 2], repeat(1)), QUIET).verdict == "pass"
+    assert gated(chain([2, 2, 2], repeat(1)), QUIET).verdict == "pass"
     assert against(chain([(1, 2)], repeat((1, 1)))).verdict == "pass"
 
 
@@ -142,18 +144,19 @@ def test_pairs_that_disagree_wildly_are_no_improvement():
 
 
 def test_an_improvement_is_confirmed_before_it_is_announced_or_accepted():
-    assert settled(chain([0.8], repeat(1)), QUIET).verdict == "pass"
+    assert gated(chain([0.8], repeat(1)), QUIET).verdict == "pass"
     assert against(chain([(1, 0.8)], repeat((1, 1)))).verdict == "pass"
-    confirmed, lucky = settled(repeat(0.8), QUIET), settled([0.8])
+    confirmed, lucky = gated(repeat(0.8), QUIET), gated([0.8])
     outdated = [
-        saved.judge(r, QUIET, MACHINE, Terms("accept")).outdates for r in (confirmed, lucky)
+        saved.judge(r, QUIET, MACHINE, GateOptions("accept")).update_reason
+        for r in (confirmed, lucky)
     ]
     assert outdated == ["-20.0% (min)", ""]
 
 
 def test_work_that_is_only_put_off_is_no_improvement():
     deferred = measurement(0.2, mean=1.1)
-    for result in (settled(repeat(deferred), QUIET), against(repeat((1, deferred)))):
+    for result in (gated(repeat(deferred), QUIET), against(repeat((1, deferred)))):
         assert result.verdict == "pass"
         assert "its mean did not fall" in result.notes[-1]
 
@@ -171,14 +174,14 @@ def test_work_that_is_only_put_off_is_no_improvement():
 )
 def test_an_update_never_loosens_an_entry_on_noise(base, now, probes, is_replaced):
     processes = [measurement(taken, probes_s={"python": probes}) for taken in now]
-    assert bool(settled(processes, base, mode="update", processes=3).outdates) == is_replaced
+    assert bool(gated(processes, base, mode="update", processes=3).update_reason) == is_replaced
 
 
 @pytest.mark.parametrize(("kinds", "is_said"), [("d--", False), ("dd", False), ("ddd", True)])
 def test_drift_is_said_only_if_every_process_drifts(kinds, is_said):
     drift = Doubt("drift", "it drifted")
     processes = [measurement(1, doubts=[drift] * (kind == "d")) for kind in kinds]
-    result = settled(processes, mode="update", processes=len(kinds))
+    result = gated(processes, mode="update", processes=len(kinds))
     assert ("it drifted" in " ".join(result.notes), result.fails) == (is_said, is_said)
 
 
@@ -200,8 +203,8 @@ def test_a_metric_may_be_zero_negative_or_better_when_higher(better, old, new, i
 def test_an_entry_of_format_1_is_judged_on_the_figures_that_it_has():
     old = entry(seconds={"host": {"min": [1, 1, 1], "median": [1, 1, 1]}})
     trial = replace(TRIAL, dtype="float16", errors=[0.1])
-    assert settled(repeat(measurement(1, mean=9)), old, trial).verdict == "pass"
-    assert settled(repeat(measurement(1, mean=9)), QUIET).statistic == "mean"
+    assert gated(repeat(measurement(1, mean=9)), old, trial).verdict == "pass"
+    assert gated(repeat(measurement(1, mean=9)), QUIET).statistic == "mean"
 
 
 @pytest.mark.parametrize(
@@ -216,10 +219,10 @@ def test_an_entry_of_format_1_is_judged_on_the_figures_that_it_has():
 def test_a_loss_of_precision_is_no_free_speed_up(dtype, error, told):
     base = replace(QUIET, dtype="float32", error=1e-7)
     trial = replace(TRIAL, dtype=dtype, errors=[error])
-    result = settled(repeat(0.5), base, trial)
+    result = gated(repeat(0.5), base, trial)
     assert (result.verdict, result.fails) == (("regressed", True) if told else ("improved", False))
-    assert (told or "") in result.reason
-    assert not settled(repeat(0.5), base, trial, allow=["test_a"]).fails
+    assert told in result.reason if told else result.reason == ""
+    assert not gated(repeat(0.5), base, trial, allow=["test_a"]).fails
 
 
 @pytest.mark.parametrize(
@@ -228,13 +231,13 @@ def test_a_loss_of_precision_is_no_free_speed_up(dtype, error, told):
 )
 def test_adding_or_removing_an_assertion_is_no_loss_of_precision(before, now, verdict):
     base = replace(QUIET, error=max(before), errors=before)
-    assert settled([1], base, replace(TRIAL, errors=now)).verdict == verdict
+    assert gated(repeat(1), base, replace(TRIAL, errors=now)).verdict == verdict
 
 
 def test_a_budget_is_put_to_the_same_vote():
     def judged(*times):
         budget = Settings(budget_s=2)
-        return settled(measurement(taken, settings=budget) for taken in cycle(times)).verdict
+        return gated(measurement(taken, settings=budget) for taken in cycle(times)).verdict
 
     assert [judged(1), judged(3), judged(3, 1, 1, 1), judged(3, 1)] == [
         *("new", "regressed", "new", "inconclusive")
@@ -246,49 +249,49 @@ def test_a_budget_is_put_to_the_same_vote():
 )
 def test_pairs_that_other_jobs_spoiled_show_only_a_large_slowdown(now, verdict):
     old, new = (measurement(s, median=9 / s, load=0.8, doubts=[BUSY]) for s in (1, now))
-    assert settled(repeat(new), QUIET, pairs=repeat((old, new))).verdict == verdict
+    assert gated(repeat(new), QUIET, pairs=repeat((old, new))).verdict == verdict
 
 
-def test_memory_is_settled_by_pairs_too():
+def test_memory_is_settled_by_pairs_and_never_put_down_to_the_machine():
     def process(peak):
         return measurement(1, peak_memory_bytes=peak, settings=Settings(watch=("memory",)))
 
     base = replace(QUIET, values={"memory": [1e6]})
     verdicts = [
-        settled(repeat(process(9e6)), base, pairs=repeat((process(old), process(9e6)))).verdict
-        for old in (1e6, 9e6)
+        gated(repeat(process(9e6)), base, pairs=repeat((process(old), process(new)))).verdict
+        for old, new in ((1e6, 9e6), (9e6, 9e6), (1e6, 1e6))
     ]
-    assert verdicts == ["regressed", "pass"]
+    assert verdicts == ["regressed", "regressed", "pass"]
 
 
 def test_no_check_hides_another():
     over_budget = measurement(3, settings=Settings(budget_s=2))
-    result = settled(repeat(over_budget), QUIET, allow=["test_a"])
+    result = gated(repeat(over_budget), QUIET, allow=["test_a"])
     assert (result.fails, result.entry) == (True, None)
     assert "over its budget" in result.reason
     assert "1.00 s -> 3.00 s" in result.reason
-    assert settled(repeat(over_budget), QUIET, mode="update", processes=3).fails
+    assert gated(repeat(over_budget), QUIET, mode="update", processes=3).fails
 
 
 def test_changed_inputs_still_show_their_delta():
-    result = settled([2], QUIET, replace(TRIAL, inputs="other"))
+    result = gated([2], QUIET, replace(TRIAL, inputs="other"))
     assert (result.verdict, result.ratio, result.limit) == ("incomparable", 2, None)
 
 
 @pytest.mark.parametrize("seconds", [1, 5])
 def test_a_spoiled_measurement_is_inconclusive_soon_and_never_recorded(seconds):
     spoiled = iter([measurement(seconds, load=0.8, doubts=[BUSY])] * 3)
-    result = settled(spoiled, QUIET)
+    result = gated(spoiled, QUIET)
     assert (result.verdict, result.entry) == ("inconclusive", None)
     assert BUSY.text in result.reason
-    assert settled(repeat(measurement(1, load=0.8)), mode="update", processes=5).fails
+    assert gated(repeat(measurement(1, load=0.8)), mode="update", processes=5).fails
 
 
 @pytest.mark.parametrize(
     ("seconds", "verdict"), [(1.02, "pass"), (1.25, "inconclusive"), (1.5, "regressed")]
 )
 def test_under_load_only_a_large_slowdown_is_the_code(seconds, verdict):
-    result = settled(repeat(measurement(seconds, load=0.8)), QUIET)
+    result = gated(repeat(measurement(seconds, load=0.8)), QUIET)
     assert result.verdict == verdict
 
 
@@ -299,7 +302,7 @@ def test_the_load_of_the_cpu_does_not_excuse_a_gpu():
     loaded = measurement(1, load=0.8, hardware=card, **on_gpu)
     loaded = replace(loaded, seconds={"device": figures})
     base = entry(seconds={"device": {"min": [1, 1, 1], "median": [1, 1, 1]}}, **on_gpu)
-    assert settled(repeat(loaded), base, hardware=card).verdict == "regressed"
+    assert gated(repeat(loaded), base, hardware=card).verdict == "regressed"
 
 
 @pytest.mark.parametrize(
@@ -323,7 +326,7 @@ def test_against_a_ref_a_changed_model_is_judged_like_changed_code():
         replace(TRIAL, model=model, measurements=[measurement(s)])
         for model, s in (("a", 1), ("b", 2))
     )
-    case = Case(new, repeats=[Repeat(new, True, old, ["main"]) for _ in range(5)])
+    case = Case(new, results=[ProcessResult(new, ["main"], True, old, ["main"]) for _ in range(5)])
     (result,) = suite_of(case, mode="against").results(case, "")
     assert (result.verdict, result.ratio) == ("regressed", pytest.approx(2))
     assert "the model or its options changed" in result.notes[0]
@@ -339,7 +342,7 @@ def on_a_card(device, host, recorded_beside=MACHINE.cpu):
 
     now = replace(measurement(1, hardware=card, **on_gpu), seconds=figures(device, host))
     base = entry(seconds=figures([1] * 3, [1] * 3), **on_gpu)
-    return settled(repeat(now), base, hardware=Hardware("Card", recorded_beside))
+    return gated(repeat(now), base, hardware=Hardware("Card", recorded_beside))
 
 
 def test_host_work_is_guarded_beside_another_cpu_too():
@@ -352,12 +355,12 @@ def test_the_clock_that_saw_most_of_a_slowdown_is_reported():
 
 
 def test_a_tenfold_gain_is_flagged():
-    assert "no cache" in settled(repeat(0.05), QUIET).notes[0]
+    assert "no cache" in gated(repeat(0.05), QUIET).notes[-1]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8", "float32+bfloat16"])
 def test_any_of_several_outputs_may_lose_precision(dtype):
-    assert settled([1], replace(QUIET, dtype="float32+float16"), replace(TRIAL, dtype=dtype)).fails
+    assert gated([1], replace(QUIET, dtype="float32+float16"), replace(TRIAL, dtype=dtype)).fails
 
 
 def test_two_lucky_pairs_do_not_clear_a_slowdown():

@@ -9,7 +9,8 @@ from pytest_gpuperf import Corpus, DeviceUnavailable, GpuperfError, assert_close
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing import peaks
-from pytest_gpuperf.timing.timer import Mode, Timer
+from pytest_gpuperf.timing.mode import Mode
+from pytest_gpuperf.timing.timer import Timer
 
 
 @pytest.fixture(params=list(registry.backends()))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -15,17 +16,17 @@ from pytest_gpuperf.baselines.update import merge, update
 from pytest_gpuperf.commands.saved import compare, sources
 from pytest_gpuperf.commands.saved.sources import read_run
 from pytest_gpuperf.formats import files, store
-from pytest_gpuperf.judge.evidence import Terms
+from pytest_gpuperf.judge.inputs import GateOptions
 from pytest_gpuperf.model import Recording
 
-from . import records
+from . import engine, records
 from .project import ROOT
 
 DATA = Path(__file__).with_name("data")
 SAMPLES = [
     (DATA / f"{kind}-{version}.json", read)
     for kind, read in (("baseline", store.read), ("run", read_run))
-    for version in (1, 2, 3)
+    for version in (1, 2, 3, 4)
 ]
 
 
@@ -41,6 +42,8 @@ def holds(whole, part):
 def test_every_released_format_opens_whole(sample, read):
     opened, written = msgspec.to_builtins(read(sample)), json.loads(sample.read_bytes())
     version = written.pop("format")
+    for result in written.get("results", []):
+        result.pop("noisy", None)  # it follows from other fields, and nothing read it
     if version < 3:
         as_format_2(opened, written)
     if version < 2:
@@ -72,33 +75,39 @@ def as_format_1(opened):
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_earlier_run_is_judged_by_its_earlier_baseline(version):
     base = sources.read(DATA / f"baseline-{version}.json", "baseline")
-    run = compare.judge(sources.read(DATA / f"run-{version}.json", "run"), base, Terms("compare"))
+    run = compare.judge(
+        sources.read(DATA / f"run-{version}.json", "run"), base, GateOptions("compare")
+    )
     assert {result.judged_by for result in run.results} <= {"screen", "entry"}
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
-@given(st.permutations(range(4)), st.booleans(), st.booleans())
-def test_branches_that_change_different_entries_merge(tmp_path_factory, order, adds, prunes):
-    def render(name, changed, added=(), pruned=None):
-        entries = [
-            records.entry(
-                n + (1.5 if n == changed else 1),
-                id=f"test_{n}",
-                values={"first_call": [n + 1]},
-                recording=Recording(name if n == changed else "base"),
-            )
-            for n in [*range(4), *added]
-            if n != pruned
-        ]
-        files.write_text(folder / name, store.render(records.baseline(*entries)))
-        return folder / name
+CHANGES = st.dictionaries(st.integers(0, 8), st.sampled_from(["recorded", "pruned"]), max_size=4)
 
-    folder, (ours, theirs, gone, _) = tmp_path_factory.mktemp("merge"), order
-    added, pruned = [9] * adds, gone if prunes else None
-    paths = render("ours", ours, added, pruned), render("base", None), render("theirs", theirs)
-    assert subprocess.run(["git", "merge-file", *paths]).returncode == 0
-    slower = {entry.id for entry in store.read(paths[0]).entries if entry.typical % 1}
-    assert slower == {f"test_{ours}", f"test_{theirs}"}
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(st.sets(st.integers(0, 8), min_size=1), CHANGES, CHANGES)
+def test_branches_that_add_change_and_prune_entries_merge(tmp_path_factory, base, ours, theirs):
+    def write(name, changes, day):
+        def entry(n, changed):
+            time = datetime(2026, 1, day if changed else 1, tzinfo=UTC)
+            recording = Recording(name if changed else "base", time=time)
+            return records.entry(n + 1 + day / 10 * changed, id=f"test_{n}", recording=recording)
+
+        kept = {n: entry(n, n in changes) for n in {*base, *changes} if changes.get(n) != "pruned"}
+        store.write(folder / name, records.baseline(*kept.values()))
+        return kept
+
+    folder = tmp_path_factory.mktemp("merge")
+    theirs = {n: change for n, change in theirs.items() if change == "recorded" or n not in ours}
+    before, mine, other = write("base", {}, 1), write("ours", ours, 2), write("theirs", theirs, 3)
+    subprocess.run(["git", "merge-file", "--union", "ours", "base", "theirs"], cwd=folder, check=True)
+    merged = {entry.key: entry for entry in store.read(folder / "ours").entries}
+    for n in {*before, *ours, *theirs}:
+        found = merged.get(records.entry(1, id=f"test_{n}").key)
+        expected = (other if n in theirs else mine).get(n)
+        # Beside another branch's change, a pruned entry may come back. It is never another's.
+        assert found == expected or (expected is None and found == before.get(n))
+    assert "/ours merge=union" in (folder / ".gitattributes").read_text()
 
 
 def test_adding_an_entry_leaves_what_the_others_were_measured_on(tmp_path):
@@ -106,7 +115,7 @@ def test_adding_an_entry_leaves_what_the_others_were_measured_on(tmp_path):
     path.write_bytes((DATA / "baseline-1.json").read_bytes())
     today = Recording("c0ffee", cpu=old.hardware.cpu, environment={"numpy": "9.9"})
     run = records.run(hardware=old.hardware, commit=today.commit, environment=today.environment)
-    update(path, run, [records.result(0.001, hardware=old.hardware)])
+    update(path, run, [engine.result(0.001, hardware=old.hardware)])
     new = store.read(path)
     *others, added = new.entries
     assert (others, added.recording) == (old.entries, today)
@@ -134,7 +143,7 @@ def test_a_baseline_survives_the_round_trip(tmp_path_factory, timings):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ('"format": 3', '"format": 4', "Upgrade it"),
+        ('"format": 4', '"format": 5', "Upgrade it"),
         ('"cache"', '"cash"', "unknown field `cash`"),
         ('"warm"', '"tepid"', r"entries\[0\].cache"),
         ("0.001", "NaN", r"\.json:\d+ is not .* malformed"),
@@ -161,20 +170,21 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_a_measurement_replaces_an_imported_entry():
     imported = records.baseline(records.entry(0.001, imported=True))
-    merged, changes = merge(imported, records.run(), [records.result(0.001)])
+    merged, changes = merge(imported, records.run(), [engine.result(0.001)])
     assert list(changes.replaced.values()) == ["was imported"]
     assert not merged.entries[0].imported
 
 
 UPDATER = """
 import itertools, os, resource, signal, sys
+from datetime import UTC, datetime
 from pathlib import Path
 from pytest_gpuperf.formats import store
 from pytest_gpuperf.baselines.update import update
-from tests import records
+from tests import engine, records
 
 path, DISK = Path(sys.argv[1]), ("open", "write", "flush", "fsync", "replace", "close")
-versions = [[records.result(s, id=f"test_{n}") for n in range(9)] for s in (0.001, 0.002)]
+versions = [[engine.result(s, id=f"test_{n}") for n in range(9)] for s in (0.001, 0.002)]
 def write(version): update(path, records.run(mode="update"), version)
 def medians(): return [entry.typical for entry in store.read(path).entries]
 write(versions[0])
@@ -222,7 +232,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
 
 def test_an_update_gives_an_entry_of_format_1_the_figures_that_it_lacks():
     old = records.entry(seconds={"host": {"min": [0.001] * 3, "median": [0.001] * 3}})
-    now = records.result(0.00102, dtype="float32")
+    now = engine.result(0.00102, dtype="float32")
     (entry,) = merge(records.baseline(old), records.run(mode="update"), [now])[0].entries
     assert (entry.dtype, entry.typical, entry.seconds["host"]["mean"]) == (
         "float32",

@@ -79,7 +79,7 @@ def test_one_slow_process_is_no_regression(project):
     project.recorded(a=1)
     project.tests(a="1 if PROCESS else 2")
     outcome = project.gate("--gpuperf-strict")
-    assert (outcome.status, outcome.results["a"]["judged_by"]) == (0, "screen")
+    assert (outcome.status, outcome.results["a"]["judged_by"]) == (0, "entry")
 
 
 def test_a_slowdown_of_only_some_calls_is_caught(project):
@@ -90,7 +90,6 @@ def test_a_slowdown_of_only_some_calls_is_caught(project):
 
 
 def test_drift_that_returns_is_a_regression(project):
-    project.use_the_whole_rule()
     project.recorded(a=1)
     project.tests("from itertools import count\nCALLS = count(20)", a="next(CALLS) / 20")
     outcome = project.gate()
@@ -271,7 +270,6 @@ def test_a(gpu_timer): gpu_timer(lambda: spend(1 + sum(STATE)))
 
 
 def test_a_slowdown_that_needs_the_tests_before_it_is_caught_and_can_be_recorded(project):
-    project.use_the_whole_rule()
     project.record(LEAVES_STATE.format(0))
     project.commit()
     project.tests(LEAVES_STATE.format(1))
@@ -311,7 +309,7 @@ def test_confirming_says_its_round_and_stops_when_its_time_is_up(project):
     project.tests(a=2)
     outcome = project.gate("-o", "gpuperf_confirm_time=1ms", CI="true")
     assert (outcome.status, outcome.verdicts) == (1, {"a": "inconclusive"})
-    assert "confirming 1 test, process 2" in outcome
+    assert "confirming 1 test in 2 more processes" in outcome
     assert "but gpuperf_confirm_time (1.00 ms) ran out" in outcome
 
 

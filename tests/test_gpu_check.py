@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -80,6 +82,21 @@ def test_the_manual_agrees_with_the_stages_and_their_last_run_on_a_gpu():
         (name, str(stage.MINUTES), outcome_of(checks.get(name, [])))
         for name, stage in STAGES.items()
     ]
-    minutes = [stage.MINUTES for stage in STAGES.values()]
-    assert max(minutes) <= 8
-    assert sum(minutes) < 30
+    batches = command.batches(list(STAGES))
+    assert batches[:3] == [["gate"], ["waits"], ["causes", "answers", "kernels"]]
+    assert sum(max(STAGES[name].MINUTES for name in batch) for batch in batches) == 8
+
+
+def test_stages_run_side_by_side_and_pass_on_the_time_that_they_save(results, monkeypatch):
+    meeting, given = threading.Barrier(2, timeout=60), {}
+
+    def run(name, machine, results, seconds):
+        given[name] = seconds
+        if name != "last":
+            meeting.wait()
+
+    monkeypatch.setattr(command, "run", run)
+    for name in ("one", "two", "last"):
+        monkeypatch.setitem(STAGES, name, SimpleNamespace(MINUTES=1, NEEDS_QUIET=name == "last"))
+    command.run_all(["one", "two", "last"], MACHINE, results, time.monotonic() + 1000)
+    assert given == pytest.approx({"one": 500, "two": 500, "last": 1000}, rel=0.1)

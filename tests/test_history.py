@@ -13,7 +13,8 @@ from pytest_gpuperf.commands.history import runs, steps, trends
 from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import outputs
 
-from . import records
+from . import engine, records
+from .engine import gated
 from .trends import CALM, MACHINES, score
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -66,9 +67,7 @@ def found_in(folder):
 def test_a_step_names_its_commit_and_what_else_changed(save, capsys):
     for number in range(20):
         late = number >= 12
-        save(
-            number, records.result(0.0012 if late else 0.001), environment={"torch": str(2 + late)}
-        )
+        save(number, engine.result(0.0012 if late else 0.001), environment={"torch": str(2 + late)})
     assert main(["history", "runs"]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert f"step +20.0% at {commit(12)[:12]} (after {commit(11)[:12]}; software changed" in said
@@ -77,7 +76,7 @@ def test_a_step_names_its_commit_and_what_else_changed(save, capsys):
 
 def test_other_inputs_or_hardware_are_marked_and_are_no_step(save, tmp_path):
     for number in range(30):
-        result = records.result(0.001 * (1 + number // 10), inputs="a" if number < 10 else "b")
+        result = engine.result(0.001 * (1 + number // 10), inputs="a" if number < 10 else "b")
         save(number, result, hardware=Hardware(cpu="new" if number >= 20 else "old"))
     new, old = found_in(tmp_path)
     assert (old.marks, old.steps, old.change) == ({10: ["inputs changed"]}, [], 1)
@@ -92,7 +91,7 @@ def test_ratios_chain_across_a_mixed_pool(save, tmp_path):
             records.measurement(s, turns_s={"host": [s] * 9})
             for s in (machine_s, machine_s * ratio)
         ]
-        result = records.settled([pair] * 20, mode="against")
+        result = gated([pair] * 20, mode="against")
         ref, hardware = f"HEAD^ ({commit(number - 1)[:8]})", Hardware(cpu=str(number % 3))
         save(number, result, mode="against", baseline=ref, hardware=hardware)
     (trend,) = found_in(tmp_path)
@@ -108,7 +107,7 @@ def test_git_orders_the_runs_whenever_they_were_made(project, save, tmp_path, mo
     for number in range(2):
         project.git("commit", "--allow-empty", f"--message=change {number}")
     for number, name in enumerate(project.git("rev-list", "HEAD").split()):
-        save(number, records.result(0.001), commit=name)
+        save(number, engine.result(0.001), commit=name)
     monkeypatch.chdir(project.path)
     (trend,) = found_in(tmp_path)
     assert [point.subject for point in trend.points] == ["state", "change 0", "change 1"]
@@ -135,7 +134,7 @@ def test_a_merged_branch_that_forked_before_a_step_is_no_step_back(
     def work(numbers, ms, *command):
         for number in numbers:
             project.git(*command or ("commit", "--allow-empty"), f"--message=change {number}")
-            save(number, records.result(ms / 1000), commit=project.git("rev-parse", "HEAD").strip())
+            save(number, engine.result(ms / 1000), commit=project.git("rev-parse", "HEAD").strip())
 
     project.commit()
     work(range(5), 1)
@@ -155,7 +154,7 @@ def test_a_merged_branch_that_forked_before_a_step_is_no_step_back(
 
 def test_a_matrix_has_a_trend_for_each_leg_and_what_is_left_out_is_named(save, tmp_path):
     for number in range(12):
-        result = records.result(
+        result = engine.result(
             0.001 * (1 + number % 2), id="t.py::gone" if number < 2 else "t.py::a"
         )
         python = {"python": f"3.{11 + number % 2}.{number // 6}"}

@@ -16,6 +16,7 @@ from pytest_gpuperf.formats import store
 from pytest_gpuperf.model import Hardware
 
 from . import records
+from .engine import gated
 from .project import DOUBLES
 
 SOURCE = """
@@ -67,7 +68,7 @@ def one(compiled):
 
 
 def entry_of(found):
-    return store.rounded(records.settled([found], mode="update", processes=5).entry)
+    return store.rounded(gated([found], mode="update", processes=5).entry)
 
 
 def test_occupancy_agrees_with_nvidias_calculator(tmp_path):
@@ -102,8 +103,8 @@ def test_lost_occupancy_and_spills_fail_at_once_on_any_hardware(one, gate):
 
     def judged(new):
         if gate == "ref":
-            return records.settled([(old, new)], mode="against")
-        return records.settled([new], entry_of(old), hardware=Hardware("Some GPU", "Other CPU"))
+            return gated([(old, new)], mode="against")
+        return gated([new], entry_of(old), hardware=Hardware("Some GPU", "Other CPU"))
 
     assert judged(one(source(kept=6, tile=200))).verdict == "pass"
     wide = one(source(kept=64))
@@ -118,20 +119,20 @@ def test_lost_occupancy_and_spills_fail_at_once_on_any_hardware(one, gate):
 
 
 def test_a_gain_and_a_budget(one):
-    assert records.settled([one(source())], entry_of(one(source(kept=64)))).verdict == "improved"
-    over = records.settled([one(source(), budget={"registers": 200, "shared_memory": "100B"})])
+    assert gated([one(source())], entry_of(one(source(kept=64)))).verdict == "improved"
+    over = gated([one(source(), budget={"registers": 200, "shared_memory": "100B"})])
     assert over.reason == "shared memory 400 B is over its budget of 100 B"
 
 
 def test_another_compiler_is_never_blamed_on_the_code(one):
     light, heavy = one(source()), one(source(kept=64))
     entry = replace(entry_of(light), compiler="12.0.1")
-    alone = records.settled([heavy], entry)
+    alone = gated([heavy], entry)
     assert alone.verdict == "inconclusive"
     assert f"the compiler changed (12.0.1 -> {heavy.compiler})" in alone.reason
-    same_code = records.settled([heavy], entry, pairs=repeat((heavy, heavy)))
+    same_code = gated([heavy], entry, pairs=repeat((heavy, heavy)))
     assert (same_code.verdict, "another compiler" in same_code.notes[0]) == ("pass", True)
-    assert records.settled([heavy], entry, pairs=repeat((light, heavy))).verdict == "regressed"
+    assert gated([heavy], entry, pairs=repeat((light, heavy))).verdict == "regressed"
 
 
 def test_each_kind_of_input_gives_the_same_figures(one, tmp_path):

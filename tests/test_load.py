@@ -12,7 +12,8 @@ import pytest
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.timer import Mode, Timer
+from pytest_gpuperf.timing.mode import Mode
+from pytest_gpuperf.timing.timer import Timer
 
 
 @pytest.fixture

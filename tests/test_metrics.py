@@ -14,6 +14,7 @@ from pytest_gpuperf.reports import markdown, terminal
 from pytest_gpuperf.timing.figures import Metrics
 
 from . import records
+from .engine import gated
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def figure(timer):
 def recorded(figure):
     def recorded(*values, **options):
         each = cycle([figure(value, **options) for value in values])
-        return store.rounded(records.settled(each, mode="update", processes=5).entry)
+        return store.rounded(gated(each, mode="update", processes=5).entry)
 
     return recorded
 
@@ -60,11 +61,11 @@ def recorded(figure):
 def test_one_rule_judges_it(figure, recorded, gate, old, new, options, verdict):
     before, now = figure(old, **options), figure(new, **options)
     if gate == "ref":
-        result = records.settled(repeat((before, now)), mode="against")
+        result = gated(repeat((before, now)), mode="against")
     else:
         entry = recorded(old, **{k: v for k, v in options.items() if k != "budget"})
         pairs = repeat((before, now)) if gate == "repository" else None
-        result = records.settled(repeat(now), entry, pairs=pairs)
+        result = gated(repeat(now), entry, pairs=pairs)
     assert (result.verdict, result.value) == (verdict, pytest.approx(new))
     assert (result.now_s is None) == (options.get("unit") != "s")
     run = records.run(result)
@@ -73,27 +74,40 @@ def test_one_rule_judges_it(figure, recorded, gate, old, new, options, verdict):
 
 
 def test_a_noisy_rate_is_excused_as_a_latency_is(figure, recorded):
-    entry = recorded(100, 99, 90, 88, 87, better="higher")
+    entry = recorded(100, 99, 90, 88, 87, better="higher", unit="token/s")
     for now, verdict in ((84, "inconclusive"), (50, "regressed")):
-        each = cycle([figure(now - less, better="higher") for less in (0, 1)])
-        assert records.settled(each, entry).verdict == verdict
+        each = cycle([figure(now - less, better="higher", unit="token/s") for less in (0, 1)])
+        assert gated(each, entry).verdict == verdict
 
 
 @pytest.mark.parametrize(("portable", "verdict"), [(True, "regressed"), (False, "reference")])
 def test_only_a_portable_figure_is_judged_on_other_hardware(figure, recorded, portable, verdict):
     entry, now = recorded(1, portable=portable), figure(2, portable=portable)
-    assert records.settled(repeat(now), entry, hardware=Hardware(cpu="Other")).verdict == verdict
+    assert gated(repeat(now), entry, hardware=Hardware(cpu="Other")).verdict == verdict
 
 
-def test_a_steady_figure_that_both_sides_lost_is_no_pass(figure, recorded):
-    now = figure(0.8, better="higher")
-    result = records.settled(repeat(now), recorded(0.9, better="higher"), pairs=repeat((now, now)))
-    assert result.verdict == "inconclusive"
-    assert "both far from the entry (0.9 -> 0.8)" in result.reason
+@pytest.mark.parametrize("noise", [0, 1e-4])
+@pytest.mark.parametrize(
+    ("unit", "verdict"),
+    [
+        *((unit, "regressed") for unit in ("", "%", "MB", "tokens", "B/token", "FLOP", "images")),
+        *((unit, "pass") for unit in ("token/s", "TFLOPS", "samples per second", "GB/s", "fps")),
+    ],
+)
+def test_the_machine_excuses_only_times_and_rates(figure, recorded, noise, unit, verdict):
+    options = {"better": "higher", "unit": unit}
+    now = [figure(0.75 + n * noise, **options) for n in range(2)]
+    result = gated(cycle(now), recorded(0.9, 0.9 + noise, **options), pairs=repeat(now))
+    assert result.verdict == verdict
+
+
+def test_a_figure_that_has_no_noise_needs_one_more_process_and_no_old_code(figure, recorded):
+    result = gated([figure(2), figure(2)], recorded(1), pairs=iter([None]))
+    assert (result.verdict, result.judged_by) == ("regressed", "entry")
 
 
 def test_a_changed_unit_is_another_job(figure, recorded):
-    result = records.settled(repeat(figure(1000, unit="us")), recorded(1, unit="ms"))
+    result = gated(repeat(figure(1000, unit="us")), recorded(1, unit="ms"))
     assert (result.verdict, result.ratio) == ("incomparable", None)
     assert "its unit changed from 'ms' to 'us'" in result.reason
 

@@ -20,12 +20,12 @@ def test_a(gpu_timer, service): gpu_timer(lambda: spend(1))
 
 
 @pytest.mark.parametrize("flags", ["fcntl.LOCK_EX", "fcntl.LOCK_EX | fcntl.LOCK_NB"])
-def test_a_fixture_that_only_one_process_can_hold_gets_a_quick_error(project, flags):
+def test_a_fixture_that_only_one_process_can_hold_gets_its_sides_in_turn(project, flags):
     project.tests(HOLDS.format(lock=project.scratch / "held", flags=flags))
     project.commit()
-    outcome = project.gate(AGAINST)
-    assert outcome.status != 0
-    assert "Two processes run the tests at once" in outcome
+    outcome = project.gate(AGAINST, "--gpuperf-strict")
+    assert (outcome.status, outcome.results["a"]["judged_by"]) == (0, "pairs")
+    assert "one side after the other" in outcome
 
 
 def test_odd_files_and_habits_do_not_disturb_a_clean_comparison(project):
@@ -110,5 +110,5 @@ def test_fixtures_are_torn_down_and_nothing_is_left_behind(project, ending):
     deadline = time.monotonic() + 30
     while left() and time.monotonic() < deadline:
         time.sleep(0.1)
-    assert len(children) == 3
+    assert len(children) == 5
     assert not left()

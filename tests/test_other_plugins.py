@@ -10,7 +10,7 @@ XDIST = ["-p", "xdist.plugin", "-n", "2"]
 
 def test_all_of_them_at_once(project):
     del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
-    project.env["PYTEST_PLUGINS"] = "scripted,unloaded,hasty"
+    project.env["PYTEST_PLUGINS"] = "scripted,unloaded"
     options = ["-n", "2", "--timeout=200", "--reruns=2", "-p", "randomly"]
     project.tests("def test_peer(benchmark): benchmark(int)", a=1, b=1)
     assert project.update(*options).status == 0

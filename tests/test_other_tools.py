@@ -7,7 +7,7 @@ import pytest
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.commands.history.runs import read_all
 from pytest_gpuperf.commands.saved import compare, sources
-from pytest_gpuperf.judge.evidence import Terms
+from pytest_gpuperf.judge.inputs import GateOptions
 
 
 def early_google(factor):
@@ -36,7 +36,7 @@ def verdicts(tmp_path):
         for name, text in zip("ab", texts, strict=True):
             (tmp_path / name).write_text(text)
         old, new = (sources.read(tmp_path / name, name) for name in "ab")
-        return {r.id: r.verdict for r in compare.judge(new, old, Terms("compare")).results}
+        return {r.id: r.verdict for r in compare.judge(new, old, GateOptions("compare")).results}
 
     return verdicts
 

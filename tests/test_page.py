@@ -11,8 +11,9 @@ from pytest_gpuperf.cli import main
 from pytest_gpuperf.model import Hardware, Metric, Telemetry, Variant
 from pytest_gpuperf.reports import outputs
 
+from .engine import gated, result
 from .project import ROOT
-from .records import TRIAL, entry, measurement, profile, result, run, settled
+from .records import TRIAL, entry, measurement, profile, run
 
 ROWS = "#results tbody tr"
 
@@ -71,7 +72,7 @@ def slower_by_a_layer():
     recorded = entry(0.0100, 0.0101, 0.0102, profile=profile(conv=0.008, relu=0.002))
     samples = {"warmup_s": [0.03], "samples_s": [0.0231, 0.0232, 0.0233, 0.9]}
     processes = cycle(measurement(s, **samples) for s in (0.0231, 0.0233, 0.0236))
-    return settled(processes, recorded, profiles=repeat(profile(conv=0.021, relu=0.002)))
+    return gated(processes, recorded, profiles=repeat(profile(conv=0.021, relu=0.002)))
 
 
 def x_of(page, selector):
@@ -159,7 +160,7 @@ def test_machines_side_by_side(show, tmp_path):
     def save(name, environment, **times):
         machine = Hardware(cpu=name)
         results = [
-            settled(
+            gated(
                 repeat(measurement(s, backend=f"{name}cl", hardware=machine, notes=[f"on {name}"])),
                 trial=replace(TRIAL, id=f"t.py::{test}"),
                 hardware=machine,
@@ -308,7 +309,7 @@ def test_a_loads_tail_is_drawn_for_both_sides(show):
         figure = {"metric": Metric("value", "p99", "figure", "s"), "value": tail_s, "seconds": {}}
         return measurement(0, distribution_s=[0.001] * 7 + [tail_s] * 3, **figure)
 
-    page = show(run(settled(repeat((load(0.01), load(0.02))), mode="against")))
+    page = show(run(gated(repeat((load(0.01), load(0.02))), mode="against")))
     page.click(f"{ROWS} button")
     old, new = (
         [d.bounding_box() for d in page.locator(f".requests.{s} circle").all()]

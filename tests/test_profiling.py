@@ -12,7 +12,8 @@ from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.devices import registry
 from pytest_gpuperf.profiling import activity, cupti, jax, python, torch
 from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.timer import Mode, Timer
+from pytest_gpuperf.timing.mode import Mode
+from pytest_gpuperf.timing.timer import Timer
 
 from .records import DATA
 

@@ -51,7 +51,7 @@ def test_each_benchmark_is_a_result_in_seconds(measured, arguments):
 
 
 def test_only_suspects_run_again(measured):
-    only = {"only": [f"a.{SLOWED}.hits", "b.other"]}
+    only = {"wanted": lambda: [f"a.{SLOWED}.hits", "b.other"]}
     found = measured(2, mode=only, name="a", counters={"hits": "higher"})
     assert list(found) == [f"a.{SLOWED}", f"a.{SLOWED}.hits"]
 
@@ -86,9 +86,9 @@ def test_nvbench_states(measured, timer, tmp_path):
         "'copy all' N=8": (8e-6, "device", "H100"),
     }
     assert timer.notes == ["'copy all' N=0 was skipped: nothing to copy"]
-    only = {"only": ["'copy all' N=8"]}
+    only = {"wanted": lambda: ["'copy all' N=8"]}
     again = measured(0, "-b", "copy all", "-a", "N=4", program=script, format="nvbench", mode=only)
-    assert list(again) == only["only"]
+    assert list(again) == only["wanted"]()
 
 
 def test_a_slower_benchmark_takes_turns_alone_and_one_that_is_gone_is_missed(project, bench):

@@ -25,7 +25,7 @@ def commit(project, *entries):
 
 
 def commit_of(folder, entry):
-    return History(folder, folder / "baselines" / "local.json").commit_of(entry)
+    return History(folder, folder / "baselines" / "local.json").candidates(entry)[0]
 
 
 def test_the_named_commit_counts_only_if_the_tree_was_clean(project):
@@ -118,16 +118,53 @@ def test_the_recorded_code_is_built_once_or_else_the_entry_decides(project):
     assert (project.scratch / "builds").read_text() == "\n"
 
 
-@pytest.mark.parametrize("flags", ["fcntl.LOCK_EX", "fcntl.LOCK_EX | fcntl.LOCK_NB"])
-def test_a_fixture_that_only_one_process_can_hold_still_gets_its_verdict(project, flags):
-    source = HOLDS.format(lock=project.scratch / "held", flags=flags)
+def test_a_fixture_that_only_one_process_can_hold_still_gets_its_verdict(project):
+    source = HOLDS.format(lock=project.scratch / "held", flags="fcntl.LOCK_EX | fcntl.LOCK_NB")
     later = "def test_b(service): pass\n"
     project.recorded(a=1)
     project.tests(source + later)
     project.commit()
     project.tests(source.replace("spend(1)", "spend(2)") + later)
-    result = project.gate().results["a"]
-    assert (result["verdict"], result["judged_by"]) == ("regressed", "entry")
-    if "NB" in flags:
-        project.tests(source.replace("spend(1)", "spend(1 if PROCESS else 2)") + later)
-        assert project.gate("-x").status == 0
+    result = project.gate("-x").results["a"]
+    assert (result["verdict"], result["judged_by"]) == ("regressed", "pairs")
+
+
+def test_only_a_commit_of_this_branchs_history_is_ever_run(project):
+    commit(project)
+    project.git("switch", "--create", "unreviewed")
+    theirs = commit(project)
+    project.git("switch", "main")
+    for name in (theirs, "unreviewed", "main"):
+        with pytest.raises(NoHistory):
+            commit_of(project.path, replace(A, recording=Recording(name, clean=True)))
+
+
+def test_only_the_very_code_can_blame_the_machine_and_an_update_ties_an_entry_again(project):
+    project.write("work.py", "MS = 1")
+    project.record("import work", a=ON_A_CARD.format("work.MS"))
+    project.write("work.py", "MS = 1  # a comment changes no code")
+    project.write("README.md", "Nor does a file that the test never reads.")
+    project.commit()
+    assert project.gate(CARD="1.3").verdicts == {"a": "pass"}
+
+    project.write("work.py", "MS = 1.3")
+    project.git("commit", "--all", "--amend", "--no-edit")
+    outcome = project.gate()
+    assert (outcome.status, outcome.results["a"]["judged_by"]) == (1, "entry")
+    assert "only stands in for the code that was recorded" in outcome
+
+    project.write("work.py", "MS = 1.02")
+    project.git("commit", "--all", "--amend", "--no-edit")
+    assert "it is tied to today's code" in project.update()
+    assert project.recorded_ms() == {"a": 1}
+    project.commit()
+    assert project.gate(CARD="1.3").verdicts == {"a": "pass"}
+
+
+def test_a_portable_entry_of_another_file_is_missed_when_its_test_is_skipped(project):
+    source = "def test_q(gpu_metric): {}; gpu_metric('accuracy', 1, portable=True)"
+    project.tests(source.format("pass"))
+    project.gate("--gpuperf-update", "--gpuperf-baseline=quality")
+    project.recorded(a=1)
+    project.tests(source.format("pytest.skip()"), a=1)
+    assert "did not run: test_it.py::test_q" in project.gate("--gpuperf-strict")

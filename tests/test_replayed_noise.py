@@ -14,10 +14,12 @@ from statistics import fmean, median
 
 import pytest
 
+from pytest_gpuperf.schedule.turns import is_clear
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.statistics import summarize
 
-from .records import DATA, measurement, settled
+from .engine import gated
+from .records import DATA, measurement
 
 TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 60))  # for each workload
 WORKLOADS, SUITE_SIZE, PROBES = 5, 100, ("python", "stream")
@@ -66,23 +68,37 @@ class Replay:
             yield self._measurement(self._alone[self._work][at], at, factor)
 
     def pairs(self, start, factor):
+        """Each takes the turns that the product would give it, of those that were recorded."""
         for at in range(start, self.length):
-            sides = zip(*self._turns[at % len(self._turns)], strict=True)
+            turns = self._turns[at % len(self._turns)]
+            ratios = [factor * new / old for old, new in turns]
+            clear = (n for n in range(len(turns)) if is_clear(ratios[:n], self._settings.tolerance, 0))
+            sides = zip(*turns[: next(clear, None)], strict=True)
             yield [
-                self._measurement(
-                    summarize(turns), at, by, turns_s={"host": [t * by for t in turns]}
-                )
-                for turns, by in zip(sides, (1, factor), strict=True)
+                self._measurement(summarize(each), at, by, turns_s={"host": [t * by for t in each]})
+                for each, by in zip(sides, (1, factor), strict=True)
             ]
 
+    def one_after_the_other(self, start, factor):
+        for number, at in enumerate(range(start, self.length - 1, 2)):
+            old, new = (at + 1, at) if number % 2 else (at, at + 1)
+            yield next(self.processes(old)), next(self.processes(new, factor))
+
     def verdict(self, gate, change, chance):
-        then, now = (chance.randrange(self.length - 20) for _ in range(2))
-        pairs = self.pairs(now + 2, change)
-        if gate == "ref":
-            return settled(pairs, mode="against", size=SUITE_SIZE)
-        recorded = settled(self.processes(then), mode="update", processes=5).entry
-        pairs = pairs if gate == "repository" else None
-        return settled(self.processes(now, change), recorded, size=SUITE_SIZE, pairs=pairs)
+        then, now = (chance.randrange(self.length - 40) for _ in range(2))
+        at_once = 1 if "in turn" in gate else 48
+        pairs = (self.one_after_the_other if at_once == 1 else self.pairs)(now + 1, change)
+        if gate.startswith("ref"):
+            return gated(pairs, mode="against", size=SUITE_SIZE, at_once=at_once)
+        recorded = gated(self.processes(then), mode="update", processes=5).entry
+        return gated(
+            self.processes(now, change),
+            recorded,
+            size=SUITE_SIZE,
+            pairs=None if gate == "no history" else pairs,
+            stand_in="it was rebased" * (gate == "stand-in"),
+            at_once=at_once,
+        )
 
 
 def shares(name, gate, change):

@@ -9,7 +9,8 @@ from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.reports import github, markdown, terminal
 from pytest_gpuperf.settings import Settings
 
-from .records import result, run
+from .engine import result
+from .records import run
 
 HOSTILE = "t.py::test[<b>|`*\x1b[2J\n::error::a,b%]"
 MANY = run(*(result(0.001 + n * 2e-7, 0.001, id=f"t.py::test_case[{n}]") for n in range(500)))

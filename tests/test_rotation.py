@@ -12,7 +12,8 @@ from pytest_gpuperf.devices import registry
 from pytest_gpuperf.inputs.corpus import Corpus
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.checks import rotation
-from pytest_gpuperf.timing.timer import Mode, Timer
+from pytest_gpuperf.timing.mode import Mode
+from pytest_gpuperf.timing.timer import Timer
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ from pytest_gpuperf.formats import store
 from pytest_gpuperf.model import Recording
 from pytest_gpuperf.reports import failures
 
-from . import records
+from . import engine, records
+from .engine import gated
 
 SPLITTER = """
 import os
@@ -105,15 +106,15 @@ def test_only_what_the_change_skipped_or_deleted_is_removed_and_a_pin_is_named(p
     ],
 )
 def test_an_allowance_has_its_ceiling(now, allow, is_allowed):
-    result = records.settled(repeat(now), records.entry(1, 1, 1), allow=[allow])
+    result = gated(repeat(now), records.entry(1, 1, 1), allow=[allow])
     assert (result.allowed, result.fails) == (is_allowed, not is_allowed)
 
 
 def test_the_hint_has_a_ceiling_that_allows_it():
-    hint = failures.advice(records.result(1.1, 1), failures.Context("gate", "local"))[-1]
+    hint = failures.advice(engine.result(1.1, 1), failures.Context("gate", "local"))[-1]
     assert hint.endswith("'--gpuperf-allow=test_it.py::test_a<=20%'")
     with pytest.raises(GpuperfError, match="a unit"):
-        records.settled(repeat(2), records.entry(1, 1, 1), allow=["test_a<=20"])
+        gated(repeat(2), records.entry(1, 1, 1), allow=["test_a<=20"])
 
 
 def test_a_likely_rename_is_pointed_out_with_its_delta(project):
@@ -127,7 +128,7 @@ def test_a_likely_rename_is_pointed_out_with_its_delta(project):
 
 
 def test_shards_of_different_commits_are_refused():
-    shards = {"a": records.run(records.result(1, 1), commit="1"), "b": records.run(commit="2")}
+    shards = {"a": records.run(engine.result(1, 1), commit="1"), "b": records.run(commit="2")}
     with pytest.raises(GpuperfError, match="differ in their commit: 1 in a, 2 in b"):
         merge(shards)
 
@@ -136,7 +137,7 @@ def test_a_run_older_than_its_entry_is_refused(tmp_path):
     then = Recording(time=datetime(2026, 2, 1, tzinfo=UTC))
     text = store.render(records.baseline(records.entry(1, 1, 1, recording=then)))
     (path := tmp_path / "local.json").write_text(text)
-    run = records.run(records.result(2, 1), time=datetime(2026, 1, 1, tzinfo=UTC))
+    run = records.run(engine.result(2, 1), time=datetime(2026, 1, 1, tzinfo=UTC))
     with pytest.raises(GpuperfError, match="older than the entry"):
         accept(run, path, [], False)
     assert path.read_text() == text

@@ -1,16 +1,17 @@
-"""A stage is a module with `MINUTES` and `run(stage)`. The most valuable come first."""
+"""A stage is a module with `MINUTES`, `NEEDS_QUIET` and `run(stage)`. The best come first."""
 
 from typing import Any
 
-from . import answers, causes, devices, gate, kernels, services, suite, timers
+from . import answers, causes, devices, gate, kernels, services, suite, timers, waits
 
 STAGES: dict[str, Any] = {
-    "devices": devices,
     "gate": gate,
+    "waits": waits,
     "causes": causes,
     "answers": answers,
-    "suite": suite,
-    "services": services,
     "kernels": kernels,
     "timers": timers,
+    "suite": suite,
+    "services": services,
+    "devices": devices,
 }

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from ..stage import Broken, Stage
 
-MINUTES = 1.5
+MINUTES, NEEDS_QUIET = 1, False
 
 
 def run(stage: Stage) -> None:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from ..luggage import ROOT
 from ..stage import Stage
 
-MINUTES = 5
+MINUTES, NEEDS_QUIET = 1, False
 # What the failure must say. On the CPU, PyTorch's copies and waits are counted but have no name.
 _NAMED = {
     "kernel": r"launches \d+ -> \d+ \(.*sort",

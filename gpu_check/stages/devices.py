@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from ..stage import Stage
 
-MINUTES = 3
+MINUTES, NEEDS_QUIET = 0.5, True
 
 
 def run(stage: Stage) -> None:

@@ -1,54 +1,43 @@
-"""False alarms and planted slowdowns on real kernels, against a baseline and against a ref."""
+"""False alarms and planted slowdowns on Triton and PyTorch, against a baseline and a ref."""
 
-import json
-import shutil
-from pathlib import Path
 from statistics import median
 from typing import Any
 
+from .. import workloads
 from ..stage import Stage
 
-MINUTES = 8
-_DURATIONS_US, _SLOWDOWNS, _TOLERANCE = (10, 100, 1000, 10_000), (0, 0, 0, 2, 5, 10), 1
-# A CPU is far noisier, and its launches alone take longer than the shortest kernel.
-_COARSER, _CPU_DURATIONS_US = 20, (500, 5000)
+MINUTES, NEEDS_QUIET = 3, True
+# Each test's launches per call, before and after: three stay as they are, and two grow.
+_BEFORE, _AFTER, _TOLERANCE = (1, 4, 20, 20, 20), (1, 4, 20, 21, 22), "2.5%"
+# A CPU is far noisier.
+_CPU_BEFORE, _CPU_AFTER, _CPU_TOLERANCE = (1, 1), (1, 2), "25%"
 
 
 def run(stage: Stage) -> None:
-    stage.on_each([stage.machine.for_kernels, "torch"], _try)
+    for spec in stage.torch():
+        _try(stage, spec)
 
 
 def _try(stage: Stage, spec: str) -> None:
-    machine = stage.machine
-    factor = _COARSER if machine.rehearsal else 1
-    durations: tuple[int, ...] = _CPU_DURATIONS_US if machine.rehearsal else _DURATIONS_US
-    slowdowns = [factor * percent for percent in _SLOWDOWNS]
-    keys: dict[str, object] = {"tolerance": f"{factor * _TOLERANCE}%", "processes": 3}
-    if machine.quick:
-        durations, slowdowns = durations[:1], [0, slowdowns[-1]]
-        keys |= {"processes": 1, "max_time": "20ms"}
-    project = stage.project("kernels", spec, **keys)
-    _plan(project, durations, [0] * len(slowdowns))
-    stage.python("test_it.py", spec, cwd=project).required()
+    is_cpu, names = stage.machine.rehearsal, workloads.available(stage)
+    before, after = (_CPU_BEFORE, _CPU_AFTER) if is_cpu else (_BEFORE, _AFTER)
+    tolerance = _CPU_TOLERANCE if is_cpu else _TOLERANCE
+    project = stage.project("workloads", spec, tolerance=tolerance, processes=3)
+    workloads.plan(stage, project, names, before)
     stage.pytest("--gpuperf-update", cwd=project).required()
     stage.commit(project)
-    old = shutil.copytree(project, f"{project}-old", ignore=shutil.ignore_patterns(".git"))
-    _plan(project, durations, slowdowns)
-    for name, args in (("a baseline", []), ("a ref", [f"--gpuperf-against={old}"])):
+    workloads.plan(stage, project, names, after)
+    slowdowns = [round(100 * (now / then - 1)) for then, now in zip(before, after, strict=True)]
+    for name, args in (("a baseline", []), ("a ref", ["--gpuperf-against=HEAD"])):
         results = stage.gate(project, *args)["results"]
         for percent in sorted(set(slowdowns)):
             planted = [r for r in results if slowdowns[r["params"]["copy"]] == percent]
-            _score(stage, f"{spec} against {name}", percent, planted)
-
-
-def _plan(project: Path, durations_us: tuple[int, ...], slowdowns: list[int]) -> None:
-    plan = {"durations_us": durations_us, "slowdowns": slowdowns}
-    (project / "plan.json").write_text(json.dumps(plan))
+            _score(stage, f"against {name}", percent, planted)
 
 
 def _score(stage: Stage, gate: str, percent: int, results: list[dict[str, Any]]) -> None:
-    right = ("regressed",) if percent else ("pass",)
-    wrong = [f"{r['params']['us']} us {r['verdict']}" for r in results if r["verdict"] not in right]
+    right = "regressed" if percent else "pass"
+    wrong = [f"{r['params']['workload']} {r['verdict']}" for r in results if r["verdict"] != right]
     read = median([result["ratio"] - 1 for result in results if result["ratio"]] or [0])
     detail = f"{len(results) - len(wrong)} of {len(results)}, read as {read:+.1%}"
     what = f"+{percent}% is caught" if percent else "unchanged code passes"

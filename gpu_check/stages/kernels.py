@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from ..luggage import ROOT
 from ..stage import Stage
 
-MINUTES = 0.5
+MINUTES, NEEDS_QUIET = 1, False
 
 
 def run(stage: Stage) -> None:

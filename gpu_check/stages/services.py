@@ -2,17 +2,13 @@
 
 from ..stage import Stage
 
-MINUTES = 2.5
+MINUTES, NEEDS_QUIET = 0.5, True
 _PLANTED = {"load.p99": "a longer tail", "error": "a worse figure", "main": "a slow rank"}
 
 
 def run(stage: Stage) -> None:
-    # Even a quick rehearsal needs PyTorch here.
-    for spec in filter(None, [stage.machine.devices.get("torch")]):
-        with stage.part(spec):
-            _try(stage, spec)
-    if why := stage.machine.absent.get("torch"):
-        stage.not_run("torch", why)
+    for spec in stage.torch():
+        _try(stage, spec)
 
 
 def _try(stage: Stage, spec: str) -> None:

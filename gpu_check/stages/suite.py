@@ -8,7 +8,7 @@ from typing import Any
 from ..luggage import BUNDLE, ROOT
 from ..stage import Stage
 
-MINUTES = 6
+MINUTES, NEEDS_QUIET = 1, True
 
 
 def run(stage: Stage) -> None:

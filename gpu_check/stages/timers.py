@@ -4,7 +4,7 @@ import re
 
 from ..stage import Stage
 
-MINUTES = 3
+MINUTES, NEEDS_QUIET = 0.5, True
 _GOAL = 2
 
 

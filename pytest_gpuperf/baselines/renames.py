@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 
-from ..judge import premises
+from ..evidence import likeness
 from ..model import Entry, Key
 from ..units import amount, change
 
@@ -15,14 +15,14 @@ def note(new: Entry, entries: Iterable[Entry], is_gone: Callable[[Key], bool]) -
     if not gone:
         return ""
     old = max(gone, key=lambda old: SequenceMatcher(None, str(old.key), str(new.key)).ratio())
-    figures = " -> ".join(amount(entry.typical, premises.unit_of(new)) for entry in (old, new))
+    figures = " -> ".join(amount(entry.typical, likeness.unit_of(new)) for entry in (old, new))
     delta = f", {change(new.typical / old.typical)}" if min(old.typical, new.typical) > 0 else ""
     return f"it may be {old.key}, renamed: {figures}{delta}. Check that before you record it"
 
 
 def _does_the_same(old: Entry, new: Entry) -> bool:
-    is_alike = (old.backend, premises.unit_of(old)) == (new.backend, premises.unit_of(new))
-    return is_alike and not old.imported and not premises.mismatch(old, new)
+    is_alike = (old.backend, likeness.unit_of(old)) == (new.backend, likeness.unit_of(new))
+    return is_alike and not old.imported and not likeness.mismatch(old, new)
 
 
 def _shares_a_part(old: Entry, new: Entry) -> bool:

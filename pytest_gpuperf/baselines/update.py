@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..errors import GpuperfError
+from ..evidence import likeness, saved
 from ..formats import store
-from ..formats.files import make_folder, write_text
+from ..formats.files import make_folder
 from ..formats.locks import lock_folder
-from ..judge import premises, saved
-from ..judge.evidence import Terms
+from ..judge.inputs import GateOptions
 from ..model import (
     BASELINE_FORMAT,
     PROBE,
@@ -54,7 +54,13 @@ class Changes:
         ]
 
 
-def update(path: Path, run: Run, results: Sequence[Result], prune: Collection[Key] = ()) -> Changes:
+def update(
+    path: Path,
+    run: Run,
+    results: Sequence[Result],
+    prune: Collection[Key] = (),
+    untied: Collection[Key] = (),
+) -> Changes:
     """Merge some of a run's results into the file as it is now, so concurrent updates all land."""
     if not path.exists() and not any(result.entry for result in results):
         return Changes()
@@ -66,9 +72,9 @@ def update(path: Path, run: Run, results: Sequence[Result], prune: Collection[Ke
         for result in (r for r in results if not (r.entry and r.entry.is_portable)):
             clock = result.entry.clock if result.entry else result.clock
             require_same_hardware(path, baseline, result.id, result.hardware, clock)
-        merged, changes = merge(baseline, run, results, prune)
+        merged, changes = merge(baseline, run, results, prune, untied)
         if changes:
-            write_text(path, store.render(merged))
+            store.write(path, merged)
     return changes
 
 
@@ -80,7 +86,7 @@ def _with_cpu(recorded: Hardware, now: Hardware) -> Hardware:
 def require_same_hardware(
     path: Path, baseline: Baseline, test: str, now: Hardware, clock: Clock
 ) -> None:
-    if not premises.same_hardware(_with_cpu(baseline.hardware, now), now, clock):
+    if not likeness.same_hardware(_with_cpu(baseline.hardware, now), now, clock):
         raise GpuperfError(
             f"{path} is for {baseline.hardware}, and {test} ran on {now}. "
             "A baseline never mixes hardware: name another with --gpuperf-baseline=NAME."
@@ -88,12 +94,19 @@ def require_same_hardware(
 
 
 def merge(
-    baseline: Baseline, run: Run, results: Sequence[Result], prune: Collection[Key] = ()
+    baseline: Baseline,
+    run: Run,
+    results: Sequence[Result],
+    prune: Collection[Key] = (),
+    untied: Collection[Key] = (),
 ) -> tuple[Baseline, Changes]:
-    """Entries within their limit stay, so that small slowdowns add up against one figure."""
+    """Entries within their limit stay, so that small slowdowns add up against one figure.
+
+    Those that are `untied` have their code in no commit, and are tied to this run's.
+    """
     entries = {entry.key: entry for entry in baseline.entries}
     hardware, changes = baseline.hardware, Changes()
-    terms = Terms("update" if run.mode == "update" else "accept")
+    options = GateOptions("update" if run.mode == "update" else "accept")
     time = run.time and run.time.replace(microsecond=0)
     recording = Recording(run.commit, run.clean, time, run.hardware.cpu, run.environment)
     for result in results:
@@ -111,12 +124,17 @@ def merge(
             entries[new.key] = new
             changes.added.append(new.key)
             continue
-        judged = saved.judge(result, old, baseline.hardware_of(old), terms)
-        if judged.outdates:
+        judged = saved.judge(result, old, baseline.hardware_of(old), options)
+        if judged.update_reason:
             entries[new.key] = new
-            changes.replaced[new.key] = judged.outdates
+            changes.replaced[new.key] = judged.update_reason
         elif judged.verdict == "inconclusive":
             changes.doubted.append(new.key)
+        elif new.key in untied and judged.judged_by != "pairs" and judged.verdict == "pass":
+            entries[new.key] = replace(
+                _with_newer_figures(old, new), code=new.code, recording=recording
+            )
+            changes.replaced[new.key] = "it is tied to today's code; its figures stay"
         elif run.mode == "update" and (gained := _with_newer_figures(old, new)) != old:
             entries[new.key] = gained
             changes.replaced[new.key] = "it gained figures that it lacked; its others stay"

@@ -2,17 +2,16 @@
 
 import shlex
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import GpuperfError
+from ..processes import process
 from ..processes.cleanup import Cleanup
 from ..units import count
 from . import git
+from .digest import VERSION_FILES
 from .side import Side, WorkingTree
-
-_VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 
 
 @dataclass(frozen=True)
@@ -71,53 +70,36 @@ def _where_it_was_left(name: str, tip: str, tree: Path) -> OldCode:
     return OldCode(name, tree, tip, note=note)
 
 
-def prepare(old: OldCode, working: WorkingTree, build: str, cleanup: Cleanup) -> Side:
-    """Write the old code out, and build it."""
+def write_out(old: OldCode, working: WorkingTree) -> Side:
     home = working.new_folder()
     tree, site = old.folder or home / old.tree.name, working.new_folder()
     if old.commit:
-        git.write_out(old.tree, old.commit, tree, cleanup.folder)
+        git.write_out(old.tree, old.commit, tree, home.parent)
         (tree / working.rootdir.relative_to(working.path)).mkdir(parents=True, exist_ok=True)
     side = working.side(str(old), tree, site)
     if old.commit:
         Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
         _copy_version_files(working, side)
-    if build:
-        environ = working.launch.environ | working.variables(site)
-        _build(build, Path(working.moved(working.rootdir, tree)), environ, cleanup)
     return side
+
+
+def build(side: Side, working: WorkingTree, command: str, cleanup: Cleanup) -> None:
+    if not (command and side.site):
+        return
+    folder = Path(working.moved(working.rootdir, side.tree))
+    if not folder.is_dir():
+        raise GpuperfError(f"the old code has no folder {folder.name} to run gpuperf_build in")
+    environ = working.launch.environ | working.variables(side.site)
+    status, output = process.run_shell(command, folder, environ, cleanup)
+    if status:
+        tail = "\n".join(output.splitlines()[-15:])
+        raise GpuperfError(f"gpuperf_build failed in the old code, with status {status}:\n{tail}")
 
 
 def _copy_version_files(working: WorkingTree, side: Side) -> None:
     """Packaging tools generate `_version.py`, which git ignores. It holds no code to time."""
     for package in (Path(name).parent for name in side.files if name.endswith("/__init__.py")):
-        for name in ((package / file).as_posix() for file in _VERSION_FILES):
+        for name in ((package / file).as_posix() for file in VERSION_FILES):
             is_ignored = (working.path / name).is_file() and name not in working.files
             if is_ignored and name not in side.files:
                 shutil.copy(working.path / name, side.tree / name)
-
-
-def _build(command: str, folder: Path, environ: dict[str, str], cleanup: Cleanup) -> None:
-    if not folder.is_dir():
-        raise GpuperfError(f"the old code has no folder {folder.name} to run gpuperf_build in")
-    log = cleanup.folder / "build.log"
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command,
-            shell=True,
-            cwd=folder,
-            env=environ,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    cleanup.watch(process.pid)
-    try:
-        status = process.wait()
-    finally:
-        cleanup.kill(process.pid)
-        process.wait()
-    if status:
-        tail = "\n".join(log.read_text(errors="replace").splitlines()[-15:])
-        raise GpuperfError(f"gpuperf_build failed in the old code, with status {status}:\n{tail}")

@@ -1,9 +1,10 @@
-"""Which commit has the code that an entry recorded.
+"""Which commits may have the code that an entry recorded.
 
-People update first and commit afterwards, and branches are squashed. So the commit that an entry
-names is used only if the tree was clean, and otherwise the one that brought it into the file.
+People update first and commit afterwards, and branches are squashed and rebased. So it may be the
+commit that the entry names, or the one that brought it into the file, or neither.
 """
 
+import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -31,30 +32,44 @@ class History:
     def __init__(self, rootdir: Path, baseline: Path) -> None:
         self._rootdir, self._baseline = rootdir, baseline.resolve()
         self._versions: dict[str, dict[Key, object]] = {}
+        self._ancestors: dict[str, bool] = {}
+        self._cut_off: dict[str, bool] = {}
 
     @cached_property
     def _trees(self) -> list[Path]:
         return git.enclosing_trees(self._rootdir)
 
     @property
+    def is_in_git(self) -> bool:
+        return bool(self._trees)
+
+    @property
     def tree(self) -> Path:
-        if not self._trees:
+        if not self.is_in_git:
             raise NoHistory("there is no git repository to take the recorded code from")
         return self._trees[0]
 
-    def commit_of(self, entry: Entry) -> str:
-        recording = entry.recording
-        named = recording.commit if recording and recording.clean else None
-        named = named and git.commit_of(named, self.tree)
-        if named and git.is_ancestor(named, "HEAD", self.tree):
-            return named
-        brought_in = self._brought_in(entry)
+    def candidates(self, entry: Entry) -> list[str]:
+        """The likeliest comes first, and is the stand-in if none has the very code."""
+        named, brought_in = self.named(entry), self._brought_in(entry)
         # Where a clone is cut off, its oldest commit seems to bring everything in.
-        if brought_in and not git.is_cut_off(self.tree, brought_in):
-            return brought_in
-        if named:
-            return named
-        raise NoHistory(_SHALLOW if brought_in else _UNCOMMITTED)
+        if brought_in and brought_in not in self._cut_off:
+            self._cut_off[brought_in] = git.is_cut_off(self.tree, brought_in)
+        usable = None if self._cut_off.get(brought_in or "") else brought_in
+        is_clean = entry.recording and entry.recording.clean
+        # One that was made in a changed tree serves only if the digest shows that it was the same.
+        found = [named, usable] if is_clean else [usable, named if entry.code else None]
+        if not any(found):
+            raise NoHistory(_SHALLOW if brought_in else _UNCOMMITTED)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def named(self, entry: Entry) -> str | None:
+        """Only a commit of this branch's history may be run: any other may be anyone's."""
+        name = (entry.recording and entry.recording.commit) or ""
+        if name not in self._ancestors:
+            is_hash = re.fullmatch(r"[0-9a-f]{40,}", name)
+            self._ancestors[name] = bool(is_hash) and git.is_ancestor(name, "HEAD", self.tree)
+        return name if self._ancestors[name] else None
 
     @cached_property
     def _parents(self) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -47,7 +48,7 @@ class WorkingTree:
             os.path.realpath(str(p)) for p in (sys.prefix, sys.base_prefix, scratch, *others)
         ]
         listed = git.listing(path)
-        self.files = frozenset(n for n in listed or _walk(path) if self.holds(path / n))
+        self.files = frozenset(n for n in listed or walk(path) if self.holds(path / n))
         self.builds = Builds(path, self.files)
         self._variables: dict[Path, dict[str, str]] = {}
 
@@ -72,6 +73,7 @@ class WorkingTree:
             }
         return self._variables[site]
 
+    @cached_property
     def own_side(self) -> Side:
         return self.side("the working tree", self.path, None)
 
@@ -99,7 +101,7 @@ class WorkingTree:
             trees=[self.moved(launch.trees[0], tree), launch.trees[0]],
             import_log=log,
         )
-        return Side(name, tree, site, launch, self.files if tree == self.path else _walk(tree))
+        return Side(name, tree, site, launch, self.files if tree == self.path else walk(tree))
 
     def _argument(self, text: str, tree: Path) -> str:
         option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
@@ -117,7 +119,7 @@ class WorkingTree:
         return text if is_tools_own else os.pathsep.join(map(there, text.split(os.pathsep)))
 
 
-def _walk(tree: Path) -> frozenset[str]:
+def walk(tree: Path) -> frozenset[str]:
     names = set()
     for parent, folders, files in os.walk(tree):
         folders[:] = [

@@ -9,7 +9,7 @@ from ..errors import GpuperfError, called_as, is_for_users
 from ..model import KERNEL_FIGURES, VALUE, Metric
 from ..settings import Settings, parse_count
 from ..timing import figures
-from ..timing.timer import Timer
+from ..timing.recorder import Recorder
 from . import occupancy, sources
 from .toolkit import Kernel
 
@@ -20,7 +20,7 @@ _CANNOT_RUN = "not even one block fits, so it cannot be launched. Check threads=
 
 
 class Kernels:
-    def __init__(self, timer: Timer, home: Path) -> None:
+    def __init__(self, timer: Recorder, home: Path) -> None:
         self._timer, self._home = timer, home
 
     @called_as('gpu_kernel(Path("kernel.cu"), arch="sm_90", threads=256)')

@@ -3,13 +3,13 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from .. import policy
 from ..devices import machine
+from ..devices.base import DeviceInfo
 from ..errors import GpuperfError, called_as, is_for_users
 from ..inputs import built
 from ..model import VALUE, Measurement, Metric, busy
@@ -17,10 +17,9 @@ from ..other_tools.report import Benchmark
 from ..other_tools.results import SHORTEST_S, clock_of, times_of
 from ..reports.text import printable
 from ..settings import Settings
-from ..timing import figures, probes
-from ..timing.contention import Contention
-from ..timing.sampler import Turns
-from ..timing.timer import Timer
+from ..timing import figures
+from ..timing.observation import Observation
+from ..timing.recorder import Recorder
 from .program import FORMATS, Program
 
 __tracebackhide__ = is_for_users
@@ -32,7 +31,7 @@ _SETTINGS = ("tolerance", "floor", "budget", "min_time", "min_samples")
 
 
 class Programs:
-    def __init__(self, timer: Timer, home: Path) -> None:
+    def __init__(self, timer: Recorder, home: Path) -> None:
         self._timer, self._home = timer, home
 
     @called_as('gpu_program("build/bench", "--benchmark_filter=Copy")')
@@ -67,7 +66,7 @@ class _Session:
 
     def __init__(
         self,
-        timer: Timer,
+        timer: Recorder,
         program: Program,
         prefix: str,
         counters: Mapping[str, str],
@@ -75,43 +74,39 @@ class _Session:
     ) -> None:
         self._timer, self._mode, self._program = timer, timer.mode, program
         self._prefix, self._counters, self._settings = prefix, counters, settings
-        self._probes_s: dict[str, float] = {}
 
     def measure(self) -> None:
-        mode, program, names = self._mode, self._program, self._wanted()
-        time_s, repetitions = (
-            max(self._settings.min_time_s, mode.linger_s),
-            self._settings.min_samples,
-        )
-        if mode.brief or mode.turns or not mode.measuring:
+        with Observation(self._mode) as self._observation:
+            self._observation.probe()
+            self._observation.watch(self._timer.device.info)
+            self._measure(self._observation)
+
+    def _measure(self, observation: Observation) -> None:
+        program, names = self._program, self._wanted(observation.wanted)
+        time_s, repetitions = self._settings.min_time_s, self._settings.min_samples
+        if observation.is_brief or observation.takes_turns or not self._mode.measuring:
             time_s, repetitions = _BRIEF_S, 1
-        self._probes_s = probes.measure(mode.now, None) if mode.measuring else {}
-        if mode.turns and names is not None:
-            found, load = [Benchmark(name) for name in names], 0.0
-        else:
-            with closing(Contention(mode.run_pid)) as contention:
-                contention.start()
-                if names is None:
-                    found = program.run_all(time_s, repetitions)
-                else:
-                    found = program.run(names, time_s, repetitions)
-                load = contention.load()
+        observation.contention.start()
         if names is None:
-            self._check(found)
+            self._check(found := program.run_all(time_s, repetitions))
+        elif observation.takes_turns:
+            found = [Benchmark(name) for name in names]
+        else:
+            found = program.run(names, time_s, repetitions)
+        load = observation.contention.load()
         for benchmark in found:
             if benchmark.skipped:
-                self._timer.notes.append(
-                    printable(f"{benchmark.name} was skipped: {benchmark.skipped}")
-                )
-            elif mode.turns:
-                self._take_turns(benchmark.name, mode.turns)
+                skipped = f"{benchmark.name} was skipped: {benchmark.skipped}"
+                self._timer.notes.append(printable(skipped))
+            elif observation.takes_turns:
+                self._take_turns(benchmark.name, observation)
             else:
                 self._keep(benchmark, load)
 
-    def _wanted(self) -> list[str] | None:
+    def _wanted(self, only: list[str] | None) -> list[str] | None:
         """The benchmarks that are still suspects. None means all."""
-        if not (only := self._mode.only):
-            return None if only is None else []
+        if not only:
+            return only
         has = self._program.listed()
         names = [name.removeprefix(self._prefix) for name in only if name.startswith(self._prefix)]
         for counter in self._counters:
@@ -131,7 +126,7 @@ class _Session:
                 f"Known: {', '.join(sorted(known)) or 'none'}"
             )
 
-    def _take_turns(self, name: str, turns: Turns) -> None:
+    def _take_turns(self, name: str, observation: Observation) -> None:
         """Each turn is a short run of the program, for this benchmark alone."""
 
         def run() -> Benchmark:
@@ -142,22 +137,24 @@ class _Session:
             return
         cores = (sum(os.times()[2:4]) - used_s - _TICKS_S) / (time.monotonic() - began_s)
         taken: list[Benchmark] = []
-        has_turn = turns.first(self._prefix + name, cores < 1.1 and not warm.gpu)
-        began_s = time.monotonic()
-        with closing(Contention(self._mode.run_pid)) as contention:
-            contention.start()
-            while has_turn and not (last := run()).skipped:
-                taken.append(last)
-                is_late = time.monotonic() - began_s > policy.SLOW_PAIR_S
-                has_turn = turns.next(max(median(last.seconds), SHORTEST_S), 1)
-                has_turn &= not (is_late and len(taken) >= policy.PROGRAM_TURNS)
-            load = contention.load()
+        began_s, is_alone = time.monotonic(), cores < 1.1 and not warm.gpu
+        observation.contention.start()
+        for turn in observation.turns(self._prefix + name, single_threaded=is_alone):
+            is_late = time.monotonic() - began_s > policy.SLOW_PAIR_S
+            if (is_late and len(taken) >= policy.PROGRAM_TURNS) or (last := run()).skipped:
+                break
+            taken.append(last)
+            turn.seconds = max(median(last.seconds), SHORTEST_S)
+        load = observation.contention.load()
         whole = replace(warm, seconds=[s for turn in taken or [warm] for s in turn.seconds])
         self._keep(whole, load, [median(turn.seconds) for turn in taken])
 
     def _keep(self, benchmark: Benchmark, load: float, turns_s: Sequence[float] = ()) -> None:
         timer, settings, clock = self._timer, self._settings, clock_of(benchmark)
         name, times = timer.claim(printable(self._prefix + benchmark.name)), times_of(benchmark)
+        if benchmark.gpu:
+            self._observation.watch(DeviceInfo("nvml", 0, benchmark.gpu, is_gpu=True))
+        self._observation.read_card()
         feels_load = load and not benchmark.gpu and not benchmark.is_manual
         timer.environment |= machine.environment(timer.device)
         found = timer.measurements[name] = Measurement(
@@ -174,15 +171,15 @@ class _Session:
             turns_s={clock: list(turns_s)} if turns_s else {},
             load=load if feels_load else 0.0,
             doubts=[busy(load)] if feels_load else [],
-            probes_s=self._probes_s,
             figures=benchmark.counters,
         )
+        self._observation.add_to(found)
         for counter in (counter for counter in self._counters if counter in benchmark.counters):
             title = timer.claim(f"{name}.{counter}")
-            metric = Metric(VALUE, title, "figure")
+            metric = Metric(VALUE, title, "figure", timed=True)
             metric.better = "higher" if self._counters[counter] == "higher" else "lower"
             figure = figures.figure(
                 timer, metric, benchmark.counters[counter], Settings(settings.tolerance)
             )
-            figure.source, figure.hardware, figure.probes_s = name, found.hardware, self._probes_s
-            timer.measurements[title] = figure
+            figure.source, figure.hardware = name, found.hardware
+            timer.measurements[title] = self._observation.add_to(figure)

@@ -1,5 +1,7 @@
-"""The CPU quota of a container, which stops its processes while the cores stand idle."""
+"""A container's memory limit, and its CPU quota, which stops it while the cores stand idle."""
 
+import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +15,7 @@ class Quota:
 
     def throttled_s(self) -> float:
         """How long the group has been stopped so far, summed over the cores."""
-        counters = dict(map(str.split, (self.folder / "cpu.stat").read_text().splitlines()))
+        counters = _counters(self.folder / "cpu.stat")
         if "throttled_usec" in counters:
             return int(counters["throttled_usec"]) * 1e-6
         return int(counters.get("throttled_time", 0)) * 1e-9
@@ -22,15 +24,35 @@ class Quota:
 @cache
 def quota(root: Path = Path("/")) -> Quota | None:
     """The tightest one on this process's group, or on any group above it."""
-    found, mount = [], root / "sys/fs/cgroup"
+    found = []
     with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                # A container may see its own group at the top, under the host's name for it.
-                path = Path(group.lstrip("/"))
-                found += [_of(mount / controllers / part) for part in (path, *path.parents)]
+        found = list(map(_of, _folders("cpu", root)))
     return min(filter(None, found), key=lambda limit: limit.cores, default=None)
+
+
+def free_bytes(root: Path = Path("/")) -> float:
+    """Below the tightest limit on memory. Files that are cached there can be dropped."""
+    found = [math.inf]
+    with suppress(OSError):
+        for folder in _folders("memory", root):
+            for limit in (folder / "memory.max", folder / "memory.limit_in_bytes"):
+                if limit.exists() and (most := limit.read_text().strip()).isdecimal():
+                    used = _counters(folder / "memory.stat")
+                    found.append(int(most) - int(used.get("anon") or used.get("total_rss", "0")))
+    return min(found)
+
+
+def _folders(controller: str, root: Path) -> Iterator[Path]:
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            # A container may see its own group at the top, under the host's name for it.
+            path = Path(group.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / at for at in (path, *path.parents))
+
+
+def _counters(file: Path) -> dict[str, str]:
+    return dict(map(str.split, file.read_text().splitlines()))
 
 
 def _of(folder: Path) -> Quota | None:

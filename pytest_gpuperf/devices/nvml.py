@@ -63,6 +63,13 @@ def all_cards() -> list[DeviceInfo]:
     return cards
 
 
+def free_bytes() -> list[int]:
+    """Of each card that says."""
+    indices = range(_ask("DeviceGetCount") or 0)
+    handles = filter(None, (_ask("DeviceGetHandleByIndex", index) for index in indices))
+    return [memory.free for handle in handles if (memory := _ask("DeviceGetMemoryInfo", handle))]
+
+
 @cache
 def card_of(info: DeviceInfo) -> "Card | None":
     """By PCI address or UUID: NVML's indices are not CUDA's."""

@@ -81,5 +81,14 @@ def _comparison(result: Json, mode: str | None) -> Comparison:
     return found
 
 
-OF_BASELINES = (_baseline_from_1, _baseline_from_2)
-OF_RUNS = (_run_from_1, _run_from_2)
+def _baseline_from_3(baseline: Json) -> None:
+    """Format 4 only adds an entry's `code`, which no earlier entry can be given."""
+
+
+def _run_from_3(run: Json) -> None:
+    for result in run.get("results", []):
+        result.pop("noisy", None)  # it follows from the comparison's `old_values`
+
+
+OF_BASELINES = (_baseline_from_1, _baseline_from_2, _baseline_from_3)
+OF_RUNS = (_run_from_1, _run_from_2, _run_from_3)

@@ -1,13 +1,14 @@
 """The versions of the third-party packages that the tests import, and of no others."""
 
 import ast
+import json
 import re
 import sys
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, packages_distributions, requires, version
+from importlib.metadata import PackageNotFoundError, distribution, packages_distributions, requires
 from pathlib import Path
 
 from . import built
@@ -114,7 +115,15 @@ def _shown(name: str) -> str:
     return module if _distributions().get(module) == [name] else name
 
 
-_version = cache(version)
+@cache
+def _version(name: str) -> str:
+    """With the commit or the download that it came from, since those can share a version."""
+    found = distribution(name)
+    origin = json.loads(found.read_text("direct_url.json") or "{}")
+    hashes = origin.get("archive_info", {}).get("hashes", {})
+    is_local = origin.get("url", "").startswith("file:")  # such as the project's own wheel
+    source = origin.get("vcs_info", {}).get("commit_id") or (not is_local and hashes.get("sha256"))
+    return f"{found.version} from {source[:8]}" if source else found.version
 
 
 @cache

@@ -1,4 +1,1 @@
-"""The deciding layer, in pure functions. docs/verdicts.md explains the rule.
-
-Evidence -> its premises -> a Comparison for each Metric -> one Result
-"""
+"""Numbers in, a verdict and the evidence that could still change it out. docs/verdicts.md."""

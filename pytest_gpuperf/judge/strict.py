@@ -8,29 +8,29 @@ from msgspec.structs import replace
 from ..errors import GpuperfError
 from ..model import Key, Result
 from ..units import count, percent
-from .evidence import Terms
+from .inputs import GateOptions
 
 
-def held_to(result: Result, terms: Terms) -> Result:
-    """With `fails` and `allowed` as these terms make them."""
+def held_to(result: Result, options: GateOptions, *, is_xfail: bool = False) -> Result:
+    """With `fails` and `allowed` as these options make them."""
     # A ref cannot have what this very change adds.
     is_unchecked = result.verdict in ("inconclusive", "reference") or (
-        result.verdict == "new" and terms.mode != "against"
+        result.verdict == "new" and options.mode != "against"
     )
     offends = result.verdict in ("failed", "regressed", "incomparable") or (
-        terms.strict and is_unchecked
+        options.strict and is_unchecked
     )
-    # A binding doubt fails only a strict run, and must not stand in the way of a pattern elsewhere.
-    is_bound = result.verdict == "failed" or any(found.binding for found in result.regressions)
-    is_bound |= result.binding and terms.strict
-    ceilings, size = _ceilings(result.key, terms.allow), result.worsening
+    # A final doubt fails only a strict run, and must not stand in the way of a pattern elsewhere.
+    is_bound = result.verdict == "failed" or any(found.is_budget for found in result.regressions)
+    is_bound |= result.is_final and options.strict
+    ceilings, size = _ceilings(result.key, options.allow), result.worsening
     is_covered = any(most is None or (size is not None and size <= most) for most in ceilings)
     allowed = offends and not is_bound and is_covered
     if offends and ceilings and not is_covered:
         note = f"it is allowed to get worse by {percent(max(filter(None, ceilings), default=0))}"
         result = replace(result, notes=list(dict.fromkeys([*result.notes, f"{note}, and no more"])))
-    fails = result.entry is None if terms.mode == "update" else offends and not allowed
-    return replace(result, fails=fails, allowed=allowed)
+    fails = result.entry is None if options.mode == "update" else offends and not allowed
+    return replace(result, fails=fails and not is_xfail, allowed=allowed or (fails and is_xfail))
 
 
 def _split(allowance: str) -> tuple[str, float | None]:

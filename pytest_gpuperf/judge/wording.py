@@ -3,103 +3,58 @@
 from collections.abc import Iterator
 
 from .. import policy
-from ..causes import profiles
-from ..model import KERNEL_FIGURES, Comparison, Entry, busy
-from ..units import amount, change, count
-from .evidence import Evidence, Terms
-from .rule import Judged
+from ..model import busy
+from ..units import change, count
+from .inputs import Conditions, GateOptions, Judged, Series
 
-_MOVED = (
-    "compared on the host clock: part of the work is, or was, off the device's. "
-    "See where with --gpuperf-profile"
-)
 _CACHED = "ten times as fast or more: check that no cache is answering the repeated call"
-_OTHER_MODEL = (
-    "the model or its options changed, and are judged like code. Check that you meant that"
+_FULL_PAIRS = (
+    "only pairs that run just as this run did show it, so it may depend on the tests before it, "
+    "on page faults, or on calls that come seldom"
 )
 
 
-def reason(judged: Judged, evidence: Evidence, terms: Terms) -> str:
+def reason(judged: Judged, series: Series, conditions: Conditions, options: GateOptions) -> str:
     found = judged.comparison
     if found.outcome == "inconclusive":
-        return f"{_statement(found, evidence)}, but {_obstacle(judged, evidence, terms)}"
+        return f"{series.describe(found)}, but {_obstacle(judged, conditions, options)}"
     if found.outcome != "regressed":
         return ""
-    number = len(found.new_values)
-    if found.judged_by == "pairs":
-        where = count(number, "pair of processes", "pairs of processes")
-    else:
-        where = count(number, "process", "processes")
-    return _statement(found, evidence) + ("" if found.metric.exact else f", over {where}")
+    paired = found.judged_by == "pairs"
+    nouns = ("pair of processes", "pairs of processes") if paired else ("process", "processes")
+    where = "" if found.metric.exact else f", over {count(len(found.new_values), *nouns)}"
+    return series.describe(found) + where
 
 
-def _statement(found: Comparison, evidence: Evidence) -> str:
-    metric, old, new, variant = found.metric, evidence.old, evidence.new, evidence.variant
-    if metric.title == "speed-up" and variant and variant.required_speedup:
-        speedup = variant.required_speedup * found.old / found.new
-        required = f"{variant.required_speedup:g}x is required"
-        return f"{speedup:.2f}x as fast as {variant.reference!r}, and {required}"
-    if found.binding:
-        now, most = (amount(value, metric.unit) for value in (found.new, found.old))
-        side = "over" if metric.better == "lower" else "under"
-        return f"{metric.title} {now} is {side} its budget of {most}"
-    if metric.kind == "precision" and old:
-        loss = f"type went from {old.dtype} to {new.dtype}"
-        if metric.name == "error":
-            loss = f"error rose from {found.old:.1e} to {found.new:.1e}"
-        return f"the result is less precise: its {loss}"
-    if metric.about:
-        old = evidence.sides.old if evidence.sides else old
-        blocks = f"{found.old:g} -> {found.new:g} {metric.unit} {metric.about}"
-        return ": ".join(filter(None, [changed_on_the_chip(old or new, new), blocks]))
-    return str(found) + profiles.what_was_added(
-        metric.name, old.profile if old else None, new.profile
-    )
-
-
-def changed_on_the_chip(old: Entry, new: Entry) -> str:
-    """Of a kernel, such as `registers 64 -> 72`."""
-    return ", ".join(
-        f"{name} " + " -> ".join(amount(e.of(name)[0], KERNEL_FIGURES[name]) for e in (old, new))
-        for name in ("registers", "shared memory")
-        if old.of(name) and new.of(name) and old.of(name)[0] != new.of(name)[0]
-    )
-
-
-def _obstacle(judged: Judged, evidence: Evidence, terms: Terms) -> str:
-    if disturbance := evidence.doubt("tracer", "throttling", "tenant", "busy"):
+def _obstacle(judged: Judged, conditions: Conditions, options: GateOptions) -> str:
+    if disturbance := conditions.doubt(lambda d: d.is_disturbance or d.kind == "tracer"):
         return disturbance
-    if judged.comparison.metric.profiled and evidence.profile_failure:
-        return evidence.profile_failure
-    if judged.wants and terms.exhausted:
-        return terms.exhausted
-    if evidence.load:
-        return str(busy(evidence.load))
+    if judged.comparison.metric.profiled and conditions.profile_failure:
+        return conditions.profile_failure
+    if judged.wants and options.exhausted:
+        return options.exhausted
+    if conditions.busy_share:
+        return str(busy(conditions.busy_share))
     return judged.obstacle or "it could not be measured again"
 
 
-def notes(shown: Comparison, evidence: Evidence, terms: Terms) -> Iterator[str]:
-    """On the latency that the report shows."""
-    old, ratio = evidence.old, shown.ratio or 1
-    if shown.metric.clock not in (None, evidence.new.clock):
-        yield _MOVED
-    if old and old.model != evidence.new.model:
-        yield _OTHER_MODEL
-    if shown.outcome == "improved" and shown.metric.clock and ratio <= 1 / policy.SUSPICIOUS_GAIN:
+def why_by_entry(judged: Judged, options: GateOptions) -> str:
+    is_worth_saying = judged.comparison.metric.leads or judged.comparison.outcome != "pass"
+    since = judged.by_entry_since if options.is_live and is_worth_saying else ""
+    return since and f"judged by its entry alone, since {since}"
+
+
+def notes(lead: Judged, conditions: Conditions) -> Iterator[str]:
+    """On the figure that the report shows."""
+    shown, metric, ratio = lead.comparison, lead.comparison.metric, lead.comparison.ratio or 1
+    if lead.needs_full_pairs:
+        yield _FULL_PAIRS
+    if shown.outcome == "improved" and metric.clock and ratio <= 1 / policy.SUSPICIOUS_GAIN:
         yield _CACHED
-    if shown.judged_by == "entry" and evidence.no_pairs and terms.is_live:
-        yield f"judged by its entry alone, since {evidence.no_pairs}"
-    if (
-        shown.outcome == "pass"
-        and not shown.metric.exact
-        and shown.metric.is_better(shown.old, shown.new)
-    ):
-        yield f"it reads {change(ratio)}, but is not `improved`: {_why_no_gain(shown, evidence)}"
-
-
-def _why_no_gain(shown: Comparison, evidence: Evidence) -> str:
-    if shown.judged_by == "pairs":
-        return "its pairs disagree, or its mean did not fall"
-    if evidence.machine_is_faster:
-        return "the machine is faster too"
-    return "too few of its processes beat the entry's best, or its mean did not fall"
+    if shown.outcome == "pass" and not metric.exact and metric.is_better(shown.old, shown.new):
+        why = "too few of its processes beat the entry's best, or its mean did not fall"
+        if shown.judged_by == "pairs":
+            why = "its pairs disagree, or its mean did not fall"
+        elif conditions.machine_is_faster:
+            why = "the machine is faster too"
+        yield f"it reads {change(ratio)}, but is not `improved`: {why}"

@@ -3,6 +3,7 @@
 Measurement -> Entry -> Comparison -> Result -> Run -> reports, update
 """
 
+from .assignment import AGAIN, BRIEFLY, Assignment
 from .basics import (
     BYTES_COPIED,
     COMPILES,

@@ -1,8 +1,11 @@
 """A figure that is gated, and how it came out."""
 
+from collections.abc import Iterable
 from typing import Literal
 
-from ..units import amount, change, interval, percent
+from msgspec import field
+
+from ..units import amount, change, interval, is_time_or_rate, percent
 from .basics import STATISTIC_NAMES, Clock, Record, Statistic
 
 Method = Literal["screen", "pairs", "entry"]
@@ -25,6 +28,8 @@ class Metric(Record, omit_defaults=True):
     exact: bool = False
     # It does not depend on the hardware.
     portable: bool = False
+    # It is a time or a rate, although its unit does not say so.
+    timed: bool = False
     # It is read in a profiling process, and not in a timing one.
     profiled: bool = False
     # Of a latency.
@@ -57,6 +62,10 @@ class Metric(Record, omit_defaults=True):
         return self.kind in ("latency", "figure")
 
     @property
+    def depends_on_machine_speed(self) -> bool:
+        return not self.portable and (self.timed or is_time_or_rate(self.unit))
+
+    @property
     def sign(self) -> str:
         """Of a change for the worse."""
         return "+" if self.better == "lower" else "-"
@@ -73,8 +82,11 @@ class Metric(Record, omit_defaults=True):
     def is_better(self, old: float, new: float, times: float = 1.0) -> bool:
         return self.is_worse(new, old, times)
 
-    def best_first(self, values: list[float]) -> list[float]:
+    def best_first(self, values: Iterable[float]) -> list[float]:
         return sorted(values, reverse=self.better == "higher")
+
+    def best(self, values: Iterable[float]) -> float:
+        return self.best_first(values)[0]
 
 
 class Comparison(Record, omit_defaults=True):
@@ -90,7 +102,7 @@ class Comparison(Record, omit_defaults=True):
     old_values: list[float] = []
     new_values: list[float] = []
     # `old` is a limit that the test sets itself, which can be neither allowed nor recorded.
-    binding: bool = False
+    is_budget: bool = field(name="binding", default=False)
     reason: str = ""
 
     @property

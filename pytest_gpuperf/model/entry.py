@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from .basics import Clock, Hardware, Key, Profile, Record, Statistic, Times, TimingMethod, net_s
 from .comparison import VALUE, Metric
 
-BASELINE_FORMAT = 3
+BASELINE_FORMAT = 4
 # Among an entry's values: how the names of probes start, and a first call with empty caches.
 PROBE, COLD_FIRST_CALL = "probe ", "cold first call"
 # How the name of a count starts that is of the busiest calls, and not of the typical one.
@@ -45,6 +45,8 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     # How much one call does, and a digest of the parameters that the id only numbers.
     job: dict[str, float | str] = {}
     imported: bool = False
+    # A digest of the project's files that the test ran or read.
+    code: str | None = None
     # Of the result: its floating-point types, and the error at each `assert_close`, least first.
     dtype: str | None = None
     error: float | None = None

@@ -42,6 +42,21 @@ class Doubt(Record):
     ]
     text: str
 
+    @property
+    def is_disturbance(self) -> bool:
+        """It makes that one process no measurement of the code."""
+        return self.kind in ("throttling", "tenant", "busy")
+
+    @property
+    def is_about_the_code(self) -> bool:
+        """It holds whatever becomes of the process that raised it."""
+        return self.kind in ("unseen", "impossible", "lag")
+
+    @property
+    def spoils_every_process(self) -> bool:
+        """No further timing would help."""
+        return self.kind in ("tracer", "unseen", "lag")
+
     def __str__(self) -> str:
         """With what to do about it."""
         return f"{self.text}. {_REMEDIES[self.kind]}" if self.kind in _REMEDIES else self.text
@@ -156,8 +171,6 @@ class Trial(Record, kw_only=True):
     path: str = ""
     line: int = 0
     measurements: list[Measurement] = []
-    # If it was asked for only some timers. It may have measured others too.
-    only: list[str] | None = None
     notes: list[str] = []
     inputs: str | None = None
     model: str | None = None
@@ -183,3 +196,8 @@ class Trial(Record, kw_only=True):
     # What another process needs to run the test on the same device, alone.
     slot: int = 0
     locks: list[str] = []
+    # How many more processes like this one the free memory holds.
+    room: int | None = None
+
+    def measurement_of(self, timer: str) -> Measurement:
+        return next(found for found in self.measurements if found.timer == timer)

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from msgspec import Struct, field
+
 from ..settings import Settings
 from ..units import amount
 from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
@@ -10,10 +12,10 @@ from .comparison import Comparison, Method, Metric
 from .entry import Entry
 from .measurement import Measurement, Variant
 
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 
 
-class Result(Record, kw_only=True):
+class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     """The verdict on one timer. Its plain figures are those of `shown`, for readers of the file."""
 
     id: str
@@ -51,14 +53,12 @@ class Result(Record, kw_only=True):
     old_commit: str | None = None
     old_entry: str | None = None
     # Why an update would replace that entry; empty if it would keep it.
-    outdates: str = ""
+    update_reason: str = field(name="outdates", default="")
     notes: list[str] = []
-    # `binding` verdicts rest on the test's own terms (a budget, a speed-up), not on a baseline.
-    binding: bool = False
+    # Its verdict rests on the test's own terms, such as a budget, and not on a baseline.
+    is_final: bool = field(name="binding", default=False)
     allowed: bool = False
     fails: bool = False
-    # Whether its entry was too noisy to judge by.
-    noisy: bool = False
     # Whether its speed was another without the tests before it.
     depends_on_order: bool = False
     tolerance: float = Settings.tolerance
@@ -118,7 +118,7 @@ class Result(Record, kw_only=True):
 
     @property
     def shown(self) -> Comparison | None:
-        return next((c for c in self.comparisons if c.metric.leads and not c.binding), None)
+        return next((c for c in self.comparisons if c.metric.leads and not c.is_budget), None)
 
     @property
     def is_timer(self) -> bool:

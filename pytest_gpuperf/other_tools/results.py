@@ -40,7 +40,7 @@ def _result(benchmark: Benchmark, report: Report) -> Result:
             backend="host",
             verdict="failed",
             reason=benchmark.error,
-            binding=True,
+            is_final=True,
             clock=clock,
             median_s=None,
             now_s=None,

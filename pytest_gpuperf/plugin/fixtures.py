@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import pytest
@@ -75,11 +76,16 @@ def _timer(request: pytest.FixtureRequest) -> Timer:
 
 
 @pytest.fixture
-def gpu_metric(request: pytest.FixtureRequest) -> Callable[..., None]:
+def gpu_metric(request: pytest.FixtureRequest) -> Iterator[Callable[..., None]]:
     """Gates a figure of the test's own: `gpu_metric("accuracy", 0.93, better="higher")`."""
+    from ..timing.contention import Contention
     from ..timing.figures import Metrics
 
-    return Metrics(_timer(request))
+    timer = _timer(request)
+    with closing(Contention(timer.mode.run_pid)) as contention:
+        if timer.mode.measuring:
+            contention.start()
+        yield Metrics(timer, contention)
 
 
 @pytest.fixture

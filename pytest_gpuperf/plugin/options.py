@@ -40,6 +40,7 @@ _RUN_KEYS = {
     "device": ("auto", "the device to run on (auto)"),
     "strict": ("", "whether an unchecked latency fails (true where CI is set)"),
     "processes": ("5", "how many processes an update measures in (5)"),
+    "at_once": ("", "the most fresh processes alive together (as many as the memory holds)"),
     "confirm_time": ("", "the most time spent confirming (600s, or ten times the tests' own)"),
     "timeout": ("300s", "how long a fresh process may stay silent (300s)"),
     "pairing": ("true", "whether a suspect takes turns with the code that its entry recorded"),
@@ -121,6 +122,10 @@ def parsed(config: pytest.Config, name: str, parse: Callable[[object], T]) -> T:
         return parse(value(config, name))
     except GpuperfError as error:
         raise GpuperfError(f"gpuperf_{name}: {error}") from None
+
+
+def if_given(config: pytest.Config, name: str, parse: Callable[[object], T]) -> T | None:
+    return parsed(config, name, parse) if value(config, name) else None
 
 
 def flag(config: pytest.Config, name: str) -> bool:
@@ -211,6 +216,13 @@ def timer_settings(config: pytest.Config) -> "Settings":
 
     given = {name: text for name in _TIMER_KEYS if (text := value(config, name))}
     return Settings().overridden(given, "in the options or ini keys")
+
+
+def at_once(config: pytest.Config) -> int:
+    from ..policy import MOST_AT_ONCE
+    from ..settings import parse_count
+
+    return if_given(config, "at_once", parse_count) or MOST_AT_ONCE
 
 
 def baseline_dir(config: pytest.Config) -> Path:

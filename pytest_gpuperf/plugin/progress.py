@@ -11,6 +11,8 @@ class Progress:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._dots = 0
+        # The label whose line of dots is still open.
+        self._open = ""
         self._said: set[str] = set()
 
     @property
@@ -41,12 +43,12 @@ class Progress:
         if not self._terminal:
             return
         if done == 0:
-            self._dots = 0
+            self._dots, self._open = 0, label
             self._terminal.ensure_newline()
             if self._config.get_terminal_writer().width_of_current_line:
                 self._terminal.write("\n")
             self._terminal.write(f"gpuperf: {printable(label)} ")
-        dots = min(total, 20) * done // max(total, 1)
-        ending = "\n" if done == total else ""
-        self._terminal.write("." * (dots - self._dots) + ending, flush=True)
-        self._dots = dots
+        if label == self._open:  # or other lines have come since, and show the progress
+            dots = min(total, 20) * done // max(total, 1)
+            self._terminal.write("." * (dots - self._dots) + "\n" * (done == total), flush=True)
+            self._dots = dots

@@ -52,16 +52,7 @@ def take_over(item: pytest.Item) -> None:
         state = state_of(item)
         mode, runner = state.mode, item.config.pluginmanager.get_plugin("gpuperf-runner")
         ids = runner.ids if runner else own_ids(item.config)
-        command = RunTest(
-            ids.of(item).address,
-            rate_against_peak=mode.rate_against_peak,
-            brief=mode.brief,
-            profile=mode.profiles,
-            profiled=list(mode.profiled),
-            linger_s=mode.linger_s,
-            is_first=mode.checks_clock,
-            measured=None if mode.measuring else list(mode.measured.values()),
-        )
+        command = RunTest(ids.of(item).address, mode.assignment, only=mode.wanted())
         finished = ranks.run(_launch(item.config, ids.anchor), command, state.ranks, mode.turns)
         if finished.status == "skipped":
             pytest.skip(finished.message.removeprefix("Skipped: "))

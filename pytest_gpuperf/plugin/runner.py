@@ -11,10 +11,11 @@ from typing import Self
 import msgspec
 import pytest
 
+from ..devices.room import Room
 from ..formats.locks import lock_devices
 from ..inputs import built
 from ..inputs.packages import Packages
-from ..timing.timer import Mode
+from ..timing.mode import Mode
 from ..units import parse_seconds
 from . import benchmark, keys, options
 from .ids import Ids, tree_of
@@ -57,6 +58,9 @@ class Runner:
     def __init__(self, config: pytest.Config, ids: Ids, mode: Mode, *, lock: bool) -> None:
         self.ids, self.anchor, self.mode = ids, ids.anchor, mode
         self.packages: Packages | None = None
+        self.room: Room | None = None
+        # In a worker: whether a test waits for the device before its body, or at its first timer.
+        self.waits_at_body = False
         self.slot = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:] or 0)
         self.collection = Collection()
         self._config, self._lock = config, lock
@@ -69,9 +73,10 @@ class Runner:
     def measuring(cls, config: pytest.Config) -> Self:
         brief = bool(config.option.gpuperf_against)
         timeout_s = options.parsed(config, "timeout", parse_seconds)
-        mode = Mode(brief=brief, rate_against_peak=not brief, timeout_s=timeout_s)
+        mode = Mode(brief=brief, rate_against_peak=not brief, lists_packages=True, timeout_s=timeout_s)
         runner = cls(config, own_ids(config), mode, lock=True)
         runner.packages = Packages(tree := tree_of(config.rootpath))
+        runner.room = Room()
         built.follow_programs((str(tree),))
         return runner
 
@@ -139,6 +144,8 @@ class Runner:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
         try:
+            if self.waits_at_body:
+                self.mode.wanted()
             yield
             item.stash[STATE].check_finished()
             self._body_passed = True
@@ -165,6 +172,8 @@ class Runner:
         state = item.stash.get(STATE, None)
         if is_last and state and (keys.is_timed(item) or "timer" in vars(state)):
             trial = state.trial(self.ids.of(item), self.packages, passed=self._body_passed)
+            if self.room and trial.measurements:
+                trial.room = self.room.processes() // state.ranks
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

@@ -11,7 +11,7 @@ import pytest
 from ..devices import registry
 from ..model import Baseline, Key
 from . import keys, options
-from .outcomes import Tally
+from .outcomes import Outcomes
 from .runner import Collection, Runner
 
 _FILTERS = {"keyword": "-k", "lf": "--lf", "stepwise": "--stepwise", "pyargs": "--pyargs"}
@@ -37,8 +37,8 @@ def _defined_in(file: Path) -> set[str]:
 
 
 class Scope:
-    def __init__(self, config: pytest.Config, runner: Runner, tally: Tally) -> None:
-        self._config, self._anchor, self._tally = config, runner.anchor, tally
+    def __init__(self, config: pytest.Config, runner: Runner, outcomes: Outcomes) -> None:
+        self._config, self._anchor, self._outcomes = config, runner.anchor, outcomes
         self.collection: Collection = runner.collection
         self._gone: dict[str, bool] = {}
 
@@ -92,14 +92,14 @@ class Scope:
 
     def _ran(self) -> set[str]:
         """Whether they measured anything or not."""
-        return {r.id for r in self._tally.results} | {trial.id for trial in self._tally.idle}
+        return {r.id for r in self._outcomes.results} | {trial.id for trial in self._outcomes.idle}
 
     def _is_left_out(self, id: str) -> bool:
         return id in self.collection.left_out or _under(id, self.collection.left_out)
 
     def accounts_for(self) -> Callable[[str], bool]:
         """Whether it is no removal that a test of the old code has no result now."""
-        present = {result.id for result in self._tally.results} | self._tally.failed_ids
+        present = {result.id for result in self._outcomes.results} | self._outcomes.failed_ids
         ran, is_narrowed = self._ran(), self.filter not in (None, "-k")
         dropped = set(self.collection.collected) - set(self.collection.deselected)
 
@@ -131,8 +131,8 @@ class Scope:
         if self.filter:
             ran = self._ran()
             unvisited = [key for key in unvisited if key.id in ran]
-        paths, excused = self._paths(), {*self.collection.deselected, *self._tally.failed_ids}
-        measured = {(result.id, result.timer) for result in self._tally.results}
+        paths, excused = self._paths(), {*self.collection.deselected, *self._outcomes.failed_ids}
+        measured = {(result.id, result.timer) for result in self._outcomes.results}
         named_device = options.value(self._config, "device") != "auto"
         # pytest drops a folder of `testpaths` that is gone.
         is_whole = self._config.args_source.name == "TESTPATHS"
@@ -147,8 +147,13 @@ class Scope:
             and not (key[:2] in measured and (named_device or registry.is_usable(key.backend)))
         ]
 
+    def idle(self, unvisited: Sequence[Key]) -> list[Key]:
+        """Entries whose test ran, or was skipped, and gave no such result."""
+        ran = self._ran() - self._outcomes.failed_ids
+        return [key for key in unvisited if key.id in ran]
+
     def absent_backends(self, unvisited: Sequence[Key]) -> list[str]:
-        skipped = {(trial.id, trial.absent_backend) for trial in self._tally.idle}
+        skipped = {(trial.id, trial.absent_backend) for trial in self._outcomes.idle}
         return sorted({key.backend for key in unvisited if (key.id, key.backend) in skipped})
 
     def orphans(self, unvisited: Sequence[Key]) -> list[Key]:
@@ -156,7 +161,7 @@ class Scope:
         collection, files = self.collection, set(self.collection.files)
         known = set(collection.collected)
         functions = set(map(_function, known))
-        ran = {(result.id, result.backend) for result in self._tally.results}
+        ran = {(result.id, result.backend) for result in self._outcomes.results}
 
         def is_gone(id: str) -> bool:
             file, name = _function(id)

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Generator, Sequence
-from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,33 +10,34 @@ import pytest
 
 from ..baselines import renames
 from ..checkout import export
-from ..checkout.history import History, NoHistory
 from ..checkout.proof.freshness import Freshness
 from ..devices import registry
 from ..errors import GpuperfError
 from ..formats.files import scratch_errors
-from ..judge.evidence import Terms
+from ..judge.inputs import TIMING, GateOptions
 from ..judge.strict import check as check_allowances
 from ..model import Key, Result
 from ..processes.cleanup import Cleanup
 from ..reports import failures
 from ..reports.text import printable_lines
-from ..schedule.against import AgainstRef
+from ..schedule.against import AgainstRef, old_environment
 from ..schedule.case import Case
+from ..schedule.crew import Crew
 from ..schedule.recorded import RecordedCode
-from ..schedule.rounds import Postponed, Rounds
-from ..schedule.suite import Suite
+from ..schedule.scheduler import Postponed, Scheduler
+from ..schedule.suite import Judgement, Suite
 from ..settings import parse_count
 from ..units import count, parse_seconds
 from . import options
 from .baseline import BaselineChoice
+from .code import CodeDigests
 from .ids import tree_of
 from .launch import launch_of
 from .outcomes import Outcomes
 from .progress import Progress
 from .runner import Collection, Runner
 from .scope import Scope
-from .summary import Ending, Summary
+from .summary import Stock, Summary
 
 _EXCLUSIVE = (
     "The GPU is in exclusive-process mode, so a second process cannot use it. Its administrator "
@@ -59,16 +59,17 @@ class GateSession:
         mode = options.mode(config)
         strict = options.is_strict(config) and mode != "update"
         processes = options.parsed(config, "processes", parse_count) if mode == "update" else 1
-        allow, profiles_all = config.option.gpuperf_allow, config.option.gpuperf_profile
-        check_allowances(allow)
-        terms = Terms(mode, strict, allow, processes=processes, profiles_all=profiles_all)
-        self._suite, self._choice = Suite(terms), BaselineChoice(config)
-        self._suite.borrow(self._choice.candidates.values() if mode == "gate" else ())
+        check_allowances(allow := config.option.gpuperf_allow)
+        profiles: Any = "all" if config.option.gpuperf_profile else "regressed"
+        gate = GateOptions(mode, strict, allow, processes=processes, profiles=profiles)
+        self._suite, self._choice = Suite(gate), BaselineChoice(config)
+        self._suite.use_portable_entries(self._choice.candidates if mode == "gate" else {})
         self._outcomes = Outcomes(config, self._add)
-        self._scope = Scope(config, runner, self._outcomes.tally)
-        self._summary = Summary(config, terms, self._choice, self._scope)
+        self._scope = Scope(config, runner, self._outcomes)
+        self._summary = Summary(config, gate, self._choice, self._scope)
         self._launch = launch_of(config, runner.anchor)
         self._freshness = Freshness(tree_of(config.rootpath))
+        self._code = CodeDigests(config, runner.anchor)
         self._against: AgainstRef | None = None
         self._may_pair = options.flag(config, "pairing") or mode == "against"
         project = self._launch, options.value(config, "build"), config.rootpath
@@ -76,31 +77,33 @@ class GateSession:
             cwd = config.invocation_params.dir
             old = export.locate(config.option.gpuperf_against, config.rootpath, cwd)
             self._against = AgainstRef(old, *project, config.inipath, self._cleanup, self._progress)
-        recorded = RecordedCode(
-            self._suite, lambda: self._history, *project, self._cleanup, self._progress
+        self._recorded = RecordedCode(
+            self._suite,
+            lambda: self._choice.path_to_record,
+            self._code.of_tree,
+            *project,
+            self._cleanup,
+            self._progress,
         )
-        confirm_s = None
-        if options.value(config, "confirm_time"):
-            confirm_s = options.parsed(config, "confirm_time", parse_seconds)
-        pair = (self._against or recorded).pair
-        self._rounds = Rounds(
-            self._suite, self._launch, pair, self._cleanup, self._progress, confirm_s
+        self._scheduler = Scheduler(
+            self._suite,
+            self._against or self._recorded,
+            Crew(self._launch, self._cleanup, self._progress, is_against=mode == "against"),
+            self._progress,
+            options.at_once(config),
+            options.if_given(config, "confirm_time", parse_seconds),
         )
         self._unsettled: list[Case] = []
         # Whether -x may have a suspect settled at once, while this process holds its fixtures.
         self._settles_early = mode == "gate"
-        self._ending = Ending()
-
-    @cached_property
-    def _history(self) -> History:
-        return History(self._config.rootpath, self._choice.path_to_record)
+        self._stock = Stock()
 
     @property
     def _context(self) -> failures.Context:
         name = str(self._against.old) if self._against else self._choice.name
         given = options.that_choose_the_work(self._config)
         rootdir = os.path.relpath(self._config.rootpath, self._config.invocation_params.dir)
-        mode, paths = self._suite.terms.mode, self._config.option.file_or_dir
+        mode, paths = self._suite.options.mode, self._config.option.file_or_dir
         return failures.Context(mode, name, self._summary.commit, given, rootdir, paths)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -117,15 +120,16 @@ class GateSession:
     def _add(self, case: Case) -> None:
         suite = self._suite
         self._choice.meet(case.trial)
-        self._ending.environment |= case.trial.environment
+        self._stock.environment |= case.trial.environment
         suite.use(self._choice.baseline)
         suite.add(case)
+        self._code.of(case)  # while its files are as it found them
         self._launch.built.update(case.trial.built)
         stale = self._freshness.fault(case.trial.built, lambda: self._old_commit(case))
         case.failure = case.failure or stale
         if not self._may_pair:
             case.no_pairs = dict.fromkeys(case.timers, _NO_PAIRING)
-        if not suite.wants(case) and not suite.awaits_reference(case):
+        if not suite.needs(case) and not suite.awaits_reference(case):
             self._release(case, late=False)
             return
         self._unsettled.append(case)
@@ -142,14 +146,11 @@ class GateSession:
     def _old_commit(self, case: Case) -> str:
         if self._against:
             return self._against.old.commit or "HEAD"
-        with suppress(NoHistory):
-            if entry := self._suite.entry(case, case.timers[0]):
-                return self._history.commit_of(entry)
-        return "HEAD"
+        return self._recorded.commit_of(case, case.timers[0]) or "HEAD"
 
     def _is_suspect(self, case: Case) -> bool:
         is_red = any(result.fails for result in self._suite.results(case))
-        wants_timing = not {"process", "pair"}.isdisjoint(self._suite.wants(case))
+        wants_timing = not self._suite.needs(case).keys().isdisjoint(TIMING)
         return (is_red or wants_timing) and not self._suite.awaits_reference(case)
 
     def _settle(self, cases: Sequence[Case], *, beside_run: bool = False) -> None:
@@ -158,11 +159,9 @@ class GateSession:
         if cases:
             self._make_room()
         with scratch_errors():
-            exhausted = self._rounds.settle(
-                cases, self._outcomes.tally.history, beside_run=beside_run
-            )
+            exhausted = self._scheduler.settle(cases, self._outcomes.history, beside_run=beside_run)
         # A test that another must beat is run again with it, after its own outcome has gone out.
-        self._ending.problems += [f"{c.trial.id}: {c.failure}" for c in released if c.failure]
+        self._stock.problems += [f"{c.trial.id}: {c.failure}" for c in released if c.failure]
         for case in cases:
             self._release(case, late=True, exhausted=exhausted)
         settled = set(cases)
@@ -179,42 +178,40 @@ class GateSession:
     def _make_room(self) -> None:
         """Fresh processes need the device, which this one still holds."""
         registry.release_memory()
-        if self._ending.environment.get("compute mode") == "exclusive":
+        if self._stock.environment.get("compute mode") == "exclusive":
             self._launch.failure_hint = _EXCLUSIVE
 
     def _release(self, case: Case, *, late: bool, exhausted: str = "") -> None:
-        results = self._suite.results(case, exhausted)
-        for result in (r for r in results if r.verdict == "regressed" or r.judged_by == "pairs"):
-            self._add_origin(case, result)
-        for result in (result for result in results if result.verdict == "new"):
-            self._add_former_name(case, result)
+        results = [self._result(each) for each in self._suite.judge(case, exhausted)]
         self._outcomes.release(case, results, self._context, late=late)
         distributor = self._config.pluginmanager.get_plugin("dsession")
         if distributor and self._session.shouldfail:  # xdist counts only the failures it relays
             distributor.shouldstop = self._session.shouldfail
 
-    def _add_former_name(self, case: Case, result: Result) -> None:
-        def is_gone(key: Key) -> bool:
-            return (
-                key.timer not in case.timers if key.id == result.id else self._scope.is_gone(key.id)
+    def _result(self, judgement: Judgement) -> Result:
+        case, decision, entry = judgement.case, judgement.decision, judgement.evidence.entry
+        new, shown, baseline = judgement.evidence.new, decision.shown, self._choice.baseline
+        notes = self._against.notes_on(case) if self._against else []
+        commit = None
+        if decision.verdict == "regressed" or judgement.evidence.sides:  # git has to be asked
+            commit = self._recorded.commit_of(case, new.timer)
+        if baseline and decision.verdict == "new":
+            notes += filter(
+                None, [renames.note(new, baseline.entries, partial(self._is_gone, case))]
             )
+        is_by_entry = shown and (shown.outcome, shown.judged_by) == ("regressed", "entry")
+        if baseline and is_by_entry and self._scope.is_part_of(baseline):
+            notes.append(_SUBSET)
+        code = self._code.of(case)
+        is_changed = self._suite.options.mode == "update" and entry and entry.code != code
+        if entry and is_changed and not self._recorded.is_tied(case, entry):
+            self._stock.untied.add(new.key)
+        is_xfail = self._outcomes.is_xfail(self._outcomes.call_report(case))
+        return judgement.result(notes, commit, code, is_xfail=is_xfail)
 
-        baseline, new = self._choice.baseline, result.measured
-        if baseline and new and (note := renames.note(new, baseline.entries, is_gone)):
-            result.notes.append(note)
-
-    def _add_origin(self, case: Case, result: Result) -> None:
-        """Where its entry came from, which costs some questions to git."""
-        baseline, entry = self._choice.baseline, self._suite.entry(case, result.timer)
-        if baseline and entry:
-            with suppress(NoHistory):
-                result.old_commit = self._history.commit_of(entry)
-            if (
-                result.is_slower
-                and result.judged_by == "entry"
-                and self._scope.is_part_of(baseline)
-            ):
-                result.notes.append(_SUBSET)
+    def _is_gone(self, case: Case, key: Key) -> bool:
+        is_own = key.id == case.trial.id
+        return key.timer not in case.timers if is_own else self._scope.is_gone(key.id)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -231,33 +228,32 @@ class GateSession:
                     self._take_stock(session)
             return outcome
         except GpuperfError as error:
-            self._ending.problems.append(printable_lines(str(error)))
-            headline = self._ending.problems[-1].partition("\n")[0]  # the report has the rest
+            self._stock.problems.append(printable_lines(str(error)))
+            headline = self._stock.problems[-1].partition("\n")[0]  # the report has the rest
             raise pytest.UsageError(f"gpuperf: {headline}") from None
         finally:
             self._cleanup.close()
-            if (waiting := self._outcomes.withheld) and not self._ending.problems:
+            if (waiting := self._outcomes.withheld) and not self._stock.problems:
                 stopped = f"the run stopped before {count(waiting, 'test')} had a verdict"
-                self._ending.problems.append(stopped)
+                self._stock.problems.append(stopped)
 
     def _take_stock(self, session: pytest.Session) -> None:
-        ending, tally, against = self._ending, self._outcomes.tally, self._against
-        ending.complete = tally.finished >= session.testscollected
-        if not ending.complete and not tally.failed_tests:
-            ending.problems.append("some tests were collected but never finished")
-        ending.expected = self._scope.timed()
+        stock, outcomes, against = self._stock, self._outcomes, self._against
+        stock.complete = outcomes.finished >= session.testscollected
+        if not stock.complete and not outcomes.failed_tests:
+            stock.problems.append("some tests were collected but never finished")
+        stock.expected, stock.portable = self._scope.timed(), list(self._suite.portable)
         if against is None:
             return
-        ending.old_environment = against.old_environment
-        ending.differing_files = against.loaded_files() if self._suite.cases else None
-        ending.notes = list(against.notes(ending.environment))
-        locks = [lock for case in self._suite.cases for lock in case.trial.locks]
-        ending.removed = against.removed(self._scope.accounts_for(), locks)
+        stock.old_environment = old_environment(self._suite.cases)
+        stock.differing_files = against.loaded_files() if self._suite.cases else None
+        stock.notes = list(against.notes(stock.old_environment, stock.environment))
+        stock.removed = against.removed(self._suite.cases, self._scope.accounts_for())
         # With no baseline to list the suite, `gpuperf merge` learns it from the shards.
         is_filtered = session.testscollected < len(self._scope.collection.collected)
         is_part = is_filtered or self._scope.why_partial()
-        if self._config.option.gpuperf_json and self._suite.terms.strict and is_part:
-            ending.expected = sorted({*ending.expected, *against.whole_suite()})
+        if self._config.option.gpuperf_json and self._suite.options.strict and is_part:
+            stock.expected = sorted({*stock.expected, *against.whole_suite()})
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(
@@ -266,8 +262,8 @@ class GateSession:
         """Before any other plugin's, which may end the run there and then."""
         if not options.is_dry(self._config):
             # Not `complete`: an update that -x stopped keeps what it had recorded.
-            self._ending.interrupted = exitstatus not in (0, 1, 5) and not session.shouldfail
-            run = self._summary.publish(self._outcomes.tally, self._ending, self._context.baseline)
+            self._stock.interrupted = exitstatus not in (0, 1, 5) and not session.shouldfail
+            run = self._summary.publish(self._outcomes, self._stock, self._context.baseline)
             self._config.stash[options.FAILED] = run.fails
             if run.problems and exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED

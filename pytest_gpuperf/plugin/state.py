@@ -19,7 +19,8 @@ from ..inputs.packages import Packages
 from ..model import DEFAULT_TIMER, Hardware, Measurement, Trial, Variant
 from ..reports.text import printable
 from ..settings import Settings
-from ..timing.timer import Mode, Timer
+from ..timing.mode import Mode
+from ..timing.timer import Timer
 from ..units import parse_seconds
 from . import keys, options
 from .ids import Names
@@ -149,7 +150,6 @@ class FixtureState:
             path=printable(path.replace(os.sep, "/")),
             line=(line or 0) + 1,
             measurements=measurements,
-            only=self.mode.only,
             notes=timer.notes if timer else [],
             inputs=self.corpus.fingerprint,
             model=fingerprint(str(model.fingerprint) for model in self.models),

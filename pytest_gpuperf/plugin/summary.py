@@ -14,18 +14,18 @@ from ..checkout import git
 from ..devices import machine
 from ..errors import GpuperfError
 from ..judge import strict
-from ..judge.evidence import Terms
+from ..judge.inputs import GateOptions
 from ..model import Hardware, Key, Result, Run, environment_of
 from ..reports import github, outputs, table, terminal
 from ..units import count
 from . import keys, options
 from .baseline import BaselineChoice
-from .outcomes import Tally
+from .outcomes import Outcomes
 from .scope import Scope
 
 
 @dataclass
-class Ending:
+class Stock:
     """What is known of the run beyond its tests' results."""
 
     complete: bool = False
@@ -33,6 +33,10 @@ class Ending:
     problems: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     expected: list[str] = field(default_factory=list)
+    # Portable entries of other files, which the run judges by where its own baseline has none.
+    portable: list[Key] = field(default_factory=list)
+    # Entries whose code is in no commit of the history.
+    untied: set[Key] = field(default_factory=set)
     # Against a ref.
     old_environment: dict[str, str] = field(default_factory=dict)
     removed: list[Key] = field(default_factory=list)
@@ -42,9 +46,9 @@ class Ending:
 
 class Summary:
     def __init__(
-        self, config: pytest.Config, terms: Terms, choice: BaselineChoice, scope: Scope
+        self, config: pytest.Config, gate: GateOptions, choice: BaselineChoice, scope: Scope
     ) -> None:
-        self._config, self._terms, self._choice, self._scope = config, terms, choice, scope
+        self._config, self._gate, self._choice, self._scope = config, gate, choice, scope
         self._cwd, option = config.invocation_params.dir, config.option
         self.commit = git.commit_of("HEAD", config.rootpath)
         self._run: Run | None = None
@@ -67,69 +71,74 @@ class Summary:
                 f"--gpuperf-prune needs a full run, and {cause} makes this one partial"
             )
 
-    def publish(self, tally: Tally, ending: Ending, baseline_name: str | None) -> Run:
-        run = self._run_of(tally, ending, baseline_name)
-        if run.mode == "update" and not ending.interrupted:
-            run = _attempt(self._update, run)
+    def publish(self, outcomes: Outcomes, stock: Stock, baseline_name: str | None) -> Run:
+        run = self._run_of(outcomes, stock, baseline_name)
+        if run.mode == "update" and not stock.interrupted:
+            run = _attempt(lambda run: self._update(run, stock.untied), run)
         run = _attempt(lambda run: outputs.write(run, self._files), run)
         self._run = _attempt(github.append_summary, run)
         return self._run
 
-    def _run_of(self, tally: Tally, ending: Ending, baseline_name: str | None) -> Run:
-        terms, scope, baseline = self._terms, self._scope, self._choice.baseline
-        assert terms.mode in ("gate", "update", "against")
-        results = table.one_per_key(tally.results)
+    def _run_of(self, outcomes: Outcomes, stock: Stock, baseline_name: str | None) -> Run:
+        gate, scope, baseline = self._gate, self._scope, self._choice.baseline
+        assert gate.mode in ("gate", "update", "against")
+        results = table.one_per_key(outcomes.results)
         visited = {key for result in results for key in (result.key, result.former_key)}
         entries = baseline.entries if baseline else []
         unvisited = [entry.key for entry in entries if entry.key not in visited]
-        missing, old_environment = ending.removed, ending.old_environment
+        missing, old_environment = stock.removed, stock.old_environment
         if baseline:
             compared = [entry for entry in entries if entry.key in visited]
-            old_environment = environment_of(compared, ending.environment)
-        if baseline and ending.complete and terms.mode == "gate":
+            old_environment = environment_of(compared, stock.environment)
+        if baseline and stock.complete and gate.mode == "gate":
             ours = {entry.key for entry in entries if not entry.imported}
             missing = [key for key in scope.missing(unvisited) if key in ours]
 
-        problems = list(ending.problems)
-        is_cut_short = terms.strict and not ending.complete and not any(r.fails for r in results)
-        if not problems and (ending.interrupted or (is_cut_short and not tally.failed_tests)):
+        if stock.complete:
+            missing = sorted(
+                {*missing, *scope.idle([k for k in stock.portable if k not in visited])}
+            )
+
+        problems = list(stock.problems)
+        is_cut_short = gate.strict and not stock.complete and not any(r.fails for r in results)
+        if not problems and (stock.interrupted or (is_cut_short and not outcomes.failed_tests)):
             problems.append("the run was stopped early")
-        if terms.strict and (ending.complete or not (results or ending.problems)):
-            problems += strict.problems(results, missing, terms.allow, terms.mode == "against")
+        if gate.strict and (stock.complete or not (results or stock.problems)):
+            problems += strict.problems(results, missing, gate.allow, gate.mode == "against")
             problems += [
                 f"{backend} has baseline entries, but its tests were skipped for want of a device"
                 for backend in scope.absent_backends(unvisited)
             ]
             problems += [
                 f"{trial.id} was skipped, since it has more ranks than there are cards"
-                for trial in tally.idle
+                for trial in outcomes.idle
                 if trial.lacks_cards
             ]
         return Run(
-            mode=terms.mode,
+            mode=gate.mode,
             options=options.that_choose_the_work(self._config),
-            strict=terms.strict,
-            profiled=terms.profiles_all,
-            complete=ending.complete,
+            strict=gate.strict,
+            profiled=gate.profiles == "all",
+            complete=stock.complete,
             commit=self.commit,
             clean=self._is_clean,
             time=datetime.now(UTC),
             hardware=self._choice.machine or Hardware(),
-            environment=ending.environment,
+            environment=stock.environment,
             baseline=baseline_name,
             baseline_path=keys.relative(self._choice.path_to_record, self._config.rootpath),
             baseline_hardware=baseline.hardware if baseline else None,
             baseline_environment=old_environment,
-            differing_files=ending.differing_files,
+            differing_files=stock.differing_files,
             results=results,
             unvisited=unvisited,
             missing=missing,
-            expected=ending.expected,
-            unmeasured=sorted({trial.id for trial in tally.idle}),
-            failed_tests=list(tally.failed_tests),
+            expected=stock.expected,
+            unmeasured=sorted({trial.id for trial in outcomes.idle}),
+            failed_tests=list(outcomes.failed_tests),
             problems=problems,
             notes=[
-                *ending.notes,
+                *stock.notes,
                 *options.remarks(self._config),
                 *self._device_warnings(results),
                 *self._unmeasured_benchmarks(results),
@@ -154,7 +163,7 @@ class Summary:
             )
         return [f"{count(found, 'benchmark')} of another plugin went unmeasured. {remedy}"]
 
-    def _update(self, run: Run) -> Run:
+    def _update(self, run: Run, untied: set[Key]) -> Run:
         orphans, problems, path = [], list(run.problems), self._choice.path
         if self._config.option.gpuperf_prune:
             if run.fails or not run.complete:
@@ -164,7 +173,7 @@ class Summary:
         if path is None or self._choice.machine is None:
             notes = ["nothing was measured, so no baseline was written"]
         else:
-            changes = update(path, run, run.results, orphans)
+            changes = update(path, run, run.results, orphans, untied)
             notes = changes.describe(os.path.relpath(path, self._cwd))
         return replace(run, problems=problems, notes=run.notes + notes)
 

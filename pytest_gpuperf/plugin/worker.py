@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator
 from glob import glob
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import pytest
@@ -21,7 +21,7 @@ from ..processes.link import Link
 from ..processes.messages import Collected, Command, Finished, Project, Reply, RunTest
 from ..profiling import compiles
 from ..reports.text import printable
-from ..timing.timer import Mode
+from ..timing.mode import Mode
 from ..units import parse_seconds
 from . import keys, options
 from .ids import Ids
@@ -38,7 +38,10 @@ _MUTED = {
     **{"benchmark_disable": True, "benchmark_only": False},
     "continue_on_collection_errors": True,
 }
-_COLLISION = re.compile(r"Errno|OSError|in use|[Ll]ock|out of memory")
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?(memory|resources)|MemoryError|RESOURCE_EXHAUSTED|ALLOC(ATION)?_FAIL", re.I
+)
+_HELD = re.compile(r"Errno|OSError|\b(in use|busy|lock(ed)?)\b", re.IGNORECASE)
 
 
 class WorkerPlugin:
@@ -116,34 +119,29 @@ class WorkerPlugin:
             options.value(config, "build"),
             options.parsed(config, "timeout", parse_seconds),
             self._packages.built() if not self.launch.import_log else [],
+            options.at_once(config),
         )
         collected = Collected(list(items), self._timed(session.items), self._broken, project)
         collected.selected, collected.unsharded = list(selected), self._timed(unsharded)
         command = self._reply(collected)
         while isinstance(command, RunTest):
-            runner.slot = command.slot
-            runner.packages = self._packages if command.is_first else None
+            runner.slot, runner.waits_at_body = command.slot, command.waits_at == "body"
+            runner.packages = self._packages if command.assignment.lists_packages else None
             runner.mode = Mode(
-                measuring=command.measured is None,
-                measured={found.timer: found for found in command.measured or []},
-                only=command.only,
-                brief=command.brief,
-                profiles=command.profile,
-                profiled=command.profiled,
-                linger_s=command.linger_s,
-                rate_against_peak=command.rate_against_peak,
-                checks_clock=command.is_first,
-                turns=self._link if command.take_turns else None,
+                **vars(command.assignment),
+                wanted=self._link.wanted,
+                turns=self._link if command.takes_turns else None,
                 run_pid=self.launch.run_pid,
                 rank_sync=self.rank.rank_sync if self.rank else None,
                 timeout_s=self.launch.timeout_s,
             )
             self._done = Finished("passed")
-            config.hook.pytest_runtest_protocol(
-                item=items[command.address], nextitem=items.get(command.then or "")
-            )
-            self._link.unpin()  # a test that failed in its turn has not
-            if self.launch.import_log:  # there is another side, which shares the device
+            # The session's fixtures stay to the end, since any test may be run again to profile it.
+            # Ranks end with their test, and their fixtures must be torn down in step.
+            last: Any = None if self.rank else session
+            then = items.get(command.then or "", last)
+            config.hook.pytest_runtest_protocol(item=items[command.address], nextitem=then)
+            if command.waits_at:  # other processes share the device
                 registry.release_memory()
             command = self._reply(self._done)
         self._link.close()
@@ -165,9 +163,18 @@ class WorkerPlugin:
             done.status, done.message = "failed", brief_failure(report)
             if self.rank:
                 self.rank.fail(done.message, report)
-            done.may_be_collision = report.when == "setup" or bool(_COLLISION.search(done.message))
+            done.collision = _collision(done.message, report.when)
         elif report.skipped and (payload or report.when == "setup"):  # not just a subtest
             done.status, done.message = "skipped", brief_failure(report)
+
+
+def _collision(message: str, when: str) -> Literal["resource", "memory"] | None:
+    """A failed assertion in the test's body is a wrong answer, whatever else is running."""
+    if when != "setup" and message.startswith(("AssertionError", "assert ")):
+        return None
+    if _OUT_OF_MEMORY.search(message):
+        return "memory"
+    return "resource" if when == "setup" or _HELD.search(message) else None
 
 
 def _select_as_configured(config: pytest.Config) -> None:

@@ -20,12 +20,17 @@ from pathlib import Path
 TEARDOWN_S = 10
 
 
-def interrupt_group(pid: int) -> None:
-    """As Ctrl-C would, to a process that leads a session and to all that it started."""
+def signal_group(pid: int, *names: str) -> None:
+    """To a process that leads a group, and to all that it started. Windows has no groups."""
     if sys.platform != "win32":
         with suppress(OSError):
-            os.killpg(pid, signal.SIGINT)
-            os.killpg(pid, signal.SIGCONT)
+            for name in names:
+                os.killpg(pid, getattr(signal, name))
+
+
+def interrupt_group(pid: int) -> None:
+    """As Ctrl-C would."""
+    signal_group(pid, "SIGINT", "SIGCONT")
 
 
 def kill_group(pid: int) -> None:
@@ -56,13 +61,18 @@ class Cleanup:
     def watch(self, pid: int) -> None:
         self._tell(pid)
 
+    def forget(self, pid: int) -> None:
+        """Its number may be reused."""
+        self._tell(-pid)
+
     def kill(self, pid: int) -> None:
         kill_group(pid)
-        self._tell(-pid)  # the number may be reused
+        self.forget(pid)
 
     def _tell(self, number: int) -> None:
         assert self._process.stdin
-        self._process.stdin.write(b"%d\n" % number)
+        with suppress(OSError):  # like any process, it may have been killed
+            self._process.stdin.write(b"%d\n" % number)
 
     def close(self) -> None:
         if vars(self).pop("folder", None):
@@ -98,6 +108,7 @@ def _remove(folder: str) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a worker's own is interrupted along with it
     folder, run_pid, watched = sys.argv[1], int(sys.argv[2]), set[int]()
     listener = threading.Thread(target=_listen, args=[watched], daemon=True)
     listener.start()

@@ -2,41 +2,48 @@
 
 import os
 
+from ..devices import registry
+from ..timing.contention import move_to
 from . import messages
-from .messages import Command, Ready, Reply, TakeTurn, TurnTaken
+from .messages import Arrived, Command, Go, Ready, Reply, RunTest, TakeTurn, TurnTaken
 
 
 class Link:
     def __init__(self, read_fd: int, write_fd: int) -> None:
         self._commands, self._replies = os.fdopen(read_fd, "rb"), os.fdopen(write_fd, "wb")
-        self._cores: set[int] = set()
+        self._go: Go | None = None
 
     def exchange(self, reply: Reply) -> Command | None:
         """Send a reply, and wait for the next command. None means that the run is over."""
         self._replies.write(messages.encode(reply))
         self._replies.flush()
         line = self._commands.readline().strip()
-        return messages.decode_command(line) if line else None
+        command = messages.decode_command(line) if line else None
+        if isinstance(command, RunTest):
+            self._go = None if command.waits_at else Go(command.only)
+        return command
 
-    def first(self, timer: str, single_threaded: bool) -> bool:
-        self.unpin()  # the last timer may have ended its turns by itself
-        command = self.exchange(Ready(timer, single_threaded))
-        if isinstance(command, TakeTurn) and command.core is not None:
-            # Cores differ in speed from moment to moment, so both sides use the same one.
-            self._cores = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, {command.core} & self._cores or self._cores)
-        return isinstance(command, TakeTurn)
+    def wanted(self) -> list[str] | None:
+        if self._go is None:
+            # The others need the device, and the room that the set-up has left cached.
+            for device in registry.in_use():
+                device.synchronize()
+            registry.release_memory()
+            command = self.exchange(Arrived())
+            self._go = command if isinstance(command, Go) else Go([])
+        return self._go.only
+
+    def first(self, timer: str, single_threaded: bool, is_counted: bool) -> bool:
+        return self._has_turn(Ready(timer, single_threaded, is_counted))
 
     def next(self, seconds: float, calls: int) -> bool:
-        has_turn = isinstance(self.exchange(TurnTaken(seconds, calls)), TakeTurn)
-        if not has_turn:
-            self.unpin()
-        return has_turn
+        return self._has_turn(TurnTaken(seconds, calls))
 
-    def unpin(self) -> None:
-        if self._cores:
-            os.sched_setaffinity(0, self._cores)
-            self._cores = set()
+    def _has_turn(self, reply: Reply) -> bool:
+        command = self.exchange(reply)
+        if isinstance(command, TakeTurn) and command.core is not None:
+            move_to(command.core)  # cores differ from moment to moment, so both sides use one
+        return isinstance(command, TakeTurn)
 
     def close(self) -> None:
         self._commands.close()

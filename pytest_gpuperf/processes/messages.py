@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ..model import Measurement, Trial
+from ..model import Assignment, Trial
 
 
 class Launch(Struct, kw_only=True):
@@ -37,19 +37,20 @@ class RunTest(Struct, tag=True):
     """Run one test. `then` is the next, so that fixtures which both share are kept."""
 
     address: str
+    assignment: Assignment
     then: str | None = None
     slot: int = 0
+    takes_turns: bool = False
+    # Where it stops until it has the device to itself: at its body, or at its first timer.
+    waits_at: Literal["body", "timer"] | None = None
+    # As in `Go`, if it does not wait.
     only: list[str] | None = None
-    take_turns: bool = False
-    rate_against_peak: bool = False
-    brief: bool = False
-    profile: bool = False
-    profiled: list[str] = []
-    linger_s: float = 0.0
-    # The first time on this side: list its packages, and check that the clock sees its work.
-    is_first: bool = False
-    # With these, time nothing: call each timed function once, and give the test these to read.
-    measured: list[Measurement] | None = None
+
+
+class Go(Struct, tag=True):
+    """The test may go on. The timers that are not wanted, if any, get only a few calls."""
+
+    only: list[str] | None
 
 
 class TakeTurn(Struct, tag=True):
@@ -68,6 +69,7 @@ class Project(Struct):
     build: str = ""
     timeout_s: float = 0.0
     built: list[str] = []
+    at_once: int = 1
 
 
 class Collected(Struct, tag=True):
@@ -80,10 +82,18 @@ class Collected(Struct, tag=True):
     # The tests that a run would have, and the timed ones before any plugin had left some out.
     selected: list[str] = []
     unsharded: dict[str, str] = {}
+    # Why pytest did not get so far.
+    lost: str = ""
 
     def why_missing(self, address: str) -> str:
         """Empty if its file and folders were all collected."""
+        if self.lost:
+            return f"pytest could not start there: it {self.lost}"
         return next((why for place, why in self.broken.items() if address.startswith(place)), "")
+
+
+class Arrived(Struct, tag=True):
+    """A test has been set up, and waits for `Go`."""
 
 
 class Ready(Struct, tag=True):
@@ -91,6 +101,8 @@ class Ready(Struct, tag=True):
 
     timer: str
     single_threaded: bool
+    # It has a number of turns of its own, and ends them by itself.
+    is_counted: bool
 
 
 class TurnTaken(Struct, tag=True):
@@ -101,15 +113,19 @@ class TurnTaken(Struct, tag=True):
 
 
 class Finished(Struct, tag=True):
-    status: Literal["passed", "failed", "skipped"]
+    status: Literal["passed", "failed", "skipped", "absent"]
     message: str = ""
     trial: Trial | None = None
-    # It failed in a fixture, or on an error of the system's.
-    may_be_collision: bool = False
+    # Another process may be the cause, by holding something or by taking the memory.
+    collision: Literal["resource", "memory"] | None = None
+
+    @property
+    def passed_trial(self) -> Trial | None:
+        return self.trial if self.status == "passed" else None
 
 
-Command = RunTest | TakeTurn | EndTurns
-Reply = Collected | Ready | TurnTaken | Finished
+Command = RunTest | Go | TakeTurn | EndTurns
+Reply = Collected | Arrived | Ready | TurnTaken | Finished
 
 
 def encode(message: Launch | Command | Reply) -> bytes:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..timing.sampler import Turns
+from ..timing.mode import Turns
 from ..units import seconds
 from .cleanup import Cleanup
 from .messages import EndTurns, Finished, Launch, Ready, RunTest, TakeTurn, TurnTaken
@@ -34,7 +34,7 @@ def run(launch: Launch, command: RunTest, size: int, turns: Turns | None) -> Fin
         workers = []
         for rank in range(size):
             own = dict.fromkeys(["RANK", "LOCAL_RANK", "ROLE_RANK"], str(rank))
-            worker = Worker(replace(launch, environ=shared | own), cleanup, [command.address])
+            worker = Worker(replace(launch, environ=shared | own), cleanup)
             workers.append(stack.enter_context(worker))
         pool = stack.enter_context(ThreadPoolExecutor(size))
         endings = [
@@ -59,15 +59,15 @@ def _shared_variables(size: int, folder: Path) -> dict[str, str]:
 
 def _serve(worker: Worker, command: RunTest, turns: Turns | None) -> Finished:
     """The turns that this process is given are rank 0's, which the others follow."""
-    said = worker.start(replace(command, take_turns=turns is not None), math.inf)
+    said = worker.start(replace(command, takes_turns=turns is not None), math.inf)
     while not isinstance(said, Finished):
         assert turns
         if isinstance(said, Ready):
-            has_turn = turns.first(said.timer, False)
+            has_turn = turns.first(said.timer, False, said.is_counted)
         else:
             assert isinstance(said, TurnTaken)
             has_turn = turns.next(said.seconds, said.calls)
-        said = worker.ask(TakeTurn() if has_turn else EndTurns(), math.inf)
+        said = worker.ask(TakeTurn() if has_turn else EndTurns())
     return said
 
 

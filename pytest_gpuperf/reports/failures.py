@@ -66,7 +66,7 @@ def advice(result: Result, context: Context) -> list[str]:
     unchecked = f"An unchecked {'latency' if result.is_timer else 'figure'} fails a strict run"
     if result.verdict == "failed":
         return []
-    if result.binding and result.verdict == "regressed":
+    if result.is_final and result.verdict == "regressed":
         return ["The test sets this limit itself: change it there if that is intended."]
     if context.mode == "compare":
         return [f"If this is intended, accept it: {shlex.quote(f'--allow={_allowance(result)}')}"]

@@ -9,8 +9,7 @@ from typing import Any
 from ..model import Key, Result, Run
 from ..model.trend import Trend
 from ..units import count
-from . import columns, failures, history, scaling, side_by_side, table, winners
-from . import details
+from . import columns, details, failures, history, scaling, side_by_side, table, winners
 from .side_by_side import View
 from .text import printable
 from .variants import groups

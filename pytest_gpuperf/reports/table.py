@@ -161,7 +161,7 @@ def remarks(run: Run) -> list[tuple[str, list[str]]]:
 
 def remarks_on(result: Result, run: Run) -> list[str]:
     said = list(result.notes)
-    is_only_slower = all(found.metric.leads for found in result.regressions) and not result.binding
+    is_only_slower = all(found.metric.leads for found in result.regressions) and not result.is_final
     explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
         result.verdict == "new" and run.mode != "against"
     )
@@ -182,7 +182,7 @@ def _next_step(result: Result, run: Run) -> str:
     if result.verdict == "inconclusive":  # its reason ends in one
         return ""
     if run.mode == "compare":
-        can_allow = result.fails and not result.binding
+        can_allow = result.fails and not result.is_final
         return "If that is intended, pass --allow=PATTERN" if can_allow else ""
     return "See its failure for what to do" if result.fails else _NEXT_STEPS.get(result.verdict, "")
 

@@ -1,4 +1,5 @@
 """Fresh processes: to record, to look again, and to take turns with the old code.
 
-`rounds` runs whatever the `suite`'s decisions ask for. `against` and `recorded` give the old code.
+The `scheduler` asks the `suite` what its decisions need, has `plan` make a wave of that, and has
+the `crew` run it. `against` and `recorded` give the old code.
 """

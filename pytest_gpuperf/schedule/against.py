@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -10,21 +9,20 @@ from msgspec.structs import replace
 
 from ..checkout import export, new_tests, pins
 from ..checkout.export import OldCode
-from ..checkout.proof.check import Proof
 from ..checkout.proof.ownership import same_content
 from ..checkout.side import Side, WorkingTree
 from ..errors import GpuperfError
 from ..formats.locks import lock_devices
 from ..inputs.packages import is_installed
-from ..model import DEFAULT_TIMER, Key
+from ..model import BRIEFLY, DEFAULT_TIMER, Key, Trial
 from ..processes.cleanup import Cleanup
 from ..processes.messages import Launch, RunTest
-from ..processes.worker import Worker, WorkerLost
+from ..processes.worker import Worker, together
 from ..reports import table
 from .case import Case
-from .pairs import Meeting, Pairs
-from .round import Progress, Round
+from .old_side import Absence, OldSide, Progress
 
+_REORDERED = "its timers run in another order now. Restore it, or pass --gpuperf-allow"
 _IGNORED_FILES = (
     "The old code lacks files that git ignores. The ini key gpuperf_build can build them, or "
     'link data: ln -s "$GPUPERF_TREE/data" data'
@@ -45,11 +43,10 @@ class AgainstRef:
         self.old, self._launch, self._build = old, launch, build
         self._rootdir, self._ini_file = rootdir, ini_file
         self._cleanup, self._progress = cleanup, progress
-        # Today's tests on the old code, and the cases that need them.
-        self._with_todays_tests: Pairs | None = None
+        # The cases that the old code lacks, and today's tests on the old code.
         self._lacking: set[Case] = set()
-        self.removed_timers: set[Key] = set()
-        self.old_environment: dict[str, str] = {}
+        self._with_todays_tests: list[OldSide] = []
+        self._todays_files: set[Path] = set()
 
     @cached_property
     def _working(self) -> WorkingTree:
@@ -57,76 +54,51 @@ class AgainstRef:
         return WorkingTree(self.old.tree, self._rootdir, self._launch, self._cleanup.folder, others)
 
     @cached_property
-    def _as_it_was(self) -> Pairs:
+    def _as_it_was(self) -> OldSide:
         self._progress.say(f"{'building' if self._build else 'preparing'} {self.old}")
-        return self._pairs(export.prepare(self.old, self._working, self._build, self._cleanup))
+        side = export.write_out(self.old, self._working)
+        export.build(side, self._working, self._build, self._cleanup)
+        return self._old_side(side)
 
-    def _pairs(self, old: Side) -> Pairs:
-        new = self._working.own_side()
-        return Pairs(old, new, Proof(self._working, new, old, bool(self._build)), self._cleanup)
+    def _old_side(self, side: Side) -> OldSide:
+        return OldSide(side, self._working.own_side, self._working, has_build=bool(self._build))
 
-    def pair(self, round: Round) -> None:
-        if present := round.measured.keys() - self._lacking:
-            for meeting in self._as_it_was.run(round.only(present)):
-                self._note(meeting, round.in_order)
-            addresses = set(self._as_it_was.collected().addresses)
-            self._lacking |= {case for case in present if case.trial.address not in addresses}
-        if lacking := round.measured.keys() & self._lacking:
-            self._run_with_todays_tests(round.only(lacking, "today's tests on the old code"))
-
-    def _run_with_todays_tests(self, round: Round) -> None:
-        if self._with_todays_tests is None:
-            files = {self._file(case, self._launch) for case in self._lacking}
+    def side_for(self, case: Case, timer: str) -> OldSide:
+        if case not in self._lacking:
+            return self._as_it_was
+        if self._file(case, self._launch) not in self._todays_files:
+            files = self._todays_files = {self._file(each, self._launch) for each in self._lacking}
             side = new_tests.copy_onto(self._as_it_was.old, self._working, files, self._ini_file)
-            self._with_todays_tests = self._pairs(side)
-        for meeting in self._with_todays_tests.run(round):
-            self._note(meeting, round.in_order)
-        collected = self._with_todays_tests.collected()
-        addresses = set(collected.addresses)
-        for case in round.measured:
-            if case.trial.address not in addresses:
-                cause = collected.why_missing(case.trial.id) or "pytest does not collect it there"
-                self._note_unpaired(case, case.timers, cause)
+            self._with_todays_tests.append(self._old_side(side))
+        return self._with_todays_tests[-1]
 
-    def _note(self, meeting: Meeting, in_order: bool) -> None:
-        case, old, before = meeting.case, meeting.old, meeting.old_trial
-        olds = {m.timer: m for m in before.measurements} if before else {}
-        asked = (meeting.new.trial and meeting.new.trial.only) or case.timers
-        absent = [timer for timer in asked if timer not in olds and timer not in case.no_old]
-        self._note_unpaired(
-            case, absent, old.message or "it is not timed there", old.status == "failed"
-        )
-        case.add(meeting.new, in_order, before, olds.keys())
-        if case.failure:
-            return
-        self.old_environment |= before.environment if before else {}
-        for timer in olds.keys() & set(case.timers) - meeting.paired:
-            case.no_pairs[timer] = (
-                "its timers run in another order now. Restore it, or pass --gpuperf-allow"
-            )
-        gone = [m for m in olds.values() if m.timer not in case.timers]
-        self.removed_timers |= {Key(case.trial.id, m.timer, m.backend) for m in gone}
-        if case in self._lacking and before:
-            case.notes = [
-                f"{self.old} lacks this test, so today's ran there. Check that it applies"
-            ]
-
-    def _note_unpaired(
-        self, case: Case, timers: list[str], cause: str, failed: bool = False
-    ) -> None:
+    def unpaired(self, case: Case, timer: str, side: OldSide, how: Absence, cause: str) -> None:
         """Only a test that this change adds or enables is new. Any other would be so for ever."""
-        files = [self._file(case, side) for side in (self._launch, self._as_it_was.old.launch)]
+        if how == "absent" and side is self._as_it_was:
+            self._lacking.add(case)
+            return
+        files = [self._file(case, launch) for launch in (self._launch, self._as_it_was.old.launch)]
+        cause = cause or (
+            "pytest does not collect it there" if how == "absent" else "it is not timed there"
+        )
         reason = f"it does not run in {self.old}: {cause}"
-        for timer in timers:
-            if any(
-                timer in repeat.paired for repeat in case.repeats
-            ):  # or a crash would clear a suspect
-                case.no_pairs[timer] = f"it ran only some times in {self.old}: {cause}"
-            elif same_content(*files) or (failed and case not in self._lacking):
-                hint = f"\n{_IGNORED_FILES}" if not failed or "No such file" in cause else ""
-                case.no_pairs[timer] = reason + hint
-            else:
-                case.no_old[timer] = reason
+        if how == "reordered":
+            case.no_pairs[timer] = _REORDERED
+        elif any(timer in result.paired for result in case.results):  # a crash clears no suspect
+            case.no_pairs[timer] = f"it ran only some times in {self.old}: {cause}"
+        elif same_content(*files) or (how == "failed" and case not in self._lacking):
+            hint = f"\n{_IGNORED_FILES}" if how != "failed" or "No such file" in cause else ""
+            case.no_pairs[timer] = reason + hint
+        else:
+            case.no_old[timer] = reason
+
+    def void(self, side: OldSide, error: GpuperfError) -> None:
+        raise error
+
+    def notes_on(self, case: Case) -> list[str]:
+        if case in self._lacking and any(result.old for result in case.results):
+            return [f"{self.old} lacks this test, so today's ran there. Check that it applies"]
+        return []
 
     @staticmethod
     def _file(case: Case, launch: Launch) -> Path:
@@ -134,21 +106,17 @@ class AgainstRef:
 
     def loaded_files(self) -> tuple[int, int]:
         """How many of the project's files that were loaded differ, and of how many."""
-        used = [
-            pairs for pairs in (self._as_it_was, self._with_todays_tests) if pairs and pairs.has_met
-        ]
+        used = [side for side in (self._as_it_was, *self._with_todays_tests) if side.has_met]
         files = {
-            name: differs
-            for pairs in reversed(used)
-            for name, differs in pairs.proof.files().items()
+            name: differs for side in used[::-1] for name, differs in side.proof.files().items()
         }
         return sum(files.values()), len(files)
 
-    def notes(self, environment: Mapping[str, str]) -> Iterator[str]:
-        """What this comparison leaves out. `environment` is the new side's."""
+    def notes(self, before: Mapping[str, str], environment: Mapping[str, str]) -> Iterator[str]:
+        """What this comparison leaves out. It is given the software of each side."""
         yield from filter(None, [self.old.note])
         old, new = self._as_it_was.old, self._working
-        compared = {name for name, v in self.old_environment.items() if environment.get(name) != v}
+        compared = {name for name, v in before.items() if environment.get(name) != v}
         for file, changed in pins.changed(old.tree, new.path, set(old.files & new.files)):
             shared = {n: v for n, v in changed.items() if n not in compared and is_installed(n)}
             if not changed:
@@ -170,22 +138,32 @@ class AgainstRef:
             ["pytest", f"--gpuperf-against={self.old.name}", "-o", f"gpuperf_build={build}"]
         )
 
-    def removed(self, is_accounted_for: Callable[[str], bool], locks: Sequence[str]) -> list[Key]:
+    def removed(self, cases: Sequence[Case], is_accounted_for: Callable[[str], bool]) -> list[Key]:
         """The latencies that the old code measures and the new does not.
 
         A test that is gone, or skipped now, is run on the old side to see whether it counted.
         """
-        timed = self._as_it_was.collected().unsharded
-        gone = {address: id for address, id in timed.items() if not is_accounted_for(id)}
-        removed = set(self.removed_timers)
+        removed = {
+            Key(case.trial.id, found.timer, found.backend)
+            for case in cases
+            for old in _old_trials(case)
+            for found in old.measurements
+            if found.timer not in case.timers
+        }
+        side = self._as_it_was
+        if side.collected is None:
+            with Worker(side.old.launch, self._cleanup) as old:
+                side.collected = old.collected()
+        gone = {at: id for at, id in side.collected.unsharded.items() if not is_accounted_for(id)}
         if not gone:
             return sorted(removed)
         self._progress.say(f"looking for removed tests in {self.old}")
-        with self._as_it_was.old_worker(list(gone)) as old, lock_devices(locks, self._progress.say):
+        locks = [lock for case in cases for lock in case.trial.locks]
+        with Worker(side.old.launch, self._cleanup) as old, lock_devices(locks, self._progress.say):
             for address, id in gone.items():
-                done = old.run(RunTest(address, brief=True), 0)
-                if done.status == "passed" and done.trial:
-                    removed |= {Key(id, m.timer, m.backend) for m in done.trial.measurements}
+                done = old.run(RunTest(address, BRIEFLY))
+                if trial := done.passed_trial:
+                    removed |= {Key(id, m.timer, m.backend) for m in trial.measurements}
                 elif done.status == "failed":
                     removed.add(Key(id, DEFAULT_TIMER, "unknown"))
         return sorted(removed)
@@ -193,15 +171,19 @@ class AgainstRef:
     def whole_suite(self) -> set[str]:
         """The ids of either side's timed tests, in a run with no selection of its own."""
         launches = (self._launch, self._as_it_was.old.launch)
-        with ExitStack() as stack:
-            new, old = (
-                stack.enter_context(Worker(replace(launch, whole_suite=True), self._cleanup, []))
-                for launch in launches
-            )
-            try:
-                found = set(new.collected().unsharded.values())
-            except WorkerLost as lost:
-                raise GpuperfError(f"pytest could not list the whole suite: it {lost}") from None
-            with suppress(WorkerLost):
-                found |= set(old.collected().unsharded.values())
-        return found
+        with together(
+            [replace(each, whole_suite=True) for each in launches], self._cleanup
+        ) as workers:
+            new, old = (worker.collected() for worker in workers)
+        if new.lost:
+            raise GpuperfError(f"pytest could not list the whole suite: it {new.lost}")
+        return {*new.unsharded.values(), *old.unsharded.values()}
+
+
+def _old_trials(case: Case) -> list[Trial]:
+    return [result.old for result in case.results if result.old]
+
+
+def old_environment(cases: Sequence[Case]) -> dict[str, str]:
+    olds = (old for case in cases for old in _old_trials(case))
+    return {name: version for old in olds for name, version in old.environment.items()}

@@ -2,22 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from ..checkout import export
+from ..checkout.digest import Digests
 from ..checkout.history import History, NoHistory
-from ..checkout.proof.check import Overwritten, Proof
-from ..checkout.side import WorkingTree
+from ..checkout.side import Side, WorkingTree
 from ..errors import GpuperfError
-from ..judge import premises
+from ..model import Entry
 from ..processes.cleanup import Cleanup
 from ..processes.messages import Launch
-from .case import Case, measurement_in
-from .gathering import entry_of
-from .pairs import Meeting, Pairs
-from .round import Progress, Round
+from .case import Case
+from .old_side import Absence, OldSide, Progress
 from .suite import Suite
 
 
@@ -27,82 +25,117 @@ class RecordedCode:
     def __init__(
         self,
         suite: Suite,
-        history: Callable[[], History],
+        own_file: Callable[[], Path],
+        digests: Callable[[Path, frozenset[str]], Digests],
         launch: Launch,
         build: str,
         rootdir: Path,
         cleanup: Cleanup,
         progress: Progress,
     ) -> None:
-        self._suite, self._history, self._launch, self._build = suite, history, launch, build
-        self._rootdir, self._cleanup, self._progress = rootdir, cleanup, progress
-        # By commit: its pairs, or why it has none.
-        self._pairs: dict[str, Pairs | str] = {}
+        """`own_file` gives the run's baseline, and `digests` those of a tree with such files."""
+        self._suite, self._own_file, self._digests_of = suite, own_file, digests
+        self._launch, self._build, self._rootdir = launch, build, rootdir
+        self._cleanup, self._progress = cleanup, progress
+        self._histories: dict[Path, History] = {}
+        # By commit: its tree; and that tree built, or why it cannot take turns.
+        self._written: dict[str, tuple[Side, Digests]] = {}
+        self._sides: dict[str, OldSide | str] = {}
+        self._commits: dict[tuple[Case, str], str] = {}
+        self._users: dict[str, set[tuple[Case, str]]] = defaultdict(set)
+
+    def _history(self, entry: Entry) -> History:
+        file = self._suite.other_file_of(entry) or self._own_file()
+        return self._histories.setdefault(file, History(self._rootdir, file))
 
     @cached_property
     def _working(self) -> WorkingTree:
-        tree = self._history().tree
+        tree = next(iter(self._histories.values())).tree
         return WorkingTree(tree, self._rootdir, self._launch, self._cleanup.folder, [])
 
-    def pair(self, round: Round) -> None:
-        by_commit: dict[str, dict[Case, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for case, timers in round.measured.items():
-            for timer in timers:
-                entry = self._suite.entry(case, timer)
-                assert entry
-                try:
-                    by_commit[self._history().commit_of(entry)][case].add(timer)
-                except NoHistory as why:
-                    case.no_pairs[timer] = str(why)
-        for commit, measured in by_commit.items():
-            there = replace(round, measured=measured).only(measured, f"with {commit[:8]}")
-            if why_not := self._run(commit, there):
-                for case, timers in measured.items():
-                    case.no_pairs |= dict.fromkeys(timers, why_not)
+    def commit_of(self, case: Case, timer: str) -> str | None:
+        """The one that it took turns with or, failing that, the likeliest."""
+        with suppress(NoHistory):
+            if entry := self._suite.entry(case, timer):
+                return self._commits.get((case, timer)) or self._history(entry).candidates(entry)[0]
+        return None
 
-    def _run(self, commit: str, round: Round) -> str:
-        """Returns why that commit cannot take turns at all."""
+    def is_tied(self, case: Case, entry: Entry) -> bool:
+        """Whether the history, if there is one, has the very code that the entry recorded."""
+        if not self._history(entry).is_in_git:
+            return True
+        with suppress(NoHistory, GpuperfError):
+            return any(
+                self._is_very_code(c, case, entry) for c in self._history(entry).candidates(entry)
+            )
+        return False
+
+    def _write_out(self, commit: str) -> tuple[Side, Digests]:
+        if commit not in self._written:
+            code = export.OldCode("the recorded code", self._working.path, commit)
+            side = export.write_out(code, self._working)
+            self._written[commit] = side, self._digests_of(side.tree, side.files)
+        return self._written[commit]
+
+    def _is_very_code(self, commit: str, case: Case, entry: Entry) -> bool:
+        if entry.code is None:  # an entry of an earlier format has only its commit
+            is_clean = bool(entry.recording and entry.recording.clean)
+            return is_clean and commit == self._history(entry).named(entry)
+        side, digests = self._write_out(commit)
+        return entry.code == digests.of_test(Path(side.launch.anchor), case.trial.id)
+
+    def side_for(self, case: Case, timer: str) -> OldSide | None:
+        entry = self._suite.entry(case, timer)
+        assert entry
         try:
-            if commit not in self._pairs:
-                self._pairs[commit] = self._prepare(commit)
-            if isinstance(pairs := self._pairs[commit], str):
-                return pairs
-            for meeting in pairs.run(round):
-                _note(meeting, round, commit)
-        except Overwritten:
-            raise
+            if (case, timer) not in self._commits:
+                self._commits[case, timer] = self._choose(case, timer, entry)
+        except (NoHistory, GpuperfError) as why:
+            case.no_pairs[timer] = str(why)
+            return None
+        self._users[commit := self._commits[case, timer]].add((case, timer))
+        if isinstance(side := self._sides[commit], str):
+            case.no_pairs[timer] = side
+            return None
+        return side
+
+    def _choose(self, case: Case, timer: str, entry: Entry) -> str:
+        commits = self._history(entry).candidates(entry)
+        commit = next((c for c in commits if self._is_very_code(c, case, entry)), commits[0])
+        if commit not in self._sides:
+            self._sides[commit] = self._prepare(commit)
+        if not self._is_very_code(commit, case, entry):  # its build may have brought what it lacked
+            case.stand_in[timer] = (
+                f"{commit[:8]} only stands in for the code that was recorded. An update on the "
+                "main branch ties the entry to a commit again"
+            )
+        return commit
+
+    def _prepare(self, commit: str) -> OldSide | str:
+        old, _ = self._write_out(commit)
+        self._progress.say(f"{'building' if self._build else 'preparing'} {old.name}")
+        try:
+            export.build(old, self._working, self._build, self._cleanup)
         except GpuperfError as error:
-            self._pairs[commit] = why = _cannot(commit, str(error))
-            return why
-        collected = pairs.collected()
-        for case, timers in round.measured.items():
-            if case.trial.address not in collected.addresses:
-                cause = collected.why_missing(case.trial.id) or "it lacks this test"
-                case.no_pairs |= dict.fromkeys(timers, _cannot(commit, cause))
-        return ""
+            return _cannot(old, str(error))
+        if self._build:
+            self._written[commit] = old, self._digests_of(old.tree, old.files)
+        return OldSide(old, self._working.own_side, self._working, has_build=bool(self._build))
 
-    def _prepare(self, commit: str) -> Pairs:
-        code = export.OldCode("the recorded code", self._working.path, commit)
-        self._progress.say(f"{'building' if self._build else 'preparing'} {code}")
-        old = export.prepare(code, self._working, self._build, self._cleanup)
-        new = self._working.own_side()
-        return Pairs(old, new, Proof(self._working, new, old, bool(self._build)), self._cleanup)
+    def unpaired(self, case: Case, timer: str, side: OldSide, how: Absence, cause: str) -> None:
+        usual = (
+            "it lacks this test"
+            if how == "absent"
+            else "it does not run this timer in the same place"
+        )
+        case.no_pairs[timer] = _cannot(side.old, cause or usual)
+
+    def void(self, side: OldSide, error: GpuperfError) -> None:
+        for commit in [commit for commit, each in self._sides.items() if each is side]:
+            self._sides[commit] = why = _cannot(side.old, str(error))
+            for case, timer in self._users[commit]:
+                case.no_pairs[timer] = why
 
 
-def _cannot(commit: str, cause: str) -> str:
-    return f"the recorded code ({commit[:8]}) cannot take turns: {' '.join(cause.split())}"
-
-
-def _note(meeting: Meeting, round: Round, commit: str) -> None:
-    case, old, new = meeting.case, meeting.old_trial, meeting.new.trial
-    fault = case.fault_in(meeting.new, round.in_order)
-    for timer in round.measured[case]:
-        if fault or old is None or new is None or timer not in meeting.paired:
-            cause = fault or meeting.old.message or "it does not run this timer in the same place"
-        else:
-            sides = (entry_of(trial, [measurement_in(trial, timer)], []) for trial in (old, new))
-            cause = premises.mismatch(*sides)
-        if cause:
-            case.no_pairs[timer] = _cannot(commit, cause)
-    if old and not fault:
-        case.add(meeting.new, round.in_order, old, round.measured[case] - case.no_pairs.keys())
+def _cannot(old: Side, cause: str) -> str:
+    return f"{old.name} cannot take turns: {' '.join(cause.split())}"

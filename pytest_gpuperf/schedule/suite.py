@@ -1,44 +1,80 @@
-"""The timed tests of a run, each put before the engine with its entry and its rivals."""
+"""The timed tests of a run, each put before the judge with its entry and its rivals."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from msgspec import structs
+from .. import policy
+from ..evidence.checks import decision_on
+from ..evidence.evidence import Evidence
+from ..evidence.result import result_of
+from ..judge.decision import Decision
+from ..judge.inputs import GateOptions, Kind, Wants
+from ..judge.vote import first_pairs
+from ..model import Baseline, Entry, Hardware, Key, Result, Variant, changed_software
+from .case import Case
+from .gathering import evidence_of
 
-from ..judge.decision import Decision, decide
-from ..judge.evidence import Evidence, Terms, Want
-from ..model import (
-    Baseline,
-    Entry,
-    Hardware,
-    Key,
-    Result,
-    Variant,
-    changed_software,
-    environment_of,
-)
-from .case import Case, measurement_in
-from .gathering import Gathered
+_RED = "its test is red in any case, so no more time was spent on it"
 
-_IN_ORDER = "its speed may depend on the tests before it, so look for state that they leave behind"
+
+@dataclass(frozen=True)
+class Need:
+    """How many processes of one kind a test will probably need, and for which timers."""
+
+    count: int
+    timers: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    case: Case
+    evidence: Evidence
+    decision: Decision
+    options: GateOptions
+
+    def result(
+        self,
+        notes: Sequence[str] = (),
+        old_commit: str | None = None,
+        code: str | None = None,
+        *,
+        is_xfail: bool = False,
+    ) -> Result:
+        case, conditions, first = self.case, self.evidence.conditions, self.evidence.measurement
+        assert first
+        doubts = [*conditions.doubts, *(conditions.left_out if conditions.all_disturbed else ())]
+        of_the_test = case.trial.notes if first.timer == case.timers[0] else []
+        of_doubts = {doubt.kind: str(doubt) for doubt in doubts}.values()
+        return result_of(
+            self.evidence,
+            self.decision,
+            self.options,
+            notes=[*case.notes, *of_the_test, *first.notes, *of_doubts, *notes],
+            old_commit=old_commit,
+            code=code,
+            is_xfail=is_xfail,
+        )
 
 
 class Suite:
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
+    def __init__(self, options: GateOptions) -> None:
+        self.options = options
         self.cases: list[Case] = []
         self._baseline: Baseline | None = None
         self._entries: dict[Key, Entry] = {}
-        self._borrowed: dict[Key, Entry] = {}
+        # Each with the file that it is from.
+        self.portable: dict[Key, tuple[Entry, Path]] = {}
         self._variants: dict[tuple[str, str, str], tuple[Case, str]] = {}
         self._timers = 0
 
-    def borrow(self, baselines: Iterable[Baseline]) -> None:
-        """Their portable entries serve where the run's own baseline has none. The newest wins."""
-        portable = (entry for each in baselines for entry in each.entries if entry.is_portable)
-        dated = sorted(portable, key=lambda e: str((e.recording and e.recording.time) or ""))
-        self._borrowed = {entry.key: entry for entry in dated}
+    def use_portable_entries(self, baselines: Mapping[Path, Baseline]) -> None:
+        """They serve where the run's own baseline has none. The newest wins."""
+        found = [
+            (e, path) for path, each in baselines.items() for e in each.entries if e.is_portable
+        ]
+        found.sort(key=lambda pair: str((pair[0].recording and pair[0].recording.time) or ""))
+        self.portable = {entry.key: (entry, path) for entry, path in found}
 
     def use(self, baseline: Baseline | None) -> None:
         if baseline is not None and baseline is not self._baseline:
@@ -51,25 +87,43 @@ class Suite:
             self._variants[variant.group, variant.case, variant.name] = case, timer
 
     def entry(self, case: Case, timer: str) -> Entry | None:
-        key = Key(case.trial.id, timer, measurement_in(case.trial, timer).backend)
+        key = Key(case.trial.id, timer, case.trial.measurement_of(timer).backend)
         own = self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
-        return own or self._borrowed.get(key)
+        return own or (self.portable[key][0] if key in self.portable else None)
 
-    def wants(self, case: Case, exhausted: str = "") -> dict[Want, set[str]]:
-        """Each kind of evidence that could still matter, with the timers that ask for it."""
-        if self.terms.mode == "against" and not case.repeats and not case.failure:
-            return {"process" if case.no_old or case.no_pairs else "pair": set(case.timers)}
-        wanted = defaultdict(set)
-        for timer in case.timers:
-            for want in self._decide(case, timer, exhausted).wants:
-                wanted[want].add(timer)
-        return wanted
+    def other_file_of(self, entry: Entry) -> Path | None:
+        found, path = self.portable.get(entry.key, (None, None))
+        return path if found is entry else None
+
+    def needs(self, case: Case, exhausted: str = "") -> dict[Kind, Need]:
+        """Each kind of evidence that could still matter."""
+        if self.options.mode == "against" and not case.results and not case.failure:
+            return _merged((timer, _first_wants(case, timer)) for timer in case.timers)
+        return _merged(
+            (j.evidence.new.timer, j.decision.wants) for j in self.judge(case, exhausted)
+        )
+
+    def lacks_its_minimum(self, case: Case) -> bool:
+        """Without so many processes, this mode would check or record nothing."""
+        least = {"update": self.options.processes - 1, "against": policy.GREEN_VOTES}
+        return len(case.results) < least.get(self.options.mode, 0)
+
+    def judge(self, case: Case, exhausted: str = "") -> list[Judgement]:
+        found = [self._judge(case, timer, exhausted) for timer in case.timers]
+        is_red = any(j.decision.verdict == "regressed" and j.result().fails for j in found)
+        if not (is_red and self.options.confirms):
+            return found
+        # Each timer still gets a first look, so that the report is whole.
+        return [
+            self._judge(case, timer, _RED)
+            if sum(timer in result.timers for result in case.results) >= policy.GREEN_VOTES
+            and judgement.decision.wants
+            else judgement
+            for timer, judgement in zip(case.timers, found, strict=True)
+        ]
 
     def results(self, case: Case, exhausted: str = "") -> list[Result]:
-        return [self._decide(case, timer, exhausted).result for timer in case.timers]
-
-    def depends_on_order(self, case: Case) -> bool:
-        return any(Gathered(case, timer, self.terms).depends_on_order for timer in case.timers)
+        return [judgement.result() for judgement in self.judge(case, exhausted)]
 
     def awaits_reference(self, case: Case) -> bool:
         required = (v for v in case.trial.variants.values() if v.required_speedup)
@@ -84,53 +138,34 @@ class Suite:
             return self._variants.get((variant.group, variant.case, variant.reference))
         return None
 
-    def _decide(self, case: Case, timer: str, exhausted: str) -> Decision:
-        gathered = Gathered(case, timer, self.terms)
-        evidence = self._in_context(gathered.evidence(), case, timer)
-        terms = replace(self.terms, suite_size=self._timers, exhausted=exhausted)
-        decision = decide(evidence, terms, _subject(case, gathered, evidence))
-        if gathered.depends_on_order and decision.result.is_slower:
-            decision.result.notes.append(_IN_ORDER)
-            decision.result.depends_on_order = True
-        return decision
-
-    def _in_context(self, evidence: Evidence, case: Case, timer: str) -> Evidence:
+    def _judge(self, case: Case, timer: str, exhausted: str) -> Judgement:
+        mode, today = self.options.mode, case.trial.environment
+        evidence = evidence_of(case, timer, mode)
         if (rival := self._reference(evidence.variant)) and not rival[0].failure:
-            evidence = replace(evidence, reference=Gathered(*rival, self.terms).evidence().new)
-        before = next((repeat.old.environment for repeat in case.repeats if repeat.old), {})
+            evidence = replace(evidence, reference=evidence_of(*rival, mode).new)
+        before = next((result.old.environment for result in case.results if result.old), {})
         if entry := self.entry(case, timer):
-            before = environment_of([entry], {})
+            before = entry.recording.environment if entry.recording else {}
             hardware = self._baseline.hardware_of(entry) if self._baseline else Hardware()
             evidence = replace(evidence, entry=entry, entry_hardware=hardware)
-        return replace(evidence, changed_software=changed_software(before, case.trial.environment))
+            if entry.code is None:  # earlier formats did not say where a package came from
+                today = {name: version.partition(" from ")[0] for name, version in today.items()}
+        evidence = replace(evidence, changed_software=changed_software(before, today))
+        options = replace(self.options, suite_size=self._timers, exhausted=exhausted)
+        return Judgement(case, evidence, decision_on(evidence, options), options)
 
 
-def _subject(case: Case, gathered: Gathered, evidence: Evidence) -> Result:
-    """What was timed, before any decision."""
-    trial, first = case.trial, gathered.first
-    doubts = [*evidence.doubts, *(evidence.left_out if evidence.all_disturbed else ())]
-    return Result(
-        id=trial.id,
-        timer=first.timer,
-        backend=first.backend,
-        clock=first.clock,
-        median_s=None,
-        now_s=None,
-        first_call_s=None if first.is_reported else first.first_call_s,
-        error=evidence.new.error,
-        params=trial.params,
-        extra_info=trial.extra_info,
-        former_id=trial.former_id,
-        old_commit=evidence.entry.recording.commit
-        if evidence.entry and evidence.entry.recording
-        else None,
-        notes=case.notes
-        + (trial.notes if first.timer == case.timers[0] else [])
-        + first.notes
-        + list({doubt.kind: str(doubt) for doubt in doubts}.values()),
-        path=trial.path,
-        line=trial.line,
-        variant=evidence.variant,
-        hardware=first.hardware,
-        measurement=structs.replace(first, turns_s={}),
-    )
+def _first_wants(case: Case, timer: str) -> Wants:
+    if timer in case.no_old or timer in case.no_pairs:
+        return {"process": 1}
+    metric = case.trial.measurement_of(timer).metric
+    return first_pairs(1 if metric and metric.exact else policy.GREEN_VOTES)
+
+
+def _merged(wants: Iterable[tuple[str, Wants]]) -> dict[Kind, Need]:
+    needs: dict[Kind, Need] = {}
+    for timer, each in wants:
+        for kind in (kind for kind in each if each[kind] > 0):
+            need = needs.get(kind, Need(0, frozenset()))
+            needs[kind] = Need(max(need.count, each[kind]), need.timers | {timer})
+    return needs

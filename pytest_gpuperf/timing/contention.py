@@ -71,6 +71,7 @@ class Contention:
 
     def start(self) -> None:
         """Call it before the warm-up."""
+        self.close()
         with suppress(OSError):
             self._own = _Thread(Path("/proc/thread-self"))
         if self._own:
@@ -223,8 +224,14 @@ def move_to_next_core() -> None:
         with suppress(OSError):
             allowed, current = os.sched_getaffinity(0), psutil.Process().cpu_num()
             later = min((core for core in allowed if core > current), default=min(allowed))
-            os.sched_setaffinity(0, {later})
-            os.sched_setaffinity(0, allowed)  # the thread stays where it now is
+            move_to(later)
+
+
+def move_to(core: int) -> None:
+    """Without pinning, which the threads and programs that the test starts would inherit."""
+    if core in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, allowed)  # the thread stays where it now is
 
 
 def _reaped_s() -> float:

@@ -9,13 +9,14 @@ from ..errors import GpuperfError, called_as, is_for_users
 from ..model import VALUE, Measurement, Metric
 from ..settings import Settings
 from ..units import parse_bytes, parse_seconds
-from . import probes
-from .timer import Timer
+from .contention import Contention
+from .observation import Observation
+from .recorder import Recorder
 
 __tracebackhide__ = is_for_users
 
 
-def figure(timer: Timer, metric: Metric, value: float, settings: Settings) -> Measurement:
+def figure(timer: Recorder, metric: Metric, value: float, settings: Settings) -> Measurement:
     """Of `settings`, it takes the tolerance, and the floor and budget as amounts in its unit."""
     device = registry.host() if metric.portable else timer.device
     timer.environment |= machine.environment(device)
@@ -56,8 +57,9 @@ def amount_in(unit: str, given: object, what: str) -> float:
 
 
 class Metrics:
-    def __init__(self, timer: Timer) -> None:
-        self._timer = timer
+    def __init__(self, timer: Recorder, contention: Contention | None = None) -> None:
+        """`contention` has been watching since the test's set-up."""
+        self._timer, self._contention = timer, contention
 
     @called_as('gpu_metric("accuracy", 0.93, better="higher")')
     def __call__(
@@ -94,6 +96,11 @@ class Metrics:
             portable=bool(portable),
         )
         found = figure(timer, metric, number(value, f"{where}: the value"), settings)
-        if timer.mode.measuring and not portable:
-            found.probes_s = probes.measure(timer.mode.now, None)
+        observation = Observation(timer.mode, name, self._contention)
+        if timer.mode.measuring and metric.depends_on_machine_speed:
+            found.load = observation.contention.load()
+            observation.watch(timer.device.info)
+            observation.read_card()
+            observation.probe()
+            observation.add_to(found)
         timer.measurements[name] = found if timer.mode.measuring else timer.mode.measured.get(name)

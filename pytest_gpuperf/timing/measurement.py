@@ -1,7 +1,6 @@
 """From a sampler's laps to a `Measurement`, with every reason to doubt it."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import median
 from typing import TypeVar
 
@@ -35,7 +34,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
     median_s = quantile(ordered, 0.5)
     flops, bytes_moved = work.flops, work.bytes_moved
     gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
-    doubts, share = list(_disturbances(sampler)), None
+    doubts, share = [Doubt("unseen", sampler.unseen)] if sampler.unseen else [], None
     if clock in taken.spoiled:
         doubts.append(
             busy(taken.load, ", and spoiled nearly every sample", stopwatch.contention.taker)
@@ -52,7 +51,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         share = peaks.share_of_peak(subject, gflops, gbps)
         if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
             doubts.append(Doubt("impossible", question))
-    return Measurement(
+    found = Measurement(
         timer=timer,
         backend=stopwatch.device.backend,
         hardware=machine.hardware(subject.info),
@@ -75,12 +74,11 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         peak_memory_bytes=sampler.peak_memory_bytes,
         warmup_s=[float(f"{s:.4g}") for s in _thinned(sampler.warmup_s, _KEPT_WARMUP)],
         samples_s=[float(f"{s:.4g}") for s in _thinned(samples, _KEPT_SAMPLES)],
-        telemetry=_thinned(sampler.telemetry, _KEPT_TELEMETRY),
+        telemetry=_thinned(sampler.observation.telemetry, _KEPT_TELEMETRY),
         turns_s={
             name: taken.turns(name, sampler.turns) for name in taken.by_clock if sampler.turns
         },
         load=taken.load,
-        probes_s=sampler.probes_s,
         job={name: n for name, n in (("items", work.items), ("flops", flops)) if n},
         dtype=stopwatch.dtype,
         held=bool(sampler.hold_s) if stopwatch.events else None,
@@ -90,6 +88,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         doubts=doubts,
         notes=notes,
     )
+    return sampler.observation.add_to(found)
 
 
 def _thinned(values: Sequence[T], most: int) -> list[T]:
@@ -119,29 +118,3 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
         left_out = f"{seconds(submit_s)} of host work per call is not in the device time"
         return "device", [f'{left_out}. To gate that too, set clock="host"']
     return "device", []
-
-
-def _disturbances(sampler: Sampler) -> Iterator[Doubt]:
-    if sampler.unseen:
-        yield Doubt("unseen", sampler.unseen)
-    if tracer := _tracer():
-        yield Doubt("tracer", f"it ran under {tracer}")
-    throttled = [state for state in sampler.telemetry if state.throttling]
-    if 4 * len(throttled) >= len(sampler.telemetry) > 0:
-        state = throttled[-1]
-        known = [(state.temperature_c, "C"), (state.sm_clock_mhz, "MHz")]
-        details = [str(state.throttling), *(f"{value} {unit}" for value, unit in known if value)]
-        yield Doubt("throttling", f"the GPU was throttled ({', '.join(details)})")
-    if sampler.card and (load := sampler.card.tenant_load()):
-        yield Doubt("tenant", f"another process kept the GPU {load}% busy")
-
-
-def _tracer() -> str | None:
-    if sys.gettrace():
-        return "coverage or a debugger"
-    if sys.getprofile():
-        return "a profiler"
-    if monitoring := getattr(sys, "monitoring", None):  # Python 3.12 and later
-        tools = (monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID, monitoring.PROFILER_ID)
-        return next(filter(None, map(monitoring.get_tool, tools)), None)
-    return None

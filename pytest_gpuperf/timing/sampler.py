@@ -6,17 +6,16 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from statistics import median
-from typing import Protocol
 
 from .. import policy
-from ..devices import nvml
 from ..errors import GpuperfError, is_for_users
-from ..model import COMPILES, Clock, Telemetry
+from ..model import COMPILES, Clock
 from ..profiling import compiles
 from ..settings import Settings
-from . import memory, probes
+from . import memory
 from .checks.unseen import UnseenWork
 from .contention import move_to_next_core
+from .observation import Observation
 from .samples import Sample, Samples
 from .statistics import median_interval
 from .stopwatch import Lap, Reading, Stopwatch
@@ -27,7 +26,6 @@ _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
 # On a busy machine: the undisturbed samples that make a measurement, and the tries to get them.
 _UNSPOILED_SAMPLES, _TRIES_UNDER_LOAD = 10, 3
 _ON_ONE_CORE_S = 0.05
-_TELEMETRY_EVERY_S = 0.05
 # A batch lasts long enough for the cost of reading the clock to vanish in it.
 _HOST_BATCH_S, _SYNCED_BATCH_S = 50e-6, 500e-6
 _MAX_QUEUED_CALLS = 32
@@ -37,25 +35,20 @@ _HOST_SAMPLE_EVERY, _SIGHTINGS = 4, 3
 _NO_OVERHEAD_FROM_S, _HOLD_PER_CALL_S = 0.002, 50e-6
 
 
-class Turns(Protocol):
-    """Lets another process decide when this one may use the device."""
-
-    def first(self, timer: str, single_threaded: bool) -> bool:
-        """Wait for the first turn."""
-
-    def next(self, seconds: float, calls: int) -> bool:
-        """Report a turn's fastest call, and wait for another. False when there are no more."""
-
-
 class Sampler:
     def __init__(
-        self, stopwatch: Stopwatch, settings: Settings, *, may_batch: bool, checks_clock: bool
+        self,
+        stopwatch: Stopwatch,
+        settings: Settings,
+        observation: Observation,
+        *,
+        may_batch: bool,
+        checks_clock: bool,
     ) -> None:
-        self.stopwatch, self.settings = stopwatch, settings
+        self.stopwatch, self.settings, self.observation = stopwatch, settings, observation
         self._may_batch = may_batch and settings.cache == "warm"
         self._now = stopwatch.now
         self.first_call_s = 0.0
-        self.probes_s: dict[str, float] = {}
         self.warmup_s: list[float] = []
         self.clock: Clock = "device" if stopwatch.events else "host"
         self.samples = Samples()
@@ -64,19 +57,18 @@ class Sampler:
         self._checks_clock = checks_clock
         # What the clock failed to see, if anything.
         self.unseen = ""
-        self.telemetry: list[Telemetry] = []
         self._peaks: list[int | None] = []
         self.batch = 1
         self.hold_s = self.overhead_s = 0.0
         self._missed_holds = 0
 
-    def laps(self, timer: str, turns: Turns | None = None) -> Generator[Lap, None, None]:
+    def laps(self, timer: str) -> Generator[Lap, None, None]:
         stopwatch, contention = self.stopwatch, self.stopwatch.contention
         unseen = UnseenWork(contention, self._lap) if self._checks_clock else None
-        if self.settings.max_time_s:  # before the timed code can have left anything running
-            self.probes_s = probes.measure(self._now, stopwatch.events)
+        takes_turns = self.observation.takes_turns
+        self.observation.probe(stopwatch.events)
         if self.settings.calls:
-            yield from self._exactly(self.settings.calls, timer, turns)
+            yield from self._exactly(self.settings.calls, timer)
             return
         self.first_call_s = (yield from self._lap()).host_s
         if COMPILES in self.settings.watch and compiles.is_counting():
@@ -91,10 +83,9 @@ class Sampler:
                     break
             stopwatch.keep_only_used_devices()
         self.empty = stopwatch.calibrate()
-        self.card = nvml.card_of(stopwatch.subject.info)
         if self._wants_memory():
             yield from self._watch_memory()
-        if self.settings.max_time_s or turns:  # a few samples are over before a counter moves
+        if self.settings.max_time_s or takes_turns:  # a few samples are over before a counter moves
             contention.start()
         wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
         wall_s -= contention.waited_s()  # time spent waiting for a core says nothing of threads
@@ -107,9 +98,9 @@ class Sampler:
             self.unseen = yield from unseen.find(self._call_s)
         if self.unseen:  # more calls would only add to the backlog
             self.settings = replace(self.settings, min_time_s=0, max_time_s=0, slow_calls_s=0)
-        self._began = self._next_telemetry = self._now()
-        if turns:
-            yield from self._take_turns(turns, timer, alone and not self.stopwatch.events)
+        self.observation.watch(stopwatch.subject.info)
+        if takes_turns:
+            yield from self._take_turns(timer, alone and not self.stopwatch.events)
             self.samples = self._unspoiled()
             return
         for _ in range(_TRIES_UNDER_LOAD):
@@ -118,24 +109,22 @@ class Sampler:
                 break
         self.samples = kept
 
-    def _exactly(self, calls: int, timer: str, turns: Turns | None) -> Generator[Lap, None, None]:
+    def _exactly(self, calls: int, timer: str) -> Generator[Lap, None, None]:
         """Every call is a sample, so memory that is gated has to be watched in the timed calls."""
         stopwatch, taken = self.stopwatch, self.samples.by_clock
-        has_turn = turns is not None and turns.first(timer, False)
         stopwatch.contention.start()
-        for number in range(calls):
+        for number, turn in enumerate(self.observation.turns(timer, exactly=calls)):
             reading = yield from self._lap(watches_memory=self._gates_memory())
             if number == 0:
                 self.first_call_s, self.batch = reading.host_s, reading.calls
                 self.empty = stopwatch.calibrate()
-                self.card = nvml.card_of(stopwatch.subject.info)
+                self.observation.watch(stopwatch.subject.info)
                 stopwatch.contention.find_helpers()
             if reading.device_s is not None:
                 taken["device"].append(Sample(reading.device_s, reading, self.turns))
             taken["host"].append(Sample(reading.host_s, reading, self.turns))
-            if turns and has_turn:
-                self.turns += 1
-                has_turn = turns.next(taken[self.clock][-1].seconds, 1)
+            turn.seconds = taken[self.clock][-1].seconds
+            self.turns += self.observation.takes_turns and self.turns < policy.MOST_TURNS
         self.samples = self._unspoiled()
 
     def _unspoiled(self) -> Samples:
@@ -233,10 +222,7 @@ class Sampler:
                 return
             reading = yield from self._lap(self.batch)
         taken["host"].append(Sample(reading.host_s, reading, self.turns))
-        # Between laps, not from a thread, so that reading the card cannot disturb a timed call.
-        if self.card and self._now() >= self._next_telemetry:
-            self.telemetry.append(self.card.read(self._now() - self._began))
-            self._next_telemetry = self._now() + _TELEMETRY_EVERY_S
+        self.observation.read_card()
 
     def _lengthen_hold(self) -> None:
         """The hold ends by itself, so code that synchronises outwaits it and cannot hang."""
@@ -269,14 +255,13 @@ class Sampler:
                     return
                 next_check = len(gated) * 5 // 4
 
-    def _take_turns(self, turns: Turns, timer: str, alone: bool) -> Generator[Lap, None, None]:
+    def _take_turns(self, timer: str, single_threaded: bool) -> Generator[Lap, None, None]:
         gated = self.samples.by_clock[self.clock]
         # The other side has had the caches, which matters to a short call: it gets a second.
         least = 2 if self._call_s < policy.TURN_S else 1
-        has_turn = turns.first(timer, alone)
-        while has_turn:
+        for turn in self.observation.turns(timer, single_threaded=single_threaded):
             start, ends = len(gated), self._now() + policy.TURN_S
             while len(gated) < start + least or (self._now() < ends and not self.unseen):
                 yield from self._sample()
             self.turns += 1
-            has_turn = turns.next(min(s.seconds for s in gated[start:]), len(gated) - start)
+            turn.seconds, turn.calls = min(s.seconds for s in gated[start:]), len(gated) - start

@@ -1,28 +1,28 @@
 """The `gpu_timer` fixture."""
 
 import inspect
-import time
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 from types import CoroutineType, FunctionType
 from typing import Any, TypeVar
 
-from ..devices import machine, registry
+from ..devices import machine
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, called_as, is_for_users
 from ..inputs.corpus import Corpus
-from ..model import DEFAULT_TIMER, Measurement, Profile
+from ..model import DEFAULT_TIMER, Profile
 from ..settings import Settings
 from .checks.first_and_last import FirstAndLastCall
 from .checks.lazy import awaited
 from .checks.rotation import Reference, Rotation
-from .contention import Contention
 from .measurement import measurement_of
-from .rank_sync import RankSync
-from .sampler import Sampler, Turns
+from .mode import Mode
+from .observation import Observation
+from .recorder import Recorder
+from .sampler import Sampler
 from .stopwatch import Lap, Stopwatch
 from .work import Work
 
@@ -32,46 +32,17 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Mode:
-    """How this process times: the same for all its tests."""
-
-    measuring: bool = True
-    # When not measuring: by timer, what an earlier process measured, for a test that reads it.
-    measured: Mapping[str, Measurement] = field(default_factory=dict)
-    # A few samples only, because other processes will do the real measuring.
-    brief: bool = False
-    # Sample for at least this long, to see a quiet moment of a busy machine.
-    linger_s: float = 0.0
-    rate_against_peak: bool = True
-    # Look for work that the clock misses, or that is not done. Once for each side is enough.
-    checks_clock: bool = True
-    # Go on to profile each timer. The timings of such a process decide nothing.
-    profiles: bool = False
-    # The timers that an earlier process has profiled.
-    profiled: Collection[str] = ()
-    turns: Turns | None = None
-    # The timers that are still wanted, if not all. A program runs no others.
-    only: list[str] | None = None
-    # In a worker: the pytest process that started it.
-    run_pid: int | None = None
-    # This process's place among a test's ranks.
-    rank_sync: RankSync | None = None
-    # How long a request may take.
-    timeout_s: float = 300
-    now: Callable[[], float] = time.perf_counter
-
-
-@dataclass(frozen=True)
 class _Request:
     name: str
     work: Work
     settings: Settings
     sync: Job | None
+    observation: Observation
     may_batch: bool = False
     rotation: Rotation | None = None
 
 
-class Timer:
+class Timer(Recorder):
     def __init__(
         self,
         device: Device,
@@ -80,13 +51,9 @@ class Timer:
         sync: Job | None = None,
         corpus: Corpus | None = None,
     ) -> None:
-        self.device, self.mode = device, mode
-        self.settings, self._sync, self._corpus = settings, sync, corpus or Corpus(Path())
-        # By timer name; None when nothing is being measured.
-        self.measurements: dict[str, Measurement | None] = {}
-        self.environment: dict[str, str] = {}
+        super().__init__(device, settings, mode)
+        self._sync, self._corpus = sync, corpus or Corpus(Path())
         self.libraries: set[str] = set()
-        self.notes: list[str] = []
         # Of the last timer. A measurement keeps only some.
         self.every_sample_s: list[float] = []
         # The timers whose first result the test's assertions have not been shown to hold for.
@@ -186,25 +153,12 @@ class Timer:
                 f"sync takes a function that waits, such as queue.join, got {sync!r}"
             )
         settings = self.settings.overridden(overrides, "gpu_timer")
-        if self.mode.brief:
+        observation = Observation(self.mode, str(name))
+        if observation.is_brief:
             settings = replace(settings, min_time_s=0, max_time_s=0, slow_calls_s=0, max_warmup_s=0)
         if self.mode.profiles:
             settings = replace(settings, min_samples=1)
-        if settings.max_time_s and self.mode.linger_s > settings.min_time_s:
-            settings = replace(settings, min_time_s=self.mode.linger_s)
-        return _Request(name, work, settings, sync)
-
-    def claim(self, name: str) -> str:
-        """Reserve a name among the test's timers and figures."""
-        if not isinstance(name, str) or not name or not name.isprintable():
-            raise GpuperfError(f"a name must be some printable text, got {name!r}")
-        name = str(name)  # a subclass, such as NumPy's, could not be sent between processes
-        if name in self.measurements:
-            raise GpuperfError(
-                f"this test already has a timer or a figure {name!r}: give each its own name="
-            )
-        self.measurements[name] = None
-        return name
+        return _Request(name, work, settings, sync, observation)
 
     def _laps(self, request: _Request) -> Generator[Lap, None, None]:
         __tracebackhide__ = True
@@ -215,11 +169,9 @@ class Timer:
             yield lap
             self.measurements[name] = mode.measured.get(name)
             return
-        if mode.turns:  # the other side needs the room that the test's set-up has left cached
-            registry.release_memory()
         stopwatch = Stopwatch(
             self.device,
-            Contention(mode.run_pid),
+            request.observation.contention,
             use_events=settings.clock == "device",
             cold=settings.cache == "cold",
             sync=request.sync,
@@ -240,10 +192,14 @@ class Timer:
         __tracebackhide__ = True
         settings, mode = request.settings, self.mode
         sampler = Sampler(
-            stopwatch, settings, may_batch=request.may_batch, checks_clock=mode.checks_clock
+            stopwatch,
+            settings,
+            request.observation,
+            may_batch=request.may_batch,
+            checks_clock=mode.checks_clock,
         )
-        ends, laps = self._first_and_last(request), sampler.laps(name, mode.turns)
-        with closing(stopwatch.contention):
+        ends, laps = self._first_and_last(request), sampler.laps(name)
+        with request.observation:
             yield from ends.observe(laps, settings.calls) if ends else laps
         measurement = measurement_of(sampler, name, request.work, mode.rate_against_peak)
         readings_s = sampler.samples.seconds(measurement.clock)
@@ -284,11 +240,6 @@ class Timer:
             is_varied=bool(rotation and rotation.make),
             trusts_the_unseen=is_checked or bool(calls),
         )
-
-    def unfinished(self) -> list[str]:
-        """Timers that were started, and abandoned before they had measured."""
-        abandoned = [name for name, found in self.measurements.items() if found is None]
-        return abandoned if self.mode.measuring else []
 
     def on(self, device: Device) -> "Timer":
         """A timer for another device, whose measurements count as this one's."""

@@ -107,7 +107,7 @@ def _commit(name: str, repository: Path) -> str:
 
 
 def _finding(result: Result) -> str:
-    reasons = (found.reason for found in result.comparisons if found.reason and not found.binding)
+    reasons = (found.reason for found in result.comparisons if found.reason and not found.is_budget)
     return next(reasons, "") or result.reason.partition("\n")[0] or columns.delta(result)
 
 
@@ -219,7 +219,7 @@ class Search:
 
 def _has_regressed(result: Result) -> bool:
     """Against the other commit. A budget may be broken at both."""
-    return any(not found.binding for found in result.regressions)
+    return any(not found.is_budget for found in result.regressions)
 
 
 def _share(step: Result, whole: Result) -> float:

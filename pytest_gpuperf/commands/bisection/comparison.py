@@ -4,27 +4,26 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
 from ...checkout import export, new_tests
-from ...checkout.proof.check import Proof
 from ...checkout.proof.ownership import same_content
 from ...checkout.side import Side, WorkingTree
 from ...errors import GpuperfError
-from ...judge.evidence import Terms, Want
-from ...model import Key, Result
+from ...judge.inputs import GateOptions
+from ...model import Assignment, Key, Result
 from ...processes.cleanup import Cleanup
 from ...processes.messages import Collected, Launch, RunTest
-from ...processes.worker import Worker, WorkerLost
-from ...schedule.case import Case
-from ...schedule.pairs import Pairs
-from ...schedule.round import Round, Step
-from ...schedule.rounds import Rounds
+from ...processes.worker import Worker
+from ...schedule.case import Case, Step
+from ...schedule.crew import Crew
+from ...schedule.old_side import Absence, OldSide
+from ...schedule.scheduler import Scheduler
 from ...schedule.suite import Suite
 
 # What runs on a commit's code: today's tests, those with all today's helpers, or its own.
@@ -43,37 +42,28 @@ class _Silent:
     def advance(self, label: str, done: int, total: int) -> None: ...
 
 
-class _Unexplained(Suite):
-    """For choosing a half, which needs no causes."""
+class _OneCommit:
+    """A commit on which a test does not run says nothing of that test."""
 
-    def wants(self, case: Case, exhausted: str = "") -> dict[Want, set[str]]:
-        is_watched = any(found.settings.watch for found in case.trial.measurements)
-        wanted = super().wants(case, exhausted).items()
-        return {
-            want: timers for want, timers in wanted if is_watched or want in ("process", "pair")
-        }
+    def __init__(self, side: OldSide) -> None:
+        self._side = side
 
+    def side_for(self, case: Case, timer: str) -> OldSide:
+        return self._side
 
-def _pair(pairs: Pairs, new: Side, round: Round) -> None:
-    unmet = set(round.measured)
-    for meeting in pairs.run(round):
-        case, old = meeting.case, meeting.old
-        unmet.remove(case)
-        case.add(meeting.new, round.in_order, old.trial, meeting.paired)
-        if meeting.new.status != "passed":
-            case.failure = f"in {new.name}: {meeting.new.message}"
-        elif old.status != "passed" or not meeting.paired >= round.measured[case]:
-            case.failure = f"in {pairs.old.name}: {old.message or 'it ran other timers'}"
-    for case in unmet:
-        cause = pairs.collected().why_missing(case.trial.id) or "it was not collected"
-        case.failure = f"in {pairs.old.name}: {cause}"
+    def unpaired(self, case: Case, timer: str, side: OldSide, how: Absence, cause: str) -> None:
+        usual = "it was not collected" if how == "absent" else "it ran other timers"
+        case.failure = f"in {side.old.name}: {cause or usual}"
+
+    def void(self, side: OldSide, error: GpuperfError) -> None:
+        raise error
 
 
 def _with_one_timer(case: Case | None, key: Key) -> Case | None:
     if case is None or case.trial.id != key.id:
         return None
     own = [found for found in case.trial.measurements if found.timer == key.timer]
-    return Case(replace(case.trial, measurements=own, only=[key.timer]), case.duration_s)
+    return Case(replace(case.trial, measurements=own), case.duration_s, is_partial=True)
 
 
 class Comparisons:
@@ -96,11 +86,10 @@ class Comparisons:
     def _today(self) -> Collected:
         """The working tree is only read: it gets no bytecode, and none of its tests runs there."""
         environ = self._launch.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        with Worker(replace(self._launch, environ=environ), self._cleanup, []) as worker:
-            try:
-                found = worker.collected()
-            except WorkerLost as lost:
-                raise GpuperfError(f"pytest could not start: it {lost}") from None
+        with Worker(replace(self._launch, environ=environ), self._cleanup) as worker:
+            found = worker.collected()
+        if found.lost:
+            raise GpuperfError(f"pytest could not start: it {found.lost}")
         if not found.timed:
             cause = next(iter(found.broken.values()), _HOW_TO_SELECT)
             raise GpuperfError(f"pytest selects no timed test in the working tree. {cause}")
@@ -119,7 +108,8 @@ class Comparisons:
         if (commit, "own") not in self._sides:
             code = export.OldCode("commit", self._repository, commit)
             try:
-                own = export.prepare(code, self._working, project.build, self._cleanup)
+                own = export.write_out(code, self._working)
+                export.build(own, self._working, project.build, self._cleanup)
             except GpuperfError as error:
                 raise Unusable(str(error)) from None
             self._sides[commit, "own"] = own
@@ -150,12 +140,13 @@ class Comparisons:
         self._tests, self._steps, left_out = tests, [], []
         selected, timed = self._today.selected, self._today.timed
         addresses = selected[: max(map(selected.index, timed)) + 1]
-        with Worker(self._side(commit).launch, self._cleanup, addresses) as worker:
-            with suppress(WorkerLost):  # each test will say so
-                worker.collected()
-            for address in addresses:
+        with Worker(self._side(commit).launch, self._cleanup) as worker:
+            worker.collected()
+            for address, then in zip_longest(addresses, addresses[1:]):
                 began = time.monotonic()
-                done = worker.run(RunTest(address, brief=True, is_first=True), 0)
+                done = worker.run(
+                    RunTest(address, Assignment(brief=True, rate_against_peak=False, lists_packages=True), then)
+                )
                 duration_s, trial = time.monotonic() - began, done.trial
                 case = Case(trial, duration_s) if trial and trial.measurements else None
                 if done.status == "passed":
@@ -172,18 +163,22 @@ class Comparisons:
         ]
 
     def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]:
-        sides = self._side(old), self._side(new)
-        proof = Proof(self._working, sides[1], sides[0], bool(self._today.project.build))
-        pair = partial(_pair, Pairs(*sides, proof, self._cleanup), sides[1])
-        suite, steps = (Suite if with_causes else _Unexplained)(Terms("against")), []
+        project, silent = self._today.project, _Silent()
+        side = OldSide(
+            self._side(old), self._side(new), self._working, has_build=bool(project.build)
+        )
+        suite = Suite(GateOptions("against", profiles="regressed" if with_causes else "none"))
+        steps = []
         for step in self._steps:
-            if case := step.case and Case(step.case.trial, step.duration_s):
+            if case := step.case and Case(
+                step.case.trial, step.duration_s, is_partial=step.case.is_partial
+            ):
                 suite.add(case)
             steps.append(Step(step.address, step.duration_s, step.slot, case))
+        crew = Crew(side.new.launch, self._cleanup, silent, is_against=True)
+        scheduler = Scheduler(suite, _OneCommit(side), crew, silent, project.at_once)
         try:
-            exhausted = Rounds(suite, sides[1].launch, pair, self._cleanup, _Silent()).settle(
-                suite.cases, steps, beside_run=False
-            )
+            exhausted = scheduler.settle(suite.cases, steps, beside_run=False)
         except GpuperfError as error:
             raise Unusable(str(error)) from None
         return [result for case in suite.cases for result in suite.results(case, exhausted)]

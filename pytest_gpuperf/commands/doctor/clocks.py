@@ -9,8 +9,8 @@ from ...errors import GpuperfError
 from ...model import Measurement
 from ...settings import Settings
 from ...timing import calibration
-from ...timing.sampler import Turns
-from ...timing.timer import Mode, Timer
+from ...timing.mode import Mode, Turns
+from ...timing.timer import Timer
 from ...units import change, seconds
 
 _DURATIONS_S = (10e-6, 100e-6, 1e-3, 10e-3)

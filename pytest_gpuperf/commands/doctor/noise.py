@@ -36,7 +36,7 @@ class _PipeTurns:
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
 
-    def first(self, timer: str, single_threaded: bool) -> bool:
+    def first(self, timer: str, single_threaded: bool, is_counted: bool) -> bool:
         return self.next(0.0, 0)
 
     def next(self, seconds: float, calls: int) -> bool:
@@ -46,7 +46,7 @@ class _PipeTurns:
 
 def _take_part(spec: str, units: int, pipe: Connection) -> None:
     device, turns = registry.open_device(registry.resolve(spec)), _PipeTurns(pipe)
-    turns.first("", False)  # nothing is timed until both have started
+    turns.first("", False, False)  # nothing is timed until both have started
     with device.activated():
         job = KnownWork(device).job(units)
         pipe.send(measure(device, job))

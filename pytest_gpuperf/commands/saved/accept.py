@@ -9,9 +9,10 @@ from ...baselines import choose
 from ...baselines.update import merge, update
 from ...checkout import git
 from ...errors import GpuperfError
+from ...evidence import saved
 from ...formats import store
-from ...judge import saved, strict
-from ...judge.evidence import Terms
+from ...judge import strict
+from ...judge.inputs import GateOptions
 from ...model import Entry, Recording, Run
 
 
@@ -40,7 +41,7 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
             raise GpuperfError(f"no result of the run matches {pattern!r}")
     baseline = store.read(path) if path.exists() else None
     entries = {entry.key: entry for entry in baseline.entries} if baseline else {}
-    terms = Terms("compare" if run.mode == "update" else "accept")
+    options = GateOptions("compare" if run.mode == "update" else "accept")
     taken, refused = [], []
     for result in run.results:
         if only and not strict.matches(result.key, only):
@@ -50,7 +51,9 @@ def accept(run: Run, path: Path, only: Sequence[str], improvements: bool) -> lis
         if result.entry is None:
             cause = result.reason.partition("\n")[0] or "its timing is not to be trusted"
             refused.append(f"  not recorded: {result.key}: {cause}")
-        elif not improvements or saved.judge(result, old, recorded_on, terms).verdict == "improved":
+        elif (
+            not improvements or saved.judge(result, old, recorded_on, options).verdict == "improved"
+        ):
             taken.append(result)
     if baseline:
         replaced = merge(baseline, run, taken)[1].replaced

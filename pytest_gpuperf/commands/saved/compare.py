@@ -2,14 +2,17 @@
 
 from msgspec import structs
 
-from ...judge import saved, strict
-from ...judge.evidence import Terms
+from ...evidence import saved
+from ...judge import strict
+from ...judge.inputs import GateOptions
 from ...model import Run, changed_software
 from ...reports.side_by_side import Counterparts
 from .sources import Source
 
 
-def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = None) -> Run:
+def judge(
+    source: Source, base: Source, options: GateOptions, tolerance: float | None = None
+) -> Run:
     """`tolerance` takes the place of the one that each result was measured with."""
     counterparts = Counterparts(base.run.results)
     results, software = [], changed_software(base.run.environment, source.run.environment)
@@ -23,7 +26,7 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
             result,
             old.entry if old else None,
             (old or result).hardware,
-            terms,
+            options,
             tolerance=tolerance,
             changed_software=software,
             foreign=foreign,
@@ -32,13 +35,13 @@ def judge(source: Source, base: Source, terms: Terms, tolerance: float | None = 
         results.append(result if is_expected_failure else judged)
     measured = {key[:2] for result in results for key in (result.key, result.former_key)}
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
-    problems = strict.problems(results, missing, terms.allow, False) if terms.strict else []
+    problems = strict.problems(results, missing, options.allow, False) if options.strict else []
     if not source.run.complete:
         problems.append("the run was stopped before its end")
     return structs.replace(
         source.run,
         mode="compare",
-        strict=terms.strict,
+        strict=options.strict,
         baseline=base.name,
         baseline_hardware=base.run.hardware,
         baseline_environment=base.run.environment,

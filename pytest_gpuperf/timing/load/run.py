@@ -14,10 +14,10 @@ from ...errors import GpuperfError, is_for_users
 from ...model import SHARES, VALUE, Doubt, Measurement, Metric
 from ...settings import Settings, parse_count
 from ...units import amount, seconds
-from .. import figures, probes, usage
-from ..contention import Contention
+from .. import figures, usage
+from ..observation import Observation
+from ..recorder import Recorder
 from ..statistics import quantile
-from ..timer import Timer
 from .batch import Batch, Served
 from .tasks import Tasks
 from .threads import NeedsALoop, Threads
@@ -68,7 +68,7 @@ def _unit(part: str) -> str:
 
 
 class Load:
-    def __init__(self, timer: Timer, name: str, plan: Plan, settings: Settings) -> None:
+    def __init__(self, timer: Recorder, name: str, plan: Plan, settings: Settings) -> None:
         self._timer, self._mode = timer, timer.mode
         self._name, self._plan, self._settings = name, plan, settings
         self._devices = [timer.device]
@@ -99,8 +99,8 @@ class Load:
     def _run(self, make: Callable[[Any], Threads | Tasks], request: Any) -> list[Any]:
         __tracebackhide__ = True
         mode = self._mode
-        with closing(make(request)) as clients, closing(Contention(mode.run_pid)) as contention:
-            probes_s = probes.measure(mode.now, None) if mode.measuring else {}
+        with Observation(mode, self._name) as observation, closing(make(request)) as clients:
+            observation.probe()
             clients.start_clients(1)
             first = self._serve(clients, 1).served[0]
             if not mode.measuring:
@@ -112,21 +112,21 @@ class Load:
             clients.start_clients(
                 workers := self._workers(self._serve(clients, 1).served[0].total_s)
             )
-            contention.start()
+            observation.contention.start()
+            observation.watch(self._devices[-1].info)
             self._serve(clients, max(workers, self._plan.requests // 10))  # the warm-up
-            batches = self._measure(clients)
-            load = contention.load()
+            batches = self._measure(clients, observation)
+            load = observation.contention.load()
         served = [each.served[number] for each in batches for number in range(each.count)]
         doubts = self._lag(make, workers, served)
         values = _values(served, sum(each.ended - each.began for each in batches))
         ordered = sorted(one.total_s for one in served)
         for name, (part, value) in zip(self._named(values), values.items(), strict=True):
             found = self._figure(self._timer.claim(name), part, value)
-            found.samples, found.load, found.probes_s = len(served), load, probes_s
-            found.doubts = doubts
+            found.samples, found.load, found.doubts = len(served), load, doubts
             if part in ("p50", "p99"):
                 found.distribution_s = [quantile(ordered, share) for share in SHARES]
-            self._timer.measurements[name] = found
+            self._timer.measurements[name] = observation.add_to(found)
         return [one.response for one in served]
 
     def _named(self, values: dict[str, float]) -> list[str]:
@@ -140,19 +140,16 @@ class Load:
         wanted = math.ceil(_HEADROOM * self._plan.rate * request_s)
         return min(max(wanted, _LEAST_WORKERS), _MOST_WORKERS, self._plan.requests)
 
-    def _measure(self, clients: Threads | Tasks) -> list[Batch]:
+    def _measure(self, clients: Threads | Tasks, observation: Observation) -> list[Batch]:
         """Beside the old code, it runs in batches that take turns, and so meet the same noise."""
         __tracebackhide__ = True
-        turns, requests = self._mode.turns, self._plan.requests
-        if turns is None:
-            return [self._serve(clients, requests)]
+        requests, batches = self._plan.requests, list[Batch]()
         # A batch must be long enough to keep all its clients busy.
         count = max(min(policy.LOAD_TURNS, requests // (4 * (self._plan.concurrency or 8))), 1)
-        batches, has_turn = [], turns.first(self._name, False)
-        for number in range(count):
+        count = count if observation.takes_turns else 1
+        for number, turn in enumerate(observation.turns(self._name, exactly=count)):
             batches.append(last := self._serve(clients, len(range(number, requests, count))))
-            typical_s = median(one.total_s for one in last.served.values())
-            has_turn = has_turn and turns.next(max(typical_s, _SHORTEST_S), 1)
+            turn.seconds = max(median(one.total_s for one in last.served.values()), _SHORTEST_S)
         return batches
 
     def _lag(

@@ -1,0 +1,145 @@
+"""A digest of the project's files that a test runs or reads.
+
+They are found from the source alone. So the digest depends neither on which other tests ran nor on
+where the tree lies, and a commit's can be taken without running it.
+"""
+
+import ast
+import hashlib
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import filter as matching
+from pathlib import Path, PurePosixPath
+
+# Packaging tools generate these, with the commit's name in them.
+VERSION_FILES = ("_version.py", "version.py", "__version__.py")
+_COMPILED_FROM = re.compile(
+    r".*(\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|cl|pyx|pxd|rs|cmake)|CMakeLists\.txt|Makefile|setup\.py)"
+)
+_BUILT = re.compile(r"gpu_program|CDLL|load_library|LoadLibrary|cpp_extension|subprocess")
+_LONGEST_NAME, _LARGEST_IGNORED_BYTES = 200, 2**20
+
+
+class Digests:
+    def __init__(self, tree: Path, listed: Iterable[str], began: float = float("inf")) -> None:
+        """`listed` is what git does not ignore. Other files written since `began` are outputs."""
+        self._tree, self._listed, self._began = tree, frozenset(listed), began
+        # Each way to write the end of a path, or of a module's name.
+        self._by_ending: dict[str, set[str]] = defaultdict(set)
+        self._by_module: dict[str, set[str]] = defaultdict(set)
+        self._by_folder: dict[str, set[str]] = defaultdict(set)
+        for name in self._listed:
+            parts = name.split("/")
+            for start in range(len(parts)):
+                self._by_ending["/".join(parts[start:])].add(name)
+                if name.endswith(".py"):
+                    module = ".".join(parts[start:])[:-3].removesuffix(".__init__")
+                    self._by_module[module].add(name)
+            if not name.endswith(".py"):
+                for folder in parts[:-1]:
+                    self._by_folder[folder].add(name)
+        self._read: dict[str, tuple[str, set[str]]] = {}
+        self._of_test: dict[str, str] = {}
+
+    def of_test(self, anchor: Path, id: str) -> str:
+        """`anchor` is the folder that the test's id starts from."""
+        test_file = Path(os.path.relpath(anchor / id.partition("::")[0], self._tree)).as_posix()
+        if test_file not in self._of_test:
+            folders = PurePosixPath(test_file).parents
+            conftests = {(folder / "conftest.py").as_posix() for folder in folders} & self._listed
+            found, pending = dict[str, str](), {test_file, *conftests}
+            while pending:
+                name = pending.pop()
+                found[name], used = self._file(name)
+                pending |= used - found.keys()
+            text = repr(sorted(found.items())).encode()
+            self._of_test[test_file] = hashlib.sha256(text).hexdigest()[:16]
+        return self._of_test[test_file]
+
+    def _file(self, name: str) -> tuple[str, set[str]]:
+        """Its hash, and the files that it uses."""
+        if name not in self._read:
+            self._read[name] = "", set()
+            with suppress(OSError):
+                self._read[name] = self._hash_and_follow(name)
+        return self._read[name]
+
+    def _hash_and_follow(self, name: str) -> tuple[str, set[str]]:
+        path = self._tree / name
+        if name.endswith(".py"):
+            with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+                source = path.read_bytes()
+                module = ast.parse(source)
+                used = {found for node in ast.walk(module) for found in self._used_by(node, name)}
+                if _BUILT.search(source.decode(errors="replace")):
+                    used |= self._sources()
+                # Comments and layout are no part of the code.
+                return hashlib.sha256(
+                    ast.unparse(module).encode(errors="replace")
+                ).hexdigest(), used
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return digest, self._sources() if _COMPILED_FROM.fullmatch(name) else set()
+
+    def _sources(self) -> set[str]:
+        """Nothing says which of them a build uses."""
+        return set(filter(_COMPILED_FROM.fullmatch, self._listed))
+
+    def _used_by(self, node: ast.AST, file: str) -> Iterator[str]:
+        match node:
+            case ast.Import(names=aliases):
+                for alias in aliases:
+                    yield from self._module(alias.name, file)
+            case ast.ImportFrom(module=module, names=aliases, level=level):
+                package = PurePosixPath(file).parts[:-level] if level else ()
+                for alias in aliases:
+                    yield from self._module(
+                        ".".join(filter(None, [*package, module, alias.name])), file
+                    )
+            case ast.Constant(value=str(text)) if 1 < len(text) < _LONGEST_NAME:
+                if text.isprintable():
+                    yield from self._named(text, file)
+                    yield from self._by_module.get(
+                        text.lstrip("."), ()
+                    )  # as import_module takes it
+
+    def _module(self, dotted: str, file: str) -> Iterator[str]:
+        """With its packages. One that is generated or compiled is not listed."""
+        parts = dotted.split(".")
+        for end in range(1, len(parts) + 1):
+            listed = self._by_module.get(".".join(parts[:end]), ())
+            yield from (name for name in listed if self._may_be_imported(name, parts[:end]))
+            if not listed and f"{parts[end - 1]}.py" not in VERSION_FILES:
+                yield from self._ignored("/".join(parts[:end]) + ".py", file)
+        if self._by_module.get(parts[0]) and parts[-1].startswith("_") and not listed:
+            yield from self._sources()  # an extension, such as `package._C`
+
+    def _may_be_imported(self, name: str, parts: list[str]) -> bool:
+        """`import json` does not mean a package's own json.py."""
+        above = PurePosixPath(name).parents[len(parts) - (not name.endswith("/__init__.py"))]
+        return (above / "__init__.py").as_posix() not in self._listed or above.name == ""
+
+    def _named(self, text: str, file: str) -> Iterator[str]:
+        ending = re.sub(r"^(\.{0,2}/)+", "", text).rstrip("/")
+        if ("*" in ending and "." in ending) or (
+            re.fullmatch(r"\.\w+", ending) and ending != ".py"
+        ):
+            yield from matching(self._listed, f"*{ending}")
+        else:
+            yield from self._by_ending.get(ending) or self._ignored(text, file)
+            yield from self._by_folder.get(ending.rpartition("/")[2], ())
+
+    def _ignored(self, relative: str, file: str) -> Iterator[str]:
+        """Such as a tuning file. A built file is not the same from one build to the next."""
+        if "." not in relative or relative.startswith("/") or ".." in relative:
+            return
+        for folder in PurePosixPath(file).parents:
+            with suppress(OSError):
+                status = (path := self._tree / folder / relative).stat()
+                is_input = status.st_size < _LARGEST_IGNORED_BYTES and status.st_mtime < self._began
+                if is_input and path.is_file() and b"\0" not in path.read_bytes():
+                    yield (folder / relative).as_posix()

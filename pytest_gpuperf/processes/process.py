@@ -1,0 +1,183 @@
+"""The one place that starts the processes of a side. Any of them may die at any moment."""
+
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+from msgspec.structs import replace
+
+from ..units import seconds
+from . import bootstrap, messages
+from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, signal_group
+from .messages import Launch, Reply
+
+_EXIT_WAIT_S = 30
+_POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
+
+
+class Lost(Exception):
+    """The process crashed or hung."""
+
+    def __init__(self, text: str, status: int | None) -> None:
+        super().__init__(text)
+        # As the system does when memory runs out.
+        self.was_killed = status == -getattr(signal, "SIGKILL", 0)
+
+
+class Blocked(Exception):
+    """The process stands waiting, perhaps for something that another one holds."""
+
+
+def _start(command: str | Sequence[Any], cleanup: Cleanup, **how: Any) -> subprocess.Popen[bytes]:
+    process = subprocess.Popen(command, start_new_session=True, **how)
+    cleanup.watch(process.pid)
+    return process
+
+
+def run_shell(
+    command: str, folder: Path, environ: Mapping[str, str], cleanup: Cleanup
+) -> tuple[int, str]:
+    """Its exit status and its output."""
+    log = cleanup.folder / "shell.log"
+    with log.open("wb") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = _start(command, cleanup, shell=True, cwd=folder, env=environ, **streams)
+    try:
+        return process.wait(), log.read_text(errors="replace")
+    finally:
+        cleanup.kill(process.pid)
+        process.wait()
+
+
+class Process:
+    """A fresh pytest, and all that it starts."""
+
+    def __init__(self, launch: Launch, cleanup: Cleanup) -> None:
+        self._cleanup, self._timeout_s = cleanup, launch.timeout_s
+        self._folder = Path(tempfile.mkdtemp(dir=cleanup.folder))
+        message = replace(launch, environ={}, scratch=str(self._folder), run_pid=os.getpid())
+        (self._folder / "launch").write_bytes(messages.encode(message))
+        python = [sys.executable, "-P", *["-O"] * sys.flags.optimize]
+        with (self._folder / "output").open("wb") as output:
+            streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": output}
+            command = [*python, bootstrap.__file__, self._folder / "launch"]
+            self._popen = _start(command, cleanup, cwd=launch.cwd, env=launch.environ, **streams)
+        self.pid, self.alive = self._popen.pid, True
+        # The groups that its children have made for themselves, as servers do.
+        self._other_groups: set[int] = set()
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self._popen.stdout
+        with self._popen.stdout as lines:
+            for line in lines:
+                self._lines.put(line)
+
+    def send(self, line: bytes) -> None:
+        """A dead process is noticed when its reply is due."""
+        assert self._popen.stdin
+        if self.alive:
+            self._signal_all("SIGCONT")
+            with suppress(OSError):
+                self._popen.stdin.write(line)
+                self._popen.stdin.flush()
+
+    def receive(self, extra_s: float = 0.0, blocked_after_s: float | None = None) -> Reply:
+        patience_s, began = self._timeout_s + extra_s, time.monotonic()
+        while (waited_s := time.monotonic() - began) < patience_s:
+            status = self._popen.poll()
+            with suppress(queue.Empty):
+                line = self._lines.get(timeout=_POLL_S)
+                # The interpreter may print as it starts, and a death may cut a reply short.
+                if line.startswith(b'{"type"') and line.endswith(b"\n"):
+                    return messages.decode_reply(line)
+                continue
+            if status is not None:
+                raise self._lost(f"crashed with exit status {status}", status)
+            if blocked_after_s is not None and waited_s > blocked_after_s and self._is_idle():
+                raise Blocked
+        raise self._lost(f"hung for {seconds(patience_s)} (the ini key gpuperf_timeout sets this)")
+
+    def _family(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            own = psutil.Process(self.pid)
+            return [own, *own.children(recursive=True)]
+        return []
+
+    def cpu_s(self) -> float:
+        with suppress(psutil.Error):
+            return float(sum(sum(process.cpu_times()[:4]) for process in self._family()))
+        return 0.0
+
+    def _is_idle(self) -> bool:
+        before_s = self.cpu_s()
+        time.sleep(_IDLE_WINDOW_S)
+        return self._lines.empty() and 0 <= self.cpu_s() - before_s < _IDLE_SHARE * _IDLE_WINDOW_S
+
+    def pause(self, *, anew: bool) -> None:
+        """So that nothing of it spins through another's turn. `anew` looks for its children."""
+        if not self.alive:
+            return
+        if anew and sys.platform != "win32":
+            groups = set()
+            for process in self._family():
+                with suppress(OSError):
+                    groups.add(os.getpgid(process.pid))
+            self._follow(groups - {self.pid, os.getpgrp()})
+        self._signal_all("SIGSTOP")
+
+    def _follow(self, groups: set[int]) -> None:
+        """What may be left paused must be known to the cleanup."""
+        for group in groups - self._other_groups:
+            self._cleanup.watch(group)
+        for group in self._other_groups - groups:
+            signal_group(group, "SIGCONT")
+            self._cleanup.forget(group)
+        self._other_groups = groups
+
+    def _signal_all(self, name: str) -> None:
+        for group in (self.pid, *self._other_groups):
+            signal_group(group, name)
+
+    def _lost(self, what: str, status: int | None = None) -> Lost:
+        self._kill()
+        output = (self._folder / "output").read_text(errors="replace").strip().splitlines()
+        # Of a fatal error, the start names the place; of anything else, the end does.
+        fatal = [i for i, line in enumerate(output) if "Fatal Python error" in line]
+        excerpt = output[fatal[0] :][:8] if fatal else output[-12:]
+        return Lost("\n".join([what, *excerpt]), status)
+
+    def _kill(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._follow(set())
+            self._cleanup.kill(self.pid)
+            self._popen.wait()
+            assert self._popen.stdin
+            with suppress(OSError):
+                self._popen.stdin.close()
+
+    def dismiss(self, *, interrupt: bool) -> None:
+        """Tell it to tear its fixtures down and end, without waiting for that."""
+        if self.alive and interrupt:
+            interrupt_group(self.pid)
+        # Even then: another thread may take the signal, and leave the main one reading.
+        self.send(b"\n")
+
+    def close(self, *, interrupted: bool) -> None:
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._popen.wait(TEARDOWN_S if interrupted else _EXIT_WAIT_S)
+        finally:
+            self._kill()

@@ -1,0 +1,41 @@
+"""How many fresh processes can run each test together. It only ever falls."""
+
+from collections.abc import Sequence
+
+from .case import Step
+from .crew import PairResult
+
+
+class Capacity:
+    def __init__(self, most: int) -> None:
+        self._most, self._lowered = most, dict[str, int]()
+        self._blocks = 0
+        self._replays_untimed = True
+
+    def by_address(self, history: Sequence[Step]) -> dict[str, int]:
+        return {step.address: self._of(step) for step in history}
+
+    def _of(self, step: Step) -> int:
+        if step.case is None:
+            return self._most if self._replays_untimed else 1
+        room = step.case.trial.room
+        fitting = self._most if room is None else max(room, 1)
+        return min(self._most, fitting, self._lowered.get(step.address, fitting))
+
+    def collided(self, step: Step, ended: PairResult) -> bool:
+        """Whether other processes may have caused a failure. It is then tried with fewer."""
+        kinds = {finished.collision for finished in (ended.new, ended.old) if finished} - {None}
+        if kinds:
+            self._lowered[step.address] = 2 if kinds == {"memory"} and self._of(step) > 2 else 1
+        return bool(kinds)
+
+    def blocked(self, step: Step | None) -> None:
+        """Each wait costs seconds, so a second one is taken to mean a fixture that many share."""
+        if step and step.case is None:
+            self._replays_untimed = False
+            return
+        self._blocks += 1
+        if step and self._blocks == 1:
+            self._lowered[step.address] = 1
+        else:
+            self._most = 1

@@ -1,0 +1,292 @@
+"""The processes of a wave. They set each test up together, and then run it one at a time."""
+
+import random
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from ..formats.locks import lock_devices
+from ..model import AGAIN, BRIEFLY, COMPILES, Assignment
+from ..processes.cleanup import Cleanup
+from ..processes.messages import Arrived, Finished, Go, Launch, RunTest
+from ..processes.process import Blocked
+from ..processes.worker import Worker, together
+from ..profiling import compiles
+from . import turns
+from .case import Case, Step
+from .old_side import OldSide, Progress
+from .plan import Group, Wave, steps_for
+
+# glibc adapts these as a process runs, and where they end up can make a call ten times as slow
+# for that process's whole life. Quick pairs start at the highest that it adapts to.
+_STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# Where compilers keep their results between processes.
+_CACHES = (
+    *("CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "POCL_CACHE_DIR"),
+    *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "WARP_CACHE_PATH"),
+)
+_CACHES_OFF = {"PYOPENCL_NO_CACHE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
+# A process may be blocked once it has waited this long, and so many times the slowest test.
+_BLOCKED_S, _BLOCKED_TESTS = 3, 3
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """How one test ended on each side. The new one is not measured if the old one lacks it."""
+
+    new: Finished | None
+    old: Finished | None = None
+    # The timers that took turns. None where the sides ran one after the other.
+    took_turns: Collection[str] | None = None
+
+
+class BlockedAt(Exception):
+    def __init__(self, step: Step | None) -> None:
+        """`step` is None if it was before any test."""
+        self.step = step
+
+
+@dataclass(eq=False)
+class _Member:
+    group: Group
+    # None for the new code.
+    side: OldSide | None
+    worker: Worker
+    steps: dict[str, str | None]
+
+
+class Crew:
+    def __init__(
+        self, launch: Launch, cleanup: Cleanup, progress: Progress, *, is_against: bool
+    ) -> None:
+        """`launch` starts the new code."""
+        self._launch, self._cleanup, self._progress = launch, cleanup, progress
+        self._is_against = is_against
+        self._members: list[_Member] = []
+        # Of the side that has run already, if they cannot live together.
+        self._earlier: dict[str, Finished] = {}
+
+    @contextmanager
+    def started(self, wave: Wave, longest_s: float, *, beside_run: bool) -> Iterator[None]:
+        """`longest_s` is what the slowest test took in the run itself."""
+        self._wave, self._earlier = wave, {}
+        is_crowded = wave.is_crowded or beside_run
+        self._blocked_after_s = _BLOCKED_S + _BLOCKED_TESTS * longest_s if is_crowded else None
+        places = [
+            (group, side, self._launch_of(group, side, seed))
+            for group in wave.groups
+            for seed in [_seed()]
+            for side in (*dict.fromkeys(group.old_sides.values()), None)
+        ]
+        if wave.first_side:
+            first, *places = places if wave.first_side == "old" else places[::-1]
+            with self._alive([first]):
+                self._earlier = dict(self._run_alone(first[0]))
+        with self._alive(places):
+            yield
+
+    def _launch_of(self, group: Group, side: OldSide | None, seed: str) -> Launch:
+        launch, first, last = self._launch, dict[str, str](), dict[str, str]()
+        if any_side := next(iter(group.old_sides.values()), None):
+            launch = side.old.launch if side else any_side.new.launch
+            # The order of sets can change a speed, so a pair shares its seed.
+            first = {"PYTHONHASHSEED": seed} | (_STEADY_ALLOCATOR if group.kind == "pair" else {})
+        if group.kind in ("profile", "profiles"):
+            if any(case.watches("first_call") for case in group.timers):
+                folder = Path(tempfile.mkdtemp(dir=self._cleanup.folder))
+                last = {name: str(folder / name) for name in _CACHES} | _CACHES_OFF
+            if any(case.watches(COMPILES) for case in group.timers):
+                last |= compiles.VARIABLES
+        return structs.replace(launch, environ=first | launch.environ | last)
+
+    @contextmanager
+    def _alive(self, places: Sequence[tuple[Group, OldSide | None, Launch]]) -> Iterator[None]:
+        with together([launch for *_, launch in places], self._cleanup) as workers:
+            self._members = []
+            for (group, side, _), worker in zip(places, workers, strict=True):
+                collected = worker.collected()
+                worker.blocked_after_s, steps = self._blocked_after_s, group.steps
+                if side:
+                    side.collected = collected
+                    own = [
+                        c
+                        for c, s in group.old_sides.items()
+                        if s is side and worker.has(c.trial.address)
+                    ]
+                    steps = steps_for(steps, own, group.replays)
+                steps = [
+                    s
+                    for s in steps
+                    if worker.has(s.address) or (s.case in group.timers and not side)
+                ]
+                self._members.append(_Member(group, side, worker, _followers(steps)))
+            for worker in workers:
+                worker.pause()
+            yield
+
+    def _run_alone(self, group: Group) -> Iterator[tuple[str, Finished]]:
+        (member,) = self._members
+        for step in (step for step in self._wave.steps if step.address in member.steps):
+            with self.at(step):
+                if case := step.case if step.case in group.timers else None:
+                    yield step.address, _finish(member.worker, case.only(group.timers[case]))
+
+    @contextmanager
+    def at(self, step: Step) -> Iterator[list[Finished]]:
+        """Bring the test to its first timer everywhere. What is not served runs it briefly.
+
+        On exit, the list has how it ended in those of the new code that were started for it.
+        """
+        members = [member for member in self._members if step.address in member.steps]
+        with self._with_the_device(step):
+            for member in members:
+                member.worker.begin(self._command(member, step), _patience_s(step))
+                if self._sets_up_alone:
+                    _settle(member.worker)
+            for member in members:
+                _settle(member.worker)
+            yield (unserved := [])
+            for member in (m for m in members if isinstance(m.worker.said, Arrived)):
+                finished = _finish(member.worker, [])
+                if step.case in member.group.timers and not member.side:
+                    unserved.append(finished)
+
+    @contextmanager
+    def _with_the_device(self, step: Step) -> Iterator[None]:
+        with ExitStack() as stack:
+            locks = step.case.trial.locks if step.case else []
+            stack.enter_context(lock_devices(locks, self._progress.say))
+            try:
+                yield
+            except Blocked:
+                raise BlockedAt(step) from None
+
+    @property
+    def _sets_up_alone(self) -> bool:
+        """A user's own figure may have been timed anywhere, even in a fixture."""
+        every = (found for case in self._wave.cases for found in case.trial.measurements)
+        return any(m.metric and not (m.source or m.metric.portable) for m in every)
+
+    def _command(self, member: _Member, step: Step) -> RunTest:
+        group, case = member.group, step.case
+        sides = (None, group.old_sides.get(case)) if case and case in group.timers else ()
+        is_measured = member.side in sides
+        # On a GPU, whatever the body calls first may be tuned by timing it.
+        measurements = case.trial.measurements if case else []
+        is_on_cpu = case and not any(m.hardware.gpu or m.ranks_s for m in measurements)
+        return RunTest(
+            step.address,
+            self._assignment(member, case) if case and is_measured else BRIEFLY,
+            member.steps[step.address],
+            step.slot,
+            takes_turns=is_measured
+            and group.kind in ("full pair", "pair")
+            and not self._wave.first_side,
+            waits_at="timer" if is_on_cpu else "body",
+        )
+
+    def _assignment(self, member: _Member, case: Case) -> Assignment:
+        kind, timers = member.group.kind, member.group.timers[case]
+        if kind == "plain":
+            return replace(
+                AGAIN, measuring=False, measured={m.timer: m for m in case.trial.measurements}
+            )
+        if kind in ("profile", "profiles"):
+            return _profiling(case, timers)
+        is_first = kind == "full pair" and not any(timers & {*r.paired} for r in case.results)
+        # Against a ref, no entry says what the old code ran on, and no full pass rated the new.
+        is_news = is_first and self._is_against
+        return Assignment(
+            checks_clock=is_first,
+            rate_against_peak=is_news and not member.side,
+            lists_packages=is_news and bool(member.side),
+        )
+
+    def serve(self, group: Group, case: Case, timers: Collection[str]) -> PairResult:
+        """Only these processes run now."""
+        address, only = case.trial.address, case.only(timers)
+        side = group.old_sides.get(case)
+        old, new = self._member(group, side) if side else None, self._member(group, None)
+        if side and side.collected and address not in side.collected.addresses:
+            cause = side.collected.why_missing(case.trial.id)
+            is_lost = bool(side.collected.lost)
+            return PairResult(
+                None, Finished("absent", cause, collision="resource" if is_lost else None)
+            )
+        if side:
+            side.has_met = True
+        if old and new and group.kind != "profiles":
+            for member in (old, new):
+                _go(member.worker, only)
+            took_turns = turns.alternate(
+                old.worker, new.worker, case, is_full=group.kind == "full pair"
+            )
+            return PairResult(_finish(new.worker, only), _finish(old.worker, only), took_turns)
+        if side is None:
+            assert new
+            return PairResult(_finish(new.worker, only))
+        of_old, of_new = (
+            _finish(m.worker, only) if m else self._earlier[address] for m in (old, new)
+        )
+        return PairResult(of_new, of_old)
+
+    def _member(self, group: Group, side: OldSide | None) -> _Member | None:
+        return next((m for m in self._members if m.group is group and m.side is side), None)
+
+    def profile(
+        self, group: Group, step: Step, timers: Collection[str], *, old_too: bool
+    ) -> PairResult | None:
+        """Run a test once more, under the profilers. None if its processes are not all alive."""
+        assert step.case
+        sides = [None, *([group.old_sides.get(step.case)] if old_too else [])]
+        members = [member for side in dict.fromkeys(sides) if (member := self._member(group, side))]
+        if len(members) < len(sides):
+            return None
+        command = RunTest(step.address, _profiling(step.case, timers), slot=step.slot, only=[])
+        endings = []
+        with self._with_the_device(step):
+            for member in members:
+                member.worker.begin(command, _patience_s(step))
+                endings.append(_finish(member.worker, []))
+        return PairResult(endings[0], endings[1] if old_too else None)
+
+
+def _seed() -> str:
+    return str(random.SystemRandom().randrange(1, 2**32))
+
+
+def _followers(steps: Sequence[Step]) -> dict[str, str | None]:
+    addresses = [step.address for step in steps]
+    return dict(zip(addresses, [*addresses[1:], None], strict=False))
+
+
+def _patience_s(step: Step) -> float:
+    return 10 * step.duration_s
+
+
+def _profiling(case: Case, timers: Collection[str]) -> Assignment:
+    done = tuple(timer for timer in case.timers if timer not in timers)
+    return replace(BRIEFLY, profiles=True, profiled=done)
+
+
+def _settle(worker: Worker) -> None:
+    if worker.said is None:
+        worker.reply()
+        worker.pause()
+
+
+def _go(worker: Worker, only: list[str] | None) -> None:
+    _settle(worker)
+    if isinstance(worker.said, Arrived):
+        worker.ask(Go(only))
+        worker.pause()
+
+
+def _finish(worker: Worker, only: list[str] | None) -> Finished:
+    _go(worker, only)
+    assert isinstance(worker.said, Finished)
+    return worker.said

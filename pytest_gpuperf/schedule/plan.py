@@ -1,0 +1,121 @@
+"""From what the tests need to the next wave: the fresh processes that start at once."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from .. import policy
+from ..judge.inputs import TIMING, Kind
+from ..model import COMPILES
+from .case import Case, Step
+from .old_side import OldSide
+from .suite import Need
+
+WITH_OLD_CODE: tuple[Kind, ...] = ("full pair", "pair", "profiles")
+Needs = Mapping[Case, Mapping[Kind, Need]]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """One process of the new code and, if its kind needs them, one for each old side."""
+
+    kind: Kind
+    timers: Mapping[Case, frozenset[str]]
+    # In the run's order. A test that is not among `timers` runs only for the state it leaves.
+    steps: Sequence[Step]
+    old_sides: Mapping[Case, OldSide]
+    replays: bool
+
+    @property
+    def size(self) -> int:
+        return 1 + len({*self.old_sides.values()})
+
+
+@dataclass(frozen=True)
+class Wave:
+    groups: Sequence[Group]
+    steps: Sequence[Step]
+    # If its two processes cannot live together: the side that runs first.
+    first_side: str | None = None
+
+    @property
+    def is_crowded(self) -> bool:
+        return not self.first_side and sum(group.size for group in self.groups) > 1
+
+    @property
+    def cases(self) -> set[Case]:
+        return {case for group in self.groups for case in group.timers}
+
+
+def next_wave(
+    needs: Needs,
+    old_sides: Mapping[Case, OldSide],
+    history: Sequence[Step],
+    at_once: Mapping[str, int],
+) -> Wave:
+    """`at_once` has, by address, how many processes can run each test together."""
+    room = {case: at_once[case.trial.address] for case in needs}
+    wanted = sum(group.size for group in _groups(needs, old_sides, []))
+    # Tests that allow far fewer wait for a later wave, and do not hold this one down.
+    most = min(max(room.values()), wanted)
+    cases = [case for case in needs if 2 * room[case] > most]
+    limit = min(room[case] for case in cases)
+    sides = list(dict.fromkeys(old_sides[case] for case in cases if case in old_sides))
+    fitting = sides[: max(limit - 1, 1)]
+    needs = {c: needs[c] for c in cases if c not in old_sides or old_sides[c] in fitting}
+    steps = [step for step in history if at_once[step.address] >= min(limit, wanted)]
+    groups: list[Group] = []
+    for group in _groups(needs, old_sides, steps):
+        if not groups or sum(each.size for each in (*groups, group)) <= limit:
+            groups.append(group)
+    first_side = None
+    if groups[0].size > limit:  # old, new, new, old: a drift of the machine then favours neither
+        first_side = "new" if max(len(case.results) for case in groups[0].timers) % 2 else "old"
+    addresses = {step.address for group in groups for step in group.steps}
+    return Wave(groups, [step for step in steps if step.address in addresses], first_side)
+
+
+def _groups(
+    needs: Needs, old_sides: Mapping[Case, OldSide], history: Sequence[Step]
+) -> Iterator[Group]:
+    def group(kind: Kind, cases: Collection[Case], replays: bool) -> Group:
+        timers = {case: needs[case][kind].timers for case in cases}
+        sides = {case: old_sides[case] for case in cases if kind in WITH_OLD_CODE}
+        return Group(kind, timers, steps_for(history, cases, replays), sides, replays)
+
+    for kind in get_args(Kind):
+        asking = [case for case in needs if kind in needs[case]]
+        if kind in TIMING:
+            for number in range(max((needs[case][kind].count for case in asking), default=0)):
+                cases = [case for case in asking if needs[case][kind].count > number]
+                yield group(kind, cases, replays=kind != "pair")
+        elif kind == "plain" and asking:
+            # The tests before are replayed only for those that have failed without them.
+            yield group(kind, asking, any(case.passed_plainly is False for case in asking))
+        else:
+            # The others are profiled in the processes that time them.
+            asking = [c for c in asking if starts_afresh(c) or needs[c].keys().isdisjoint(TIMING)]
+            if cases := [case for case in asking if not starts_afresh(case)]:
+                yield group(kind, cases, replays=True)
+            yield from (
+                group(kind, [case], replays=False) for case in asking if starts_afresh(case)
+            )
+
+
+def starts_afresh(case: Case) -> bool:
+    """After other tests, a first call would find part of its work done, and compiled."""
+    return case.watches("first_call") or case.watches(COMPILES)
+
+
+def steps_for(history: Sequence[Step], cases: Collection[Case], replays: bool) -> list[Step]:
+    """With `replays`, the tests before come too: the timed ones, and the quickest of the rest."""
+    wanted = set(cases)
+    places = [index for index, step in enumerate(history) if step.case in wanted]
+    if not (replays and places):
+        return [history[index] for index in places]
+    steps, left_s, too_slow = history[: places[-1] + 1], float(policy.UNTIMED_REPLAY_S), set()
+    for step in sorted((s for s in steps if not s.case), key=lambda s: s.duration_s):
+        left_s -= step.duration_s
+        if left_s < 0:
+            too_slow.add(step.address)
+    return [step for step in steps if step.address not in too_slow]

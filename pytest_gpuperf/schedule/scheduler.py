@@ -1,0 +1,189 @@
+"""Waves of whatever the decisions ask for, until all is settled or the time for that is up."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from .. import policy
+from ..checkout.proof.check import Overwritten
+from ..errors import GpuperfError
+from ..judge.inputs import TIMING, Kind
+from ..units import seconds
+from . import booking, plan, status
+from .capacity import Capacity
+from .case import Case, Step
+from .crew import BlockedAt, Crew
+from .old_side import OldSide, OldSource, Progress
+from .plan import WITH_OLD_CODE, Group, Wave
+from .suite import Need, Suite
+
+
+class Postponed(Exception):
+    """A fresh process cannot run beside the run itself, which holds something that it needs."""
+
+
+class Scheduler:
+    """Each wave serves all that is unsettled, so suspects share its start-up."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        old_code: OldSource,
+        crew: Crew,
+        progress: Progress,
+        at_once: int = policy.MOST_AT_ONCE,
+        confirm_s: float | None = None,
+    ) -> None:
+        self._suite, self._old_code, self._crew, self._progress = suite, old_code, crew, progress
+        self._capacity, self._confirm_s, self._spent_s = Capacity(at_once), confirm_s, 0.0
+        self._waves: Counter[tuple[Case, Kind]] = Counter()
+
+    def settle(self, cases: Sequence[Case], history: Sequence[Step], *, beside_run: bool) -> str:
+        """Returns why any case is left unsettled. `history` is every test so far, in order."""
+        self._history, self._is_beside_run, allowed_s = history, beside_run, self._confirm_s
+        if allowed_s is None:
+            tests_s = sum(step.duration_s for step in history)
+            allowed_s = max(policy.CONFIRM_S, policy.CONFIRM_RUNS * tests_s)
+        while True:
+            needs, exhausted = self._needs(cases, ""), ""
+            is_required = any(map(self._suite.lacks_its_minimum, needs))
+            left_s = math.inf if is_required else allowed_s - self._spent_s
+            if left_s <= 0:
+                exhausted = (
+                    f"gpuperf_confirm_time ({seconds(allowed_s)}) ran out. Raise that ini key"
+                )
+                needs, left_s = self._needs(cases, exhausted), math.inf
+            if not needs:
+                return exhausted
+            began = time.monotonic()
+            if (old_sides := self._old_sides(needs)) is not None:
+                self._add_rivals(needs)
+                at_once = self._capacity.by_address(history)
+                self._run(plan.next_wave(needs, old_sides, history, at_once), began + left_s)
+            self._spent_s += 0 if is_required else time.monotonic() - began
+
+    def _needs(self, cases: Sequence[Case], exhausted: str) -> dict[Case, dict[Kind, Need]]:
+        most = max(policy.MOST_PAIRS, self._suite.options.processes) + policy.SPARE_WAVES
+        found = {}
+        for case in cases:
+            needs = self._suite.needs(case, exhausted).items()
+            if left := {kind: need for kind, need in needs if self._waves[case, kind] < most}:
+                found[case] = left
+        return found
+
+    def _old_sides(self, needs: dict[Case, dict[Kind, Need]]) -> dict[Case, OldSide] | None:
+        """One for each test: timers that need another wait. None if any turned out to have none."""
+        found, has_all = dict[Case, OldSide](), True
+        for case, by_kind in needs.items():
+            for kind in (kind for kind in WITH_OLD_CODE if kind in by_kind):
+                need = by_kind.pop(kind)
+                sides = {
+                    t: self._old_code.side_for(case, t) for t in case.timers if t in need.timers
+                }
+                has_all &= all(sides.values())
+                for side in filter(None, sides.values()):
+                    found.setdefault(case, side)
+                if timers := frozenset(t for t, side in sides.items() if side is found.get(case)):
+                    by_kind[kind] = Need(need.count, timers)
+        return found if has_all else None
+
+    def _add_rivals(self, needs: dict[Case, dict[Kind, Need]]) -> None:
+        """A test that another must beat is measured in the same processes."""
+        self._rivals = set()
+        for case in [case for case in needs if "process" in needs[case]]:
+            for rival in (rival for rival in self._suite.references(case) if not rival.failure):
+                count = max(
+                    n["process"].count
+                    for c in (case, rival)
+                    if "process" in (n := needs.get(c, {}))
+                )
+                needs.setdefault(rival, {})["process"] = Need(count, frozenset(rival.timers))
+                self._rivals.add(rival)
+
+    def _run(self, wave: Wave, deadline: float) -> None:
+        self._waves.update({(case, group.kind) for group in wave.groups for case in group.timers})
+        label, cases = status.label(wave, self._suite.options.mode), wave.cases
+        longest_s = max(step.duration_s for step in self._history)
+        self._progress.advance(label, done := 0, len(cases))
+        try:
+            with self._crew.started(wave, longest_s, beside_run=self._is_beside_run):
+                self._check_sides(wave)
+                for step in wave.steps:
+                    if time.monotonic() > deadline:
+                        return
+                    with self._crew.at(step) as unserved:
+                        self._serve(wave, step)
+                    if step.case:
+                        booking.spare_processes(step.case, unserved)
+                    self._check_sides(wave)
+                    if step.case in cases and (done := done + 1) < len(cases):
+                        self._progress.advance(label, done, len(cases))
+                self._check_sides(wave, is_over=True)
+                self._profile(wave)
+        except BlockedAt as blocked:
+            if self._is_beside_run:
+                raise Postponed from None
+            self._capacity.blocked(blocked.step)
+        finally:
+            self._progress.advance(label, len(cases), len(cases))
+
+    def _check_sides(self, wave: Wave, *, is_over: bool = False) -> None:
+        for side in {side for group in wave.groups for side in group.old_sides.values()}:
+            try:
+                side.check(is_over=is_over)
+            except Overwritten:
+                raise
+            except GpuperfError as error:
+                self._old_code.void(side, error)
+
+    def _serve(self, wave: Wave, step: Step) -> None:
+        """Each vote is counted at once, so processes that were started in vain cost no more."""
+        case = step.case
+        for group in wave.groups:
+            if case is None or case not in group.timers:
+                continue
+            if not (timers := self._still_wanted(group, case)):
+                continue
+            ended = self._crew.serve(group, case, timers)
+            if (wave.is_crowded or self._is_beside_run) and self._capacity.collided(step, ended):
+                if self._is_beside_run:
+                    raise Postponed
+                return
+            if group.kind in TIMING:
+                booking.timing(
+                    case, group, timers, ended, self._old_code, is_crowded=wave.is_crowded
+                )
+                for line in status.provisional(self._suite, case, timers, len(wave.cases)):
+                    self._progress.say(line)
+            elif group.kind == "plain" and ended.new:
+                had_every_test = plan.steps_for(self._history, [case], True) == list(group.steps)
+                booking.plain_run(case, group, ended.new, had_every_test)
+            else:
+                booking.profiles(case, timers, ended, is_fresh=True)
+
+    def _still_wanted(self, group: Group, case: Case) -> frozenset[str]:
+        if group.kind == "process" and case in self._rivals and not case.failure:
+            return group.timers[case]
+        needs = self._suite.needs(case)
+        kinds: list[Kind] = [group.kind, "pair"] if group.kind == "full pair" else [group.kind]
+        wanted = {timer for kind in kinds if kind in needs for timer in needs[kind].timers}
+        return group.timers[case] & wanted
+
+    def _profile(self, wave: Wave) -> None:
+        """Profilers disturb timing, so they come after the wave's last vote."""
+        for step in wave.steps:
+            case = step.case
+            group = next((g for g in wave.groups if case in g.timers and g.kind in TIMING), None)
+            if case is None or group is None or plan.starts_afresh(case):
+                continue
+            needs = self._suite.needs(case)
+            kind: Kind = "profiles" if "profiles" in needs else "profile"
+            if kind in needs and needs.keys().isdisjoint(TIMING):
+                timers = needs[kind].timers & (
+                    group.timers[case] if kind == "profiles" else needs[kind].timers
+                )
+                if timers and (
+                    ended := self._crew.profile(group, step, timers, old_too=kind == "profiles")
+                ):
+                    booking.profiles(case, timers, ended, is_fresh=False)

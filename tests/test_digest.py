@@ -1,0 +1,49 @@
+"""The digest of a test's code moves with what the test uses, and with nothing else."""
+
+import pytest
+
+from pytest_gpuperf.checkout.digest import Digests
+
+FILES = {
+    "tests/test_a.py": "import json\nfrom acme import fft\nSHAPES = 'shapes.csv'",
+    "tests/test_b.py": "import acme.other",
+    "tests/conftest.py": "pytest_plugins = ['fixtures.gpu']",
+    "tests/shapes.csv": "1",
+    "fixtures/gpu.py": "A = 1",
+    "src/acme/__init__.py": "from ._version import version",
+    "src/acme/fft.py": "from .plans import tiles\nSOURCE, TUNED = 'fft.cu', 'tuned.json'",
+    "src/acme/plans/__init__.py": "",
+    "src/acme/plans/tiles.py": "def size():\n    from .. import lazy",
+    "src/acme/lazy.py": "A = 1",
+    "src/acme/other.py": "A = 1",
+    "src/acme/json.py": "A = 1",
+    "src/acme/fft.cu": '#include "common.cuh"',
+    "include/common.cuh": "",
+    "README.md": "",
+}
+IGNORED = {"src/acme/tuned.json": "{}", "src/acme/_version.py": "version = 1", "run.log": ""}
+
+
+def digest(folder, changes=(), began=float("inf")):
+    for name, text in (FILES | IGNORED | dict(changes)).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return Digests(folder, FILES, began).of_test(folder, "tests/test_a.py::test_a")
+
+
+UNUSED = {"tests/test_b.py", "src/acme/other.py", "src/acme/json.py", "README.md"}
+
+
+@pytest.mark.parametrize("name", FILES | IGNORED)
+def test_it_follows_what_the_test_imports_and_names(tmp_path, name):
+    changed = {name: (FILES | IGNORED)[name] + "\nB = 2"}
+    is_same = digest(tmp_path / "here") == digest(tmp_path / "there", changed)
+    assert is_same == (name in {*UNUSED, "src/acme/_version.py", "run.log"})
+
+
+def test_comments_and_layout_are_no_code(tmp_path):
+    assert digest(tmp_path) == digest(tmp_path, {"src/acme/lazy.py": "\nA = (1)  # one\r\n"})
+
+
+def test_an_ignored_file_that_the_run_wrote_is_no_input(tmp_path):
+    assert digest(tmp_path, began=0) == digest(tmp_path, {"src/acme/tuned.json": "[]"}, began=0)
