@@ -17,7 +17,6 @@ from .results import Results
 from .stage import Broken, OutOfTime, Stage
 from .stages import STAGES
 
-
 MINUTES, _SLOWER_ON_A_CPU = 8, 4
 
 

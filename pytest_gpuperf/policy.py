@@ -6,8 +6,10 @@ RED_VOTES, GREEN_VOTES = 4, 2
 MOST_PAIRS = 16
 # False alarms add up over a suite, and pairs err more often at a fine tolerance. Each adds a vote.
 LARGE_SUITE, FINE_TOLERANCE = 300, 0.04
+# Sides that cannot take turns need so many more, where their times are noisy.
+NOISY_VOTES = 2
 # A suspect that is past its limit by this factor will probably need all the votes for red.
-FAR = 1.25
+FAR = 1.4
 # With no old code, the best of so many is likely to have met a quiet moment.
 FALLBACK_PROCESSES = 8
 # Processes that may be spent on waiting out a disturbance.

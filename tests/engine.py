@@ -122,7 +122,7 @@ def gated(
     def answer(kind, case):
         if kind in ("pair", "full pair"):
             old, new = next(quick_pairs if quick_pairs and kind == "pair" else pairs)
-            return PairResult(passed(new), passed(old))
+            return PairResult(passed(new), passed(old), None if at_once == 1 else case.timers)
         if kind == "process":
             return PairResult(passed(next(processes)))
         found = next(profiles) if profiles else None

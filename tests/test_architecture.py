@@ -13,7 +13,7 @@ LAYERS = """
 
 
 def imports():
-    """Each module with each that it imports, as tuples of names. The package's own start with ''."""
+    """Each module with each that it imports, as tuples of names. Our own start with ''."""
     for path in PACKAGE.rglob("*.py"):
         module = ("", *path.relative_to(PACKAGE).with_suffix("").parts)
         for node in ast.walk(ast.parse(path.read_text())):

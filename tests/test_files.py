@@ -100,7 +100,9 @@ def test_branches_that_add_change_and_prune_entries_merge(tmp_path_factory, base
     folder = tmp_path_factory.mktemp("merge")
     theirs = {n: change for n, change in theirs.items() if change == "recorded" or n not in ours}
     before, mine, other = write("base", {}, 1), write("ours", ours, 2), write("theirs", theirs, 3)
-    subprocess.run(["git", "merge-file", "--union", "ours", "base", "theirs"], cwd=folder, check=True)
+    subprocess.run(
+        ["git", "merge-file", "--union", "ours", "base", "theirs"], cwd=folder, check=True
+    )
     merged = {entry.key: entry for entry in store.read(folder / "ours").entries}
     for n in {*before, *ours, *theirs}:
         found = merged.get(records.entry(1, id=f"test_{n}").key)

@@ -72,7 +72,9 @@ class Replay:
         for at in range(start, self.length):
             turns = self._turns[at % len(self._turns)]
             ratios = [factor * new / old for old, new in turns]
-            clear = (n for n in range(len(turns)) if is_clear(ratios[:n], self._settings.tolerance, 0))
+            clear = (
+                n for n in range(len(turns)) if is_clear(ratios[:n], self._settings.tolerance, 0)
+            )
             sides = zip(*turns[: next(clear, None)], strict=True)
             yield [
                 self._measurement(summarize(each), at, by, turns_s={"host": [t * by for t in each]})

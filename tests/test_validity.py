@@ -36,7 +36,12 @@ def test_what_a_stand_in_shares_is_judged_by_the_entry(old, new, probes, verdict
 
 @pytest.mark.parametrize(
     ("old", "new", "verdict"),
-    [(3, 1.4, "inconclusive"), (3, 2, "regressed"), (0.1, 1.15, "inconclusive"), (0.1, 2, "regressed")],
+    [
+        (3, 1.4, "inconclusive"),
+        (3, 2, "regressed"),
+        (0.1, 1.15, "inconclusive"),
+        (0.1, 2, "regressed"),
+    ],
 )
 def test_an_old_side_that_is_far_from_its_own_entry_is_none(old, new, verdict):
     result = judged(old, new)

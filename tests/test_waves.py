@@ -19,7 +19,7 @@ def passed(taken):
 
 
 def waves(*now, answer=None, old_code=None, room=None, at_once=48, **options):
-    """The results, crew and terminal of tests that were recorded at a second and now take so long."""
+    """The results, crew and terminal of tests that once took a second, and now take so long."""
     trials = [replace(TRIAL, id=f"t{n}", address=f"t{n}", room=room) for n in range(len(now))]
     cases = [Case(trial_of(taken, trial)) for taken, trial in zip(now, trials, strict=True)]
     entries = [entry(1, 1, 1, id=trial.id) for trial in trials]

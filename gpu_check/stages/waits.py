@@ -29,7 +29,9 @@ def _try(stage: Stage, spec: str) -> None:
         elif is_cpu:  # its few cores start the processes of a wave one after the other
             stage.check(f"{what} ends as it should", True, detail)
         else:
-            stage.check(f"{what} takes at most {most} times as long", took_s <= most * plain_s, detail)
+            stage.check(
+                f"{what} takes at most {most} times as long", took_s <= most * plain_s, detail
+            )
 
     check("a recording", 3, 0, "--gpuperf-update")
     stage.commit(project)

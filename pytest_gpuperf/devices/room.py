@@ -7,6 +7,7 @@ import psutil
 
 from .. import policy
 from . import cgroup, nvml
+from .family import family
 
 
 class Room:
@@ -26,13 +27,13 @@ class Room:
 
 def _own_bytes() -> int:
     """With the servers that it has started."""
-    own = psutil.Process()
+    own, *children = family()
     taken: int = own.memory_info().rss
     if sys.platform == "linux":
         import resource
 
         taken = max(taken, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    for child in own.children(recursive=True):
+    for child in children:
         with suppress(psutil.Error):
             taken += child.memory_info().rss
     return taken

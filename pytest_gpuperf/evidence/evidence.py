@@ -15,6 +15,7 @@ class PairConditions:
 
     is_full: bool
     is_rough: bool
+    took_turns: bool
     # New over old, for each turn. Sides that ran one after the other have none.
     turn_ratios: dict[Clock, list[float]]
     # The errors that `assert_close` saw on the old side, and on the new.
@@ -86,9 +87,10 @@ class Evidence:
         if (sides := self.sides) is None:
             return []
         olds, news = self.values(metric, sides.old), self.values(metric, sides.new)
+        is_timed = metric.depends_on_machine_speed
         return [
-            Pair(old, new, met.is_full, met.is_rough and metric.depends_on_machine_speed)
-            for old, new, met in zip(olds, news, sides.pairs, strict=False)
+            Pair(old, new, how.is_full, is_timed and how.is_rough, is_timed and not how.took_turns)
+            for old, new, how in zip(olds, news, sides.pairs, strict=False)
         ]
 
     def _of_latency(self, metric: Metric) -> list[Pair]:

@@ -48,6 +48,8 @@ class Pair(NamedTuple):
     is_full: bool = True
     # Other jobs spoiled most laps, or there were only a few.
     is_rough: bool = False
+    # Its sides are times that were taken one after the other, and so met different noise.
+    is_serial: bool = False
 
 
 @dataclass(frozen=True)

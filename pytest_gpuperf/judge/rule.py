@@ -32,10 +32,7 @@ def judge(series: Series, conditions: Conditions, options: GateOptions, *, leads
             return Judged(unsure, {"process": 1})
         return Judged(_exactly(metric, series.recorded, series.alone, "entry", leads))
     if options.is_live and series.can_pair:
-        far = policy.FAR * conditions.slowness
-        is_far = any(
-            test(found.old, found.new, far) for test in (metric.is_worse, metric.is_better)
-        )
+        is_far = metric.is_worse(found.old, found.new, policy.FAR)
         count = vote.votes_for_red(metric, options) if is_far else policy.GREEN_VOTES
         return Judged(unsure, vote.first_pairs(count))
     judged = entry.by_entry(series, conditions, options, leads=leads)

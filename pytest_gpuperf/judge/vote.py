@@ -42,9 +42,10 @@ class Votes:
     @property
     def wants(self) -> Wants:
         """As many as would reach the bound that they lean to."""
-        lead = self._of_full if self.kinds_disagree else self.total
-        missing = self._needed - lead if self.total > 0 or lead > 1 else lead + policy.GREEN_VOTES
-        return {"full pair" if self.kinds_disagree else "pair": max(missing, policy.GREEN_VOTES)}
+        needs_full = self.kinds_disagree and (self._of_full > 0 or self.total > 0)
+        lead = max(self._of_full, self.total) if needs_full else self.total
+        missing = self._needed - lead if self.total > 0 or lead > 1 else policy.GREEN_VOTES
+        return {"full pair" if needs_full else "pair": max(missing, policy.GREEN_VOTES)}
 
 
 def _vote(metric: Metric, old: float, new: float, margin: float) -> int:
@@ -56,11 +57,12 @@ def by_pairs(series: Series, options: GateOptions, *, leads: bool) -> Judged:
     """Only the metric that `leads` can improve."""
     metric, pairs = series.paired_metric or series.metric, series.pairs
     losses, gains = [], []
-    for old, new, is_full, is_rough in pairs:
+    for old, new, is_full, is_rough, _ in pairs:
         margin = policy.LOAD_MARGIN if is_rough else 1.0
         losses.append((_vote(metric, old, new, margin), is_full))
         gains.append((1 if leads and metric.is_better(old, new, margin) else -1, is_full))
-    worse, better = (Votes(votes, votes_for_red(metric, options)) for votes in (losses, gains))
+    needed = votes_for_red(metric, options) + _more_for_noise(metric, pairs)
+    worse, better = Votes(losses, needed), Votes(gains, needed)
     is_split = (better if better.outcome else worse).kinds_disagree and worse.outcome is not False
     found = _summary(metric, [pair for pair in pairs if pair.is_full or not is_split])
     if worse.outcome:
@@ -75,6 +77,13 @@ def by_pairs(series: Series, options: GateOptions, *, leads: bool) -> Judged:
     # A gain that the pairs cannot agree on is no reason to fail, and is dropped once it trails.
     may_gain = has_room and better.outcome is None and better.total > 0
     return Judged(found, better.wants if may_gain else {})
+
+
+def _more_for_noise(metric: Metric, pairs: Sequence[Pair]) -> int:
+    """Serial pairs vote wrongly more often, if one side's own values differ by the limit."""
+    sides = ([p.old for p in pairs if p.is_serial], [p.new for p in pairs if p.is_serial])
+    ranked = (metric.best_first(values) for values in sides if values)
+    return policy.NOISY_VOTES * any(metric.is_worse(each[0], each[-1]) for each in ranked)
 
 
 def _summary(metric: Metric, pairs: Sequence[Pair]) -> Comparison:

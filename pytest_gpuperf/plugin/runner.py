@@ -73,7 +73,9 @@ class Runner:
     def measuring(cls, config: pytest.Config) -> Self:
         brief = bool(config.option.gpuperf_against)
         timeout_s = options.parsed(config, "timeout", parse_seconds)
-        mode = Mode(brief=brief, rate_against_peak=not brief, lists_packages=True, timeout_s=timeout_s)
+        mode = Mode(
+            brief=brief, rate_against_peak=not brief, lists_packages=True, timeout_s=timeout_s
+        )
         runner = cls(config, own_ids(config), mode, lock=True)
         runner.packages = Packages(tree := tree_of(config.rootpath))
         runner.room = Room()

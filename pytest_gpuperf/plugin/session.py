@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import pytest
 
+from .. import policy
 from ..baselines import renames
 from ..checkout import export
 from ..checkout.proof.freshness import Freshness
@@ -85,10 +86,12 @@ class GateSession:
             self._cleanup,
             self._progress,
         )
+        self._crew = Crew(self._launch, self._cleanup, self._progress, is_against=mode == "against")
+        self._packages = runner.packages
         self._scheduler = Scheduler(
             self._suite,
             self._against or self._recorded,
-            Crew(self._launch, self._cleanup, self._progress, is_against=mode == "against"),
+            self._crew,
             self._progress,
             options.at_once(config),
             options.if_given(config, "confirm_time", parse_seconds),
@@ -111,6 +114,16 @@ class GateSession:
         seed = getattr(self._config.option, "randomly_seed", None)
         if isinstance(seed, int):  # parameters may be drawn at random
             self._launch.args.insert(0, f"--randomly-seed={seed}")
+
+    def _start_early(self, session: pytest.Session) -> None:
+        has_room = options.at_once(self._config) >= 2 * policy.GREEN_VOTES
+        will_pair = self._scope.timed() and not (
+            options.is_dry(self._config) or session.testsfailed
+        )
+        if self._against and self._packages and has_room and will_pair:
+            self._launch.built.update(self._packages.built())
+            with scratch_errors():
+                self._against.start_early(self._crew)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -158,6 +171,8 @@ class GateSession:
         released = [case for case in references - set(self._unsettled) if not case.failure]
         if cases:
             self._make_room()
+        if self._against:
+            self._against.start_anew_if_outdated(self._crew)
         with scratch_errors():
             exhausted = self._scheduler.settle(cases, self._outcomes.history, beside_run=beside_run)
         # A test that another must beat is run again with it, after its own outcome has gone out.
@@ -216,6 +231,7 @@ class GateSession:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         try:
+            self._start_early(session)
             try:
                 outcome = yield
             except (session.Failed, KeyboardInterrupt) as stop:
@@ -232,6 +248,7 @@ class GateSession:
             headline = self._stock.problems[-1].partition("\n")[0]  # the report has the rest
             raise pytest.UsageError(f"gpuperf: {headline}") from None
         finally:
+            self._crew.dismiss_early()
             self._cleanup.close()
             if (waiting := self._outcomes.withheld) and not self._stock.problems:
                 stopped = f"the run stopped before {count(waiting, 'test')} had a verdict"

@@ -17,6 +17,7 @@ from ..devices import registry
 from ..inputs.packages import Packages
 from ..model import Trial
 from ..processes import messages
+from ..processes.bootstrap import STARTING_THRESHOLD
 from ..processes.link import Link
 from ..processes.messages import Collected, Command, Finished, Project, Reply, RunTest
 from ..profiling import compiles
@@ -46,8 +47,8 @@ _HELD = re.compile(r"Errno|OSError|\b(in use|busy|lock(ed)?)\b", re.IGNORECASE)
 
 class WorkerPlugin:
     def __init__(self, config: pytest.Config, contact: str) -> None:
-        """`contact` is what the bootstrap left: the two pipes, and the file of the launch."""
-        read_fd, write_fd, launch_file = contact.split(" ", 2)
+        """`contact` is what the bootstrap left: two pipes, a threshold and the launch's file."""
+        read_fd, write_fd, self._gc_threshold, launch_file = contact.split(" ", 3)
         self._link = Link(int(read_fd), int(write_fd))
         self.launch = launch = messages.decode_launch(Path(launch_file).read_bytes())
         self._runner = Runner(config, Ids(Path(launch.anchor), launch.trees), Mode(), lock=False)
@@ -123,6 +124,8 @@ class WorkerPlugin:
         )
         collected = Collected(list(items), self._timed(session.items), self._broken, project)
         collected.selected, collected.unsharded = list(selected), self._timed(unsharded)
+        if gc.get_threshold()[0] == STARTING_THRESHOLD:  # or the project has set its own
+            gc.set_threshold(int(self._gc_threshold))
         command = self._reply(collected)
         while isinstance(command, RunTest):
             runner.slot, runner.waits_at_body = command.slot, command.waits_at == "body"

@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 from msgspec.structs import replace
 
+from ..devices.family import family
 from ..units import seconds
 from . import bootstrap, messages
 from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, signal_group
@@ -109,15 +110,9 @@ class Process:
                 raise Blocked
         raise self._lost(f"hung for {seconds(patience_s)} (the ini key gpuperf_timeout sets this)")
 
-    def _family(self) -> list[psutil.Process]:
-        with suppress(psutil.Error):
-            own = psutil.Process(self.pid)
-            return [own, *own.children(recursive=True)]
-        return []
-
     def cpu_s(self) -> float:
         with suppress(psutil.Error):
-            return float(sum(sum(process.cpu_times()[:4]) for process in self._family()))
+            return float(sum(sum(process.cpu_times()[:4]) for process in family(self.pid)))
         return 0.0
 
     def _is_idle(self) -> bool:
@@ -131,7 +126,7 @@ class Process:
             return
         if anew and sys.platform != "win32":
             groups = set()
-            for process in self._family():
+            for process in family(self.pid):
                 with suppress(OSError):
                     groups.add(os.getpgid(process.pid))
             self._follow(groups - {self.pid, os.getpgrp()})

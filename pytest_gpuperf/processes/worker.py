@@ -1,7 +1,7 @@
 """A worker: a fresh pytest that runs tests on command, in another process if one is lost."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
@@ -109,11 +109,11 @@ class Worker:
 
 
 @contextmanager
-def together(launches: Sequence[Launch], cleanup: Cleanup) -> Iterator[list[Worker]]:
-    """They start at once, and end at once."""
+def together(starting: Iterable[Worker]) -> Iterator[list[Worker]]:
+    """They end at once, even if one of them could not be started."""
     workers, interrupt = list[Worker](), True
     try:
-        workers.extend(Worker(launch, cleanup) for launch in launches)
+        workers.extend(starting)
         yield workers
         interrupt = False
     finally:

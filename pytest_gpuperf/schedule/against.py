@@ -20,6 +20,7 @@ from ..processes.messages import Launch, RunTest
 from ..processes.worker import Worker, together
 from ..reports import table
 from .case import Case
+from .crew import Crew
 from .old_side import Absence, OldSide, Progress
 
 _REORDERED = "its timers run in another order now. Restore it, or pass --gpuperf-allow"
@@ -46,6 +47,7 @@ class AgainstRef:
         # The cases that the old code lacks, and today's tests on the old code.
         self._lacking: set[Case] = set()
         self._with_todays_tests: list[OldSide] = []
+        self._built_by_then: set[str] | None = None
         self._todays_files: set[Path] = set()
 
     @cached_property
@@ -62,6 +64,19 @@ class AgainstRef:
 
     def _old_side(self, side: Side) -> OldSide:
         return OldSide(side, self._working.own_side, self._working, has_build=bool(self._build))
+
+    def start_early(self, crew: Crew) -> None:
+        """Not with a build, which the user would wait for before seeing a single test pass."""
+        if not self._build:
+            self._built_by_then = set(self._launch.built)
+            crew.start_early(self._as_it_was)
+
+    def start_anew_if_outdated(self, crew: Crew) -> None:
+        """The old side must have caches of its own for all that the tests turned out to build."""
+        if self._built_by_then is not None and self._launch.built - self._built_by_then:
+            crew.dismiss_early()
+            del self._working, self._as_it_was
+        self._built_by_then = None
 
     def side_for(self, case: Case, timer: str) -> OldSide:
         if case not in self._lacking:
@@ -171,9 +186,8 @@ class AgainstRef:
     def whole_suite(self) -> set[str]:
         """The ids of either side's timed tests, in a run with no selection of its own."""
         launches = (self._launch, self._as_it_was.old.launch)
-        with together(
-            [replace(each, whole_suite=True) for each in launches], self._cleanup
-        ) as workers:
+        whole = (Worker(replace(each, whole_suite=True), self._cleanup) for each in launches)
+        with together(whole) as workers:
             new, old = (worker.collected() for worker in workers)
         if new.lost:
             raise GpuperfError(f"pytest could not list the whole suite: it {new.lost}")

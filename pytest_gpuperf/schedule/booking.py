@@ -47,7 +47,11 @@ def timing(
             how = status if status != "passed" else "reordered" if timer in in_old else "untimed"
             source.unpaired(case, timer, side, how, ended.old.message)
     if ended.new and ended.new.trial and (old or not side or is_full):
-        case.results.append(ProcessResult(ended.new.trial, timers, is_full, old, paired))
+        case.results.append(
+            ProcessResult(
+                ended.new.trial, timers, is_full, old, paired, ended.took_turns is not None
+            )
+        )
 
 
 def spare_processes(case: Case, endings: Sequence[Finished]) -> None:

@@ -20,6 +20,7 @@ class ProcessResult:
     old: Trial | None = None
     # Those of its timers for which that was the right old code.
     paired: Collection[str] = ()
+    took_turns: bool = False
 
 
 def _lists() -> dict[str, list[Profile]]:

@@ -67,6 +67,8 @@ class Crew:
         self._launch, self._cleanup, self._progress = launch, cleanup, progress
         self._is_against = is_against
         self._members: list[_Member] = []
+        # By kind of pair, its old side, and the side that each is of.
+        self._early: dict[tuple[str, OldSide, OldSide | None], Worker] = {}
         # Of the side that has run already, if they cannot live together.
         self._earlier: dict[str, Finished] = {}
 
@@ -74,40 +76,51 @@ class Crew:
     def started(self, wave: Wave, longest_s: float, *, beside_run: bool) -> Iterator[None]:
         """`longest_s` is what the slowest test took in the run itself."""
         self._wave, self._earlier = wave, {}
+        self._seeds = {group: _seed() for group in wave.groups}
         is_crowded = wave.is_crowded or beside_run
         self._blocked_after_s = _BLOCKED_S + _BLOCKED_TESTS * longest_s if is_crowded else None
-        places = [
-            (group, side, self._launch_of(group, side, seed))
-            for group in wave.groups
-            for seed in [_seed()]
-            for side in (*dict.fromkeys(group.old_sides.values()), None)
-        ]
+        places = [(group, side) for group in wave.groups for side in (*group.sides, None)]
         if wave.first_side:
+            self.dismiss_early()
             first, *places = places if wave.first_side == "old" else places[::-1]
             with self._alive([first]):
                 self._earlier = dict(self._run_alone(first[0]))
         with self._alive(places):
             yield
 
-    def _launch_of(self, group: Group, side: OldSide | None, seed: str) -> Launch:
+    def start_early(self, side: OldSide) -> None:
+        """The first two pairs against a ref import and collect while the run's own tests go on."""
+        for kind in ("full pair", "pair"):
+            variables = _variables_of_a_pair(kind, _seed())
+            for own, launch in ((side, side.old.launch), (None, side.new.launch)):
+                launch = structs.replace(launch, environ=variables | launch.environ)
+                self._early[kind, side, own] = Worker(launch, self._cleanup)
+
+    def dismiss_early(self) -> None:
+        with together(self._early.values()):
+            self._early = {}
+
+    def _start(self, group: Group, side: OldSide | None) -> Worker:
         launch, first, last = self._launch, dict[str, str](), dict[str, str]()
-        if any_side := next(iter(group.old_sides.values()), None):
-            launch = side.old.launch if side else any_side.new.launch
-            # The order of sets can change a speed, so a pair shares its seed.
-            first = {"PYTHONHASHSEED": seed} | (_STEADY_ALLOCATOR if group.kind == "pair" else {})
+        if group.sides:
+            if early := self._early.pop((group.kind, group.sides[0], side), None):
+                return early
+            launch = side.old.launch if side else group.sides[0].new.launch
+            first = _variables_of_a_pair(group.kind, self._seeds[group])
         if group.kind in ("profile", "profiles"):
             if any(case.watches("first_call") for case in group.timers):
                 folder = Path(tempfile.mkdtemp(dir=self._cleanup.folder))
                 last = {name: str(folder / name) for name in _CACHES} | _CACHES_OFF
             if any(case.watches(COMPILES) for case in group.timers):
                 last |= compiles.VARIABLES
-        return structs.replace(launch, environ=first | launch.environ | last)
+        return Worker(structs.replace(launch, environ=first | launch.environ | last), self._cleanup)
 
     @contextmanager
-    def _alive(self, places: Sequence[tuple[Group, OldSide | None, Launch]]) -> Iterator[None]:
-        with together([launch for *_, launch in places], self._cleanup) as workers:
+    def _alive(self, places: Sequence[tuple[Group, OldSide | None]]) -> Iterator[None]:
+        with together(self._start(*place) for place in places) as workers:
+            self.dismiss_early()
             self._members = []
-            for (group, side, _), worker in zip(places, workers, strict=True):
+            for (group, side), worker in zip(places, workers, strict=True):
                 collected = worker.collected()
                 worker.blocked_after_s, steps = self._blocked_after_s, group.steps
                 if side:
@@ -201,7 +214,7 @@ class Crew:
         # Against a ref, no entry says what the old code ran on, and no full pass rated the new.
         is_news = is_first and self._is_against
         return Assignment(
-            checks_clock=is_first,
+            checks_clock=is_news or (is_first and bool(member.side)),
             rate_against_peak=is_news and not member.side,
             lists_packages=is_news and bool(member.side),
         )
@@ -253,6 +266,11 @@ class Crew:
                 member.worker.begin(command, _patience_s(step))
                 endings.append(_finish(member.worker, []))
         return PairResult(endings[0], endings[1] if old_too else None)
+
+
+def _variables_of_a_pair(kind: str, seed: str) -> dict[str, str]:
+    """The order of sets can change a speed, so both sides get one seed."""
+    return {"PYTHONHASHSEED": seed} | (_STEADY_ALLOCATOR if kind == "pair" else {})
 
 
 def _seed() -> str:

@@ -27,7 +27,7 @@ def evidence_of(case: Case, timer: str, mode: str) -> Evidence:
     counted = [trial.measurement_of(timer) for trial in sound or trials]
     olds = [result.old for result in pairs if result.old]
     # A doubt about the code outlives the process that raised it.
-    of_any = [case.trial, *(result.new for result in results), *olds]
+    of_any = [*trials, *(result.new for result in results), *olds]
     lasting = [d for t in of_any for d in t.measurement_of(timer).doubts if d.is_about_the_code]
     sides, no_pairs = _sides(pairs, olds, timer) if pairs else None, case.no_pairs.get(timer, "")
     if sides and mode != "against" and (differences := mismatch(sides.old, sides.new)):
@@ -81,7 +81,8 @@ def _sides(pairs: Sequence[ProcessResult], olds: Sequence[Trial], timer: str) ->
             for clock, turns in old.turns_s.items()
         }
         is_rough, errors = _is_rough(old) or _is_rough(new), (old_trial.errors, result.new.errors)
-        conditions.append(PairConditions(result.is_full, is_rough, ratios, errors))
+        took_turns = result.took_turns and bool(new.source or not new.metric)
+        conditions.append(PairConditions(result.is_full, is_rough, took_turns, ratios, errors))
     return Sides(entry_of(olds, timer), entry_of([r.new for r in pairs], timer), conditions)
 
 

@@ -27,8 +27,12 @@ class Group:
     replays: bool
 
     @property
+    def sides(self) -> list[OldSide]:
+        return list(dict.fromkeys(self.old_sides.values()))
+
+    @property
     def size(self) -> int:
-        return 1 + len({*self.old_sides.values()})
+        return 1 + len(self.sides)
 
 
 @dataclass(frozen=True)
@@ -78,28 +82,38 @@ def next_wave(
 def _groups(
     needs: Needs, old_sides: Mapping[Case, OldSide], history: Sequence[Step]
 ) -> Iterator[Group]:
-    def group(kind: Kind, cases: Collection[Case], replays: bool) -> Group:
-        timers = {case: needs[case][kind].timers for case in cases}
-        sides = {case: old_sides[case] for case in cases if kind in WITH_OLD_CODE}
-        return Group(kind, timers, steps_for(history, cases, replays), sides, replays)
+    def group(kind: Kind, asked: Mapping[Case, Kind], replays: bool) -> Group:
+        timers = {case: needs[case][wanted].timers for case, wanted in asked.items()}
+        sides = {case: old_sides[case] for case in asked if kind in WITH_OLD_CODE}
+        return Group(kind, timers, steps_for(history, asked, replays), sides, replays)
 
-    for kind in get_args(Kind):
+    # A full pair that one test needs serves the others too, in place of a quick one.
+    for lanes in (("full pair", "pair"), ("process",)):
+        queues = {
+            case: [
+                kind
+                for kind in TIMING
+                if kind in lanes and kind in own
+                for _ in range(own[kind].count)
+            ]
+            for case, own in needs.items()
+        }
+        for number in range(max(map(len, queues.values()))):
+            asked = {case: queue[number] for case, queue in queues.items() if len(queue) > number}
+            kind = min(asked.values(), key=TIMING.index)
+            yield group(kind, asked, replays=kind != "pair")
+    for kind in (kind for kind in get_args(Kind) if kind not in TIMING):
         asking = [case for case in needs if kind in needs[case]]
-        if kind in TIMING:
-            for number in range(max((needs[case][kind].count for case in asking), default=0)):
-                cases = [case for case in asking if needs[case][kind].count > number]
-                yield group(kind, cases, replays=kind != "pair")
-        elif kind == "plain" and asking:
+        if kind == "plain":
             # The tests before are replayed only for those that have failed without them.
-            yield group(kind, asking, any(case.passed_plainly is False for case in asking))
+            together, replays = asking, any(case.passed_plainly is False for case in asking)
         else:
-            # The others are profiled in the processes that time them.
-            asking = [c for c in asking if starts_afresh(c) or needs[c].keys().isdisjoint(TIMING)]
-            if cases := [case for case in asking if not starts_afresh(case)]:
-                yield group(kind, cases, replays=True)
-            yield from (
-                group(kind, [case], replays=False) for case in asking if starts_afresh(case)
-            )
+            # A test that is still being timed is profiled in the processes that time it.
+            idle = (case for case in asking if needs[case].keys().isdisjoint(TIMING))
+            together, replays = [case for case in idle if not starts_afresh(case)], True
+            yield from (group(kind, {case: kind}, False) for case in asking if starts_afresh(case))
+        if together:
+            yield group(kind, dict.fromkeys(together, kind), replays)
 
 
 def starts_afresh(case: Case) -> bool:

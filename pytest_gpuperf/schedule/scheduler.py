@@ -129,7 +129,7 @@ class Scheduler:
             self._progress.advance(label, len(cases), len(cases))
 
     def _check_sides(self, wave: Wave, *, is_over: bool = False) -> None:
-        for side in {side for group in wave.groups for side in group.old_sides.values()}:
+        for side in {side for group in wave.groups for side in group.sides}:
             try:
                 side.check(is_over=is_over)
             except Overwritten:

@@ -145,7 +145,11 @@ class Comparisons:
             for address, then in zip_longest(addresses, addresses[1:]):
                 began = time.monotonic()
                 done = worker.run(
-                    RunTest(address, Assignment(brief=True, rate_against_peak=False, lists_packages=True), then)
+                    RunTest(
+                        address,
+                        Assignment(brief=True, rate_against_peak=False, lists_packages=True),
+                        then,
+                    )
                 )
                 duration_s, trial = time.monotonic() - began, done.trial
                 case = Case(trial, duration_s) if trial and trial.measurements else None

@@ -103,7 +103,15 @@ class UnseenWork(Generic[T]):
         if after_one_s >= after_many_s / _BACKLOG:
             _spinners.update(threads - _queues)
             return False
-        return after_one_s >= max(call_s / 10, 1e-4)  # or what ran was left by an earlier test
+        if after_one_s < max(call_s / 10, 1e-4):  # what ran was left by an earlier test
+            return False
+        # Some pools spin for longer now and then. A queue falls behind after every burst.
+        for _ in range(_SIGHTINGS):
+            for _ in range(_BACKLOG**2):
+                yield from self._lap()
+            if self._busy_s(threads, most_s=_LONGEST_S) < _BACKLOG * after_one_s:
+                return False
+        return True
 
     def _waits_through_a_backlog(self, threads: set[Path]) -> Generator[T, None, bool]:
         """A thread that waits for a device uses no CPU, but wakes for each piece of work."""
