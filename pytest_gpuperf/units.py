@@ -12,13 +12,15 @@ _BYTES = {"GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 1.0, "GiB": 2.0**30, "MiB": 2.0*
 _TIME = re.compile(
     r"([nuµμm]|nano|micro|milli)?(s|secs?|seconds?)|min(ute)?s?|h|hours?|(clock )?cycles"
 )
-_RATE = re.compile(r"[kmgt]?(hz|flops|[ft]?ops|bps)|[fqrti]ps|rp[mh]")
+_RATE = re.compile(r"[kmgtp]?(hz|flops|bps)|[kmgtp]ops|[fqrti]ps|rp[mh]")
 
 
 def is_time_or_rate(unit: str) -> bool:
     """As `ms`, `token/s`, `ms per step` and `TFLOPS` are."""
-    words = re.split(r"\s*(?:/|[ _]per[ _])\s*", unit.strip().lower())
-    return any(_TIME.fullmatch(word) or _RATE.fullmatch(word) for word in words)
+    words = re.split(r"\s*(?:/|[ _]per[ _])\s*", unit.strip())
+    is_time = any(_TIME.fullmatch(word.lower()) for word in words)
+    # `GFLOPs` counts operations, where `GFLOPS` counts them in a second.
+    return is_time or any(_RATE.fullmatch(w.lower()) and not w.endswith("OPs") for w in words)
 
 
 def _parse(value: object, units: dict[str, float], example: str) -> float:

@@ -41,8 +41,25 @@ def test_it_follows_what_the_test_imports_and_names(tmp_path, name):
     assert is_same == (name in {*UNUSED, "src/acme/_version.py", "run.log"})
 
 
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("open(f'{gpu}_tiles.json')", "src/acme/h100_tiles.json"),
+        ("pkgutil.iter_modules(acme.__path__)", "src/acme/other.py"),
+        ("import_module(f'acme.{name}')", "src/acme/other.py"),
+        ("import acme.other", "src/acme/other.py"),
+    ],
+)
+def test_it_follows_names_that_are_computed(tmp_path, monkeypatch, source, name):
+    for added in (name, "src/__init__.py"):
+        monkeypatch.setitem(FILES, added, "")
+    test = {"tests/test_a.py": source}
+    assert digest(tmp_path, test) != digest(tmp_path, test | {name: "2"})
+
+
 def test_comments_and_layout_are_no_code(tmp_path):
     assert digest(tmp_path) == digest(tmp_path, {"src/acme/lazy.py": "\nA = (1)  # one\r\n"})
+    assert len({digest(tmp_path, {"tests/shapes.csv": f"1{end}"}) for end in ("\n", "\r\n")}) == 1
 
 
 def test_an_ignored_file_that_the_run_wrote_is_no_input(tmp_path):

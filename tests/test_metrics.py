@@ -90,7 +90,7 @@ def test_only_a_portable_figure_is_judged_on_other_hardware(figure, recorded, po
 @pytest.mark.parametrize(
     ("unit", "verdict"),
     [
-        *((unit, "regressed") for unit in ("", "%", "MB", "tokens", "B/token", "FLOP", "images")),
+        *((unit, "regressed") for unit in ("", "%", "MB", "tokens", "B/token", "GFLOPs", "ops")),
         *((unit, "pass") for unit in ("token/s", "TFLOPS", "samples per second", "GB/s", "fps")),
     ],
 )

@@ -1,5 +1,6 @@
 """Which processes start together, and what becomes of those that cannot."""
 
+import socket
 from itertools import count, cycle
 
 import pytest
@@ -160,3 +161,22 @@ def test_a_wrong_answer_in_a_process_that_was_not_needed_still_fails(project):
         assert not PROCESS or gpu_timer.measurements["main"].probes_s, "wrong"
     """)
     assert "a fresh process failed: AssertionError: wrong" in project.gate()
+
+
+def test_a_fixed_port_is_not_shared_even_if_the_second_server_fails_unseen(project):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    project.tests(f"""
+    import contextlib, socket
+    @pytest.fixture
+    def server():
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):
+                stack.enter_context(socket.create_server(("127.0.0.1", {port})))
+            yield
+    def test_a(gpu_timer, server): gpu_timer(lambda: spend(1))
+    """)
+    project.commit()
+    outcome = project.gate("--gpuperf-against=HEAD")
+    assert outcome.verdicts == {"a": "pass"}
+    assert "(it listens on a fixed port)" in outcome

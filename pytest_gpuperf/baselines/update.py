@@ -130,7 +130,7 @@ def merge(
             changes.replaced[new.key] = judged.update_reason
         elif judged.verdict == "inconclusive":
             changes.doubted.append(new.key)
-        elif new.key in untied and judged.judged_by != "pairs" and judged.verdict == "pass":
+        elif new.key in untied and _reads_as_recorded(judged):
             entries[new.key] = replace(
                 _with_newer_figures(old, new), code=new.code, recording=recording
             )
@@ -148,6 +148,13 @@ def merge(
         entries=list(entries.values()),
     )
     return merged, changes
+
+
+def _reads_as_recorded(result: Result) -> bool:
+    """Later pairs are held to the code that an entry is tied to, so that must be no slower."""
+    if not (shown := result.shown) or shown.judged_by == "pairs" or result.verdict != "pass":
+        return False
+    return not shown.metric.is_worse(shown.old, 2 * shown.new - shown.old)  # within half its limit
 
 
 def _with_newer_figures(old: Entry, new: Entry) -> Entry:

@@ -8,20 +8,30 @@ import ast
 import hashlib
 import os
 import re
+import shutil
+import sys
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import filter as matching
+from functools import cached_property
 from pathlib import Path, PurePosixPath
+
+from . import git
+from .side import walk
 
 # Packaging tools generate these, with the commit's name in them.
 VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 _COMPILED_FROM = re.compile(
     r".*(\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|cl|pyx|pxd|rs|cmake)|CMakeLists\.txt|Makefile|setup\.py)"
 )
-_BUILT = re.compile(r"gpu_program|CDLL|load_library|LoadLibrary|cpp_extension|subprocess")
-_LONGEST_NAME, _LARGEST_IGNORED_BYTES = 200, 2**20
+_FINDS_MODULES = re.compile(rb"iter_modules|walk_packages|import_module\((?![\"'][\w.]+[\"'][,)])")
+_NO_TEST = re.compile(r"(.*/)?(?!test_|conftest)[^/]*\.py")
+_USES_A_BUILD = re.compile(rb"gpu_program|CDLL|load_library|LoadLibrary|cpp_extension|subprocess")
+_SUFFIX = re.compile(r"\.\w+$")
+_LONGEST_NAME, _SMALL_BYTES = 200, 2**20
 
 
 class Digests:
@@ -56,9 +66,14 @@ class Digests:
                 name = pending.pop()
                 found[name], used = self._file(name)
                 pending |= used - found.keys()
-            text = repr(sorted(found.items())).encode()
-            self._of_test[test_file] = hashlib.sha256(text).hexdigest()[:16]
+            start = os.path.relpath(anchor, self._tree)
+            hashes = sorted((os.path.relpath(name, start), each) for name, each in found.items())
+            self._of_test[test_file] = hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
         return self._of_test[test_file]
+
+    def ignored_data(self) -> set[str]:
+        """Of the files that the tests so far use, those that no commit has."""
+        return {name for name in self._read.keys() - self._listed if not name.endswith(".py")}
 
     def _file(self, name: str) -> tuple[str, set[str]]:
         """Its hash, and the files that it uses."""
@@ -75,14 +90,17 @@ class Digests:
                 source = path.read_bytes()
                 module = ast.parse(source)
                 used = {found for node in ast.walk(module) for found in self._used_by(node, name)}
-                if _BUILT.search(source.decode(errors="replace")):
+                if _USES_A_BUILD.search(source):
                     used |= self._sources()
+                if _FINDS_MODULES.search(source):
+                    used |= set(filter(_NO_TEST.fullmatch, self._listed))
                 # Comments and layout are no part of the code.
                 return hashlib.sha256(
                     ast.unparse(module).encode(errors="replace")
                 ).hexdigest(), used
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            start = file.read(_SMALL_BYTES).replace(b"\r\n", b"\n")  # git may convert line ends
+            digest = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()
         return digest, self._sources() if _COMPILED_FROM.fullmatch(name) else set()
 
     def _sources(self) -> set[str]:
@@ -100,6 +118,8 @@ class Digests:
                     yield from self._module(
                         ".".join(filter(None, [*package, module, alias.name])), file
                     )
+            case ast.JoinedStr(values=[*_, ast.Constant(value=str(end))]) if _SUFFIX.search(end):
+                yield from matching(self._listed, f"*{end}")
             case ast.Constant(value=str(text)) if 1 < len(text) < _LONGEST_NAME:
                 if text.isprintable():
                     yield from self._named(text, file)
@@ -120,14 +140,14 @@ class Digests:
 
     def _may_be_imported(self, name: str, parts: list[str]) -> bool:
         """`import json` does not mean a package's own json.py."""
+        if parts[0] not in sys.stdlib_module_names:
+            return True
         above = PurePosixPath(name).parents[len(parts) - (not name.endswith("/__init__.py"))]
         return (above / "__init__.py").as_posix() not in self._listed or above.name == ""
 
     def _named(self, text: str, file: str) -> Iterator[str]:
         ending = re.sub(r"^(\.{0,2}/)+", "", text).rstrip("/")
-        if ("*" in ending and "." in ending) or (
-            re.fullmatch(r"\.\w+", ending) and ending != ".py"
-        ):
+        if ("*" in ending and "." in ending) or (_SUFFIX.fullmatch(ending) and ending != ".py"):
             yield from matching(self._listed, f"*{ending}")
         else:
             yield from self._by_ending.get(ending) or self._ignored(text, file)
@@ -140,6 +160,38 @@ class Digests:
         for folder in PurePosixPath(file).parents:
             with suppress(OSError):
                 status = (path := self._tree / folder / relative).stat()
-                is_input = status.st_size < _LARGEST_IGNORED_BYTES and status.st_mtime < self._began
+                is_input = status.st_size < _SMALL_BYTES and status.st_mtime < self._began
                 if is_input and path.is_file() and b"\0" not in path.read_bytes():
                     yield (folder / relative).as_posix()
+
+
+class ProjectDigests:
+    """Those of the working tree, and of other trees of the same project."""
+
+    def __init__(self, tree: Path, anchor: Path, baselines: Path) -> None:
+        self._tree, self._anchor, self._baselines = tree, anchor.resolve(), baselines.resolve()
+        self._began = time.time()
+
+    def of_tree(self, tree: Path, files: Iterable[str], began: float = float("inf")) -> Digests:
+        """The baselines are no part of the code that they record."""
+        folder = Path(os.path.relpath(self._baselines, self._tree))
+        ours = {
+            str(folder / ".gitattributes"),
+            *matching(files := list(files), str(folder / "*.json")),
+        }
+        return Digests(tree, set(files) - ours, began)
+
+    @cached_property
+    def _today(self) -> Digests:
+        return self.of_tree(self._tree, git.listing(self._tree) or walk(self._tree), self._began)
+
+    def of_test(self, id: str) -> str:
+        return self._today.of_test(self._anchor, id)
+
+    def copy_ignored_data(self, id: str, tree: Path) -> None:
+        """Old code that reads a local settings or tuning file is not itself without it."""
+        self.of_test(id)
+        for name in self._today.ignored_data():
+            if (self._tree / name).is_file() and not os.path.lexists(tree / name):
+                (tree / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(self._tree / name, tree / name)

@@ -19,3 +19,11 @@ def family(pid: int | None = None) -> list[psutil.Process]:
                     each for child in file.read_bytes().split() for each in family(int(child))
                 ]
     return found
+
+
+def listening_ports(pid: int | None = None) -> set[int]:
+    ports = set()
+    for process in family(pid):
+        with suppress(psutil.Error):
+            ports |= {c.laddr.port for c in process.net_connections("tcp") if c.status == "LISTEN"}
+    return ports

@@ -8,20 +8,16 @@ from typing import Any
 import msgspec
 
 from ..errors import GpuperfError
-from ..model import VALUE, Baseline, Entry, Key, Recording
+from ..model import VALUE, Baseline, Entry, Key
 from . import migrations
 from .files import MAX_JSON_BYTES, decode_json, read_text, write_text
 
-# Two branches often add entries in the same place, or change neighbours. With this attribute git
-# keeps the lines of both, and each entry is laid out so that it stays whole.
+# Two branches often add entries in the same place. With this attribute git keeps the lines of both.
+# It may pair any lines up, so an entry is one line, and the commas between them are put right here.
 _ATTRIBUTE = "merge=union"
-# git counts the lines that both branches add alike only once, if they come first or last. So the
-# first line of an entry is its own, and closes the entry before it; its last has its own figures.
-_FIRST, _SECOND = ("id", "timer", "backend"), ("method", "cache")
-# What git's joining can leave: an entry that is not closed, or the figures of one entry twice.
-_UNCLOSED = re.compile(r'(?<=[^\[,\s])(\s*\n    )(?=\{"id": )')
-_CLOSES_NOTHING = re.compile(r'("entries": \[\s*)\}, ')
-_FIGURES_AGAIN = re.compile(r'(?<=\})(?=\r?\n     ")')
+_COMMA = re.compile(r"^ {4},(?=\r?$)", re.MULTILINE)
+_BEFORE_AN_ENTRY = re.compile(r'(?<=\})(?=\s*\n {4}\{"id": )')
+_FIRST = ("id", "timer", "backend", "seconds")
 
 
 def read(path: Path) -> Baseline:
@@ -29,22 +25,23 @@ def read(path: Path) -> Baseline:
 
 
 def parse(text: str, path: Path) -> Baseline:
-    text = _CLOSES_NOTHING.sub(r"\1", _UNCLOSED.sub(r"\1}, ", _FIGURES_AGAIN.sub(",", text)))
+    text = _BEFORE_AN_ENTRY.sub(",", _COMMA.sub("", text))
     baseline = decode_json(text, path, Baseline, migrations.OF_BASELINES)
     entries: dict[Key, Entry] = {}
-    for entry in baseline.entries:  # two branches may both have recorded one: the later counts
+    for entry in baseline.entries:  # a merge may have kept two of its versions
         other = entries.setdefault(entry.key, entry)
-        if other is not entry and _recorded_at(other) == _recorded_at(entry):
+        if other is not entry and not (other.recording or entry.recording):
             raise GpuperfError(
                 f"{path}: `entries` has {entry.key} on {entry.backend} twice. Remove one."
             )
-        entries[entry.key] = max(other, entry, key=_recorded_at)
+        entries[entry.key] = entry if other is entry else max(other, entry, key=_lateness)
     return msgspec.structs.replace(baseline, entries=list(entries.values()))
 
 
-def _recorded_at(entry: Entry) -> tuple[float, str]:
-    recording = entry.recording or Recording()
-    return recording.time.timestamp() if recording.time else 0, recording.commit or ""
+def _lateness(entry: Entry) -> tuple[float, int]:
+    """An entry that has gained figures keeps its time."""
+    time = entry.recording and entry.recording.time
+    return time.timestamp() if time else 0, len(msgspec.json.encode(entry))
 
 
 def write(path: Path, baseline: Baseline) -> None:
@@ -76,13 +73,15 @@ def rounded(entry: Entry) -> Entry:
 
 def render(baseline: Baseline) -> str:
     head = msgspec.to_builtins(msgspec.structs.replace(baseline, entries=[]))
-    entries = ", ".join(map(_render_entry, sorted(baseline.entries, key=lambda e: e.key)))
+    entries = "\n    ,\n    ".join(
+        map(_render_entry, sorted(baseline.entries, key=lambda e: e.key))
+    )
     opening = json.dumps(head, indent=2, ensure_ascii=False).removesuffix("]\n}")
     return f"{opening}\n    {entries}\n  ]\n}}\n"
 
 
 def _render_entry(entry: Entry) -> str:
-    """Its second line and its empty last one keep changes to it apart from its neighbours'."""
+    """What a reader of a diff looks for comes first."""
     fields = msgspec.to_builtins(entry)
     fields = {name: value for name, value in fields.items() if value or not name.endswith("_s")}
     for name, each in entry.values.items():
@@ -91,14 +90,6 @@ def _render_entry(entry: Entry) -> str:
         parts[part] = parts[part] if parts[part][-1] else parts[part][:-1]  # no empty detail
     if environment := fields.get("recording", {}).get("environment"):
         fields["recording"]["environment"] = dict(sorted(environment.items()))
-    lines = [_members({name: fields.pop(name) for name in line}) for line in (_FIRST, _SECOND)]
-    leading = "values" if entry.metric else "seconds"
-    figures = _members({leading: fields.pop(leading)})
-    lines.append(figures.replace('}, "', '},\n                 "'))  # a line for each clock
-    if parts:
-        lines.append(_members({"profile": fields.pop("profile")}))
-    return "{" + ",\n     ".join([*lines, _members(fields)]) + "\n\n    }"
-
-
-def _members(fields: dict[str, Any]) -> str:
-    return json.dumps(fields, ensure_ascii=False)[1:-1]
+    first = {name: fields.pop(name) for name in _FIRST if name in fields}
+    first |= {"values": fields.pop("values")} if entry.metric else {}
+    return json.dumps(first | fields, ensure_ascii=False)

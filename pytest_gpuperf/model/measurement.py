@@ -198,6 +198,8 @@ class Trial(Record, kw_only=True):
     locks: list[str] = []
     # How many more processes like this one the free memory holds.
     room: int | None = None
+    # Those that its servers listened on.
+    ports: set[int] = set()
 
     def measurement_of(self, timer: str) -> Measurement:
         return next(found for found in self.measurements if found.timer == timer)

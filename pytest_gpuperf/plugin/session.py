@@ -11,6 +11,7 @@ import pytest
 from .. import policy
 from ..baselines import renames
 from ..checkout import export
+from ..checkout.digest import ProjectDigests
 from ..checkout.proof.freshness import Freshness
 from ..devices import registry
 from ..errors import GpuperfError
@@ -31,7 +32,6 @@ from ..settings import parse_count
 from ..units import count, parse_seconds
 from . import options
 from .baseline import BaselineChoice
-from .code import CodeDigests
 from .ids import tree_of
 from .launch import launch_of
 from .outcomes import Outcomes
@@ -70,7 +70,9 @@ class GateSession:
         self._summary = Summary(config, gate, self._choice, self._scope)
         self._launch = launch_of(config, runner.anchor)
         self._freshness = Freshness(tree_of(config.rootpath))
-        self._code = CodeDigests(config, runner.anchor)
+        self._code = ProjectDigests(
+            tree_of(config.rootpath), runner.anchor, options.baseline_dir(config)
+        )
         self._against: AgainstRef | None = None
         self._may_pair = options.flag(config, "pairing") or mode == "against"
         project = self._launch, options.value(config, "build"), config.rootpath
@@ -81,7 +83,7 @@ class GateSession:
         self._recorded = RecordedCode(
             self._suite,
             lambda: self._choice.path_to_record,
-            self._code.of_tree,
+            self._code,
             *project,
             self._cleanup,
             self._progress,
@@ -136,7 +138,7 @@ class GateSession:
         self._stock.environment |= case.trial.environment
         suite.use(self._choice.baseline)
         suite.add(case)
-        self._code.of(case)  # while its files are as it found them
+        self._digest(case)  # while its files are as it found them
         self._launch.built.update(case.trial.built)
         stale = self._freshness.fault(case.trial.built, lambda: self._old_commit(case))
         case.failure = case.failure or stale
@@ -155,6 +157,12 @@ class GateSession:
                     self._settle(suspects, beside_run=True)
                 except Postponed:
                     self._settles_early = False
+
+    def _digest(self, case: Case) -> str | None:
+        """Only where its entry may be recorded: by an update, or by `accept` from a run file."""
+        mode = self._suite.options.mode
+        is_kept = mode == "update" or (mode == "gate" and self._config.option.gpuperf_json)
+        return self._code.of_test(case.trial.id) if is_kept else None
 
     def _old_commit(self, case: Case) -> str:
         if self._against:
@@ -217,7 +225,7 @@ class GateSession:
         is_by_entry = shown and (shown.outcome, shown.judged_by) == ("regressed", "entry")
         if baseline and is_by_entry and self._scope.is_part_of(baseline):
             notes.append(_SUBSET)
-        code = self._code.of(case)
+        code = self._digest(case)
         is_changed = self._suite.options.mode == "update" and entry and entry.code != code
         if entry and is_changed and not self._recorded.is_tied(case, entry):
             self._stock.untied.add(new.key)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator
 from glob import glob
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import pytest
@@ -19,7 +19,7 @@ from ..model import Trial
 from ..processes import messages
 from ..processes.bootstrap import STARTING_THRESHOLD
 from ..processes.link import Link
-from ..processes.messages import Collected, Command, Finished, Project, Reply, RunTest
+from ..processes.messages import Collected, Collision, Command, Finished, Project, Reply, RunTest
 from ..profiling import compiles
 from ..reports.text import printable
 from ..timing.mode import Mode
@@ -42,7 +42,7 @@ _MUTED = {
 _OUT_OF_MEMORY = re.compile(
     r"out.?of.?(memory|resources)|MemoryError|RESOURCE_EXHAUSTED|ALLOC(ATION)?_FAIL", re.I
 )
-_HELD = re.compile(r"Errno|OSError|\b(in use|busy|lock(ed)?)\b", re.IGNORECASE)
+_HELD = re.compile(r"Errno|OSError|\b(in use|busy|taken|port|lock(ed)?)\b", re.IGNORECASE)
 
 
 class WorkerPlugin:
@@ -169,12 +169,13 @@ class WorkerPlugin:
             done.collision = _collision(done.message, report.when)
         elif report.skipped and (payload or report.when == "setup"):  # not just a subtest
             done.status, done.message = "skipped", brief_failure(report)
+            done.collision = "resource" if _HELD.search(done.message) else None
 
 
-def _collision(message: str, when: str) -> Literal["resource", "memory"] | None:
+def _collision(message: str, when: str) -> Collision | None:
     """A failed assertion in the test's body is a wrong answer, whatever else is running."""
-    if when != "setup" and message.startswith(("AssertionError", "assert ")):
-        return None
+    if message.startswith(("AssertionError", "assert ")):
+        return "assertion" if when == "setup" else None
     if _OUT_OF_MEMORY.search(message):
         return "memory"
     return "resource" if when == "setup" or _HELD.search(message) else None

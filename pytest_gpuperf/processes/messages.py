@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from ..model import Assignment, Trial
 
+# A fixture's `assertion` may be about something that it needs, or about a wrong answer.
+Collision = Literal["resource", "memory", "assertion"]
+
 
 class Launch(Struct, kw_only=True):
     """How to start pytest, as the run itself was started."""
@@ -117,7 +120,7 @@ class Finished(Struct, tag=True):
     message: str = ""
     trial: Trial | None = None
     # Another process may be the cause, by holding something or by taking the memory.
-    collision: Literal["resource", "memory"] | None = None
+    collision: Collision | None = None
 
     @property
     def passed_trial(self) -> Trial | None:

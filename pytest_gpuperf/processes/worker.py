@@ -7,6 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from ..devices.family import listening_ports
 from . import messages
 from .cleanup import Cleanup, kill_group
 from .messages import Collected, Command, Finished, Launch, Reply, RunTest, TurnTaken
@@ -95,6 +96,9 @@ class Worker:
 
     def pause(self) -> None:
         self._process.pause(anew=not isinstance(self.said, TurnTaken))
+
+    def ports(self) -> set[int]:
+        return listening_ports(self._process.pid)
 
     def cpu_s(self) -> float:
         return self._process.cpu_s()

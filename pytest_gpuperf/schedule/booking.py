@@ -54,6 +54,12 @@ def timing(
         )
 
 
+def collision(case: Case, ended: PairResult) -> None:
+    message = next(end.message for end in (ended.new, ended.old) if end and end.collision)
+    cause = message.partition("\n")[0]
+    case.notes.append(f"it could not run beside other processes ({cause}), so it ran with fewer")
+
+
 def spare_processes(case: Case, endings: Sequence[Finished]) -> None:
     """Their timings were not needed after all, but a wrong answer is wrong wherever it is seen."""
     runs_a_program = any(m.is_reported and not m.metric for m in case.trial.measurements)

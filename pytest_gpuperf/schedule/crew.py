@@ -162,11 +162,24 @@ class Crew:
                     _settle(member.worker)
             for member in members:
                 _settle(member.worker)
+            self._find_collisions(members, step)
             yield (unserved := [])
             for member in (m for m in members if isinstance(m.worker.said, Arrived)):
                 finished = _finish(member.worker, [])
                 if step.case in member.group.timers and not member.side:
                     unserved.append(finished)
+
+    def _find_collisions(self, members: Sequence[_Member], step: Step) -> None:
+        """What no process can tell by itself."""
+        # A server that could not have its port may fail unseen, and leave its test another's.
+        ports = step.case.trial.ports if step.case and self._wave.is_crowded else None
+        self._shares_a_port = bool(ports and any(ports & m.worker.ports() for m in members))
+        # What only one can hold lets exactly one through. Else an assertion means what it says.
+        through = [member for member in members if isinstance(member.worker.said, Arrived)]
+        is_held = len(through) <= 1 or sum(member.side is None for member in through) == 1
+        for said in () if is_held else (member.worker.said for member in members):
+            if isinstance(said, Finished) and said.collision == "assertion":
+                said.collision = None
 
     @contextmanager
     def _with_the_device(self, step: Step) -> Iterator[None]:
@@ -222,6 +235,10 @@ class Crew:
     def serve(self, group: Group, case: Case, timers: Collection[str]) -> PairResult:
         """Only these processes run now."""
         address, only = case.trial.address, case.only(timers)
+        if self._shares_a_port:
+            return PairResult(
+                Finished("failed", "it listens on a fixed port", collision="resource")
+            )
         side = group.old_sides.get(case)
         old, new = self._member(group, side) if side else None, self._member(group, None)
         if side and side.collected and address not in side.collected.addresses:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..checkout import export
-from ..checkout.digest import Digests
+from ..checkout.digest import Digests, ProjectDigests
 from ..checkout.history import History, NoHistory
 from ..checkout.side import Side, WorkingTree
 from ..errors import GpuperfError
@@ -26,15 +26,15 @@ class RecordedCode:
         self,
         suite: Suite,
         own_file: Callable[[], Path],
-        digests: Callable[[Path, frozenset[str]], Digests],
+        digests: ProjectDigests,
         launch: Launch,
         build: str,
         rootdir: Path,
         cleanup: Cleanup,
         progress: Progress,
     ) -> None:
-        """`own_file` gives the run's baseline, and `digests` those of a tree with such files."""
-        self._suite, self._own_file, self._digests_of = suite, own_file, digests
+        """`own_file` gives the run's baseline."""
+        self._suite, self._own_file, self._digests = suite, own_file, digests
         self._launch, self._build, self._rootdir = launch, build, rootdir
         self._cleanup, self._progress = cleanup, progress
         self._histories: dict[Path, History] = {}
@@ -74,7 +74,7 @@ class RecordedCode:
         if commit not in self._written:
             code = export.OldCode("the recorded code", self._working.path, commit)
             side = export.write_out(code, self._working)
-            self._written[commit] = side, self._digests_of(side.tree, side.files)
+            self._written[commit] = side, self._digests.of_tree(side.tree, side.files)
         return self._written[commit]
 
     def _is_very_code(self, commit: str, case: Case, entry: Entry) -> bool:
@@ -82,6 +82,8 @@ class RecordedCode:
             is_clean = bool(entry.recording and entry.recording.clean)
             return is_clean and commit == self._history(entry).named(entry)
         side, digests = self._write_out(commit)
+        if not self._build:  # a build is there to bring what git ignores
+            self._digests.copy_ignored_data(case.trial.id, side.tree)
         return entry.code == digests.of_test(Path(side.launch.anchor), case.trial.id)
 
     def side_for(self, case: Case, timer: str) -> OldSide | None:
@@ -119,7 +121,7 @@ class RecordedCode:
         except GpuperfError as error:
             return _cannot(old, str(error))
         if self._build:
-            self._written[commit] = old, self._digests_of(old.tree, old.files)
+            self._written[commit] = old, self._digests.of_tree(old.tree, old.files)
         return OldSide(old, self._working.own_side, self._working, has_build=bool(self._build))
 
     def unpaired(self, case: Case, timer: str, side: OldSide, how: Absence, cause: str) -> None:

@@ -149,6 +149,7 @@ class Scheduler:
             if (wave.is_crowded or self._is_beside_run) and self._capacity.collided(step, ended):
                 if self._is_beside_run:
                     raise Postponed
+                booking.collision(case, ended)
                 return
             if group.kind in TIMING:
                 booking.timing(
