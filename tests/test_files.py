@@ -229,7 +229,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     )
     assert "It is unchanged" in done.stderr
     assert [entry.typical for entry in store.read(tmp_path / "b.json").entries] == [0.001] * 9
-    assert [path.name for path in tmp_path.iterdir()] == ["b.json"]
+    assert {path.name for path in tmp_path.iterdir()} == {".gitattributes", "b.json"}
 
 
 def test_an_update_gives_an_entry_of_format_1_the_figures_that_it_lacks():

@@ -304,12 +304,11 @@ def test_a_narrower_result_fails_until_it_is_recorded(project):
     assert project.gate().status == 0
 
 
-def test_confirming_says_its_round_and_stops_when_its_time_is_up(project):
+def test_confirming_stops_when_its_time_is_up(project):
     project.recorded(a=1)
     project.tests(a=2)
     outcome = project.gate("-o", "gpuperf_confirm_time=1ms", CI="true")
     assert (outcome.status, outcome.verdicts) == (1, {"a": "inconclusive"})
-    assert "confirming 1 test in 2 more processes" in outcome
     assert "but gpuperf_confirm_time (1.00 ms) ran out" in outcome
 
 

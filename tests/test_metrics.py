@@ -147,6 +147,7 @@ SUITE = """
 
 def test_it_is_recorded_gated_bisected_and_followed(project):
     project.write("model.py", "ACCURACY, MISSES = 0.9, 0")
+    project.ini(gpuperf_processes=3)
     project.record(SUITE)
     project.commit()
     project.write("model.py", "ACCURACY, MISSES = 0.88, 3")

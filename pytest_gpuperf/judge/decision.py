@@ -10,7 +10,7 @@ from msgspec import structs
 from .. import policy
 from ..model import Comparison, Verdict
 from ..units import change
-from . import entry, rule, wording
+from . import entry, rule, vote, wording
 from .inputs import TIMING, Conditions, Finding, GateOptions, Judged, Kind, Series, Wants
 
 _WORST_FIRST = get_args(Verdict)
@@ -137,7 +137,7 @@ def _of_the_doubts(
         yield Finding("inconclusive", question, is_final=True)
     elif conditions.all_disturbed and not (main and main[0].pairs):
         can_pair = options.confirms and main and main[0].can_pair
-        wants: Wants = {"full pair": 1, "pair": 1} if can_pair else {"process": 1}
+        wants: Wants = vote.first_pairs(policy.GREEN_VOTES) if can_pair else {"process": 1}
         if cause := doubt(lambda d: d.kind in ("busy", "tenant")):
             yield Finding("inconclusive", cause, wants=wants)
     if options.mode == "update" and (cause := doubt(lambda d: d.kind in ("tracer", "drift"))):

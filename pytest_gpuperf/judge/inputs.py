@@ -12,7 +12,7 @@ from ..model import Comparison, Doubt, Metric, Verdict
 # profile of the new code, or of both; or a run of the test as plain pytest would run it.
 Kind = Literal["full pair", "pair", "process", "plain", "profile", "profiles"]
 TIMING: tuple[Kind, ...] = ("full pair", "pair", "process")
-# How many of each will probably be needed.
+# How many of each will probably be needed. Full pairs count among the pairs.
 Wants = Mapping[Kind, int]
 
 

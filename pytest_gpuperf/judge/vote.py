@@ -16,7 +16,7 @@ def votes_for_red(metric: Metric, options: GateOptions) -> int:
 
 
 def first_pairs(count: int) -> Wants:
-    return {"full pair": 1, "pair": count - 1}
+    return {"full pair": 1, "pair": count}
 
 
 class Votes:

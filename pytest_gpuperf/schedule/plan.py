@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import get_args
 
 from .. import policy
@@ -82,28 +83,27 @@ def next_wave(
 def _groups(
     needs: Needs, old_sides: Mapping[Case, OldSide], history: Sequence[Step]
 ) -> Iterator[Group]:
-    def group(kind: Kind, asked: Mapping[Case, Kind], replays: bool) -> Group:
-        timers = {case: needs[case][wanted].timers for case, wanted in asked.items()}
-        sides = {case: old_sides[case] for case in asked if kind in WITH_OLD_CODE}
-        return Group(kind, timers, steps_for(history, asked, replays), sides, replays)
+    def group(kind: Kind, cases: Collection[Case], replays: bool) -> Group:
+        timers = {case: timers_served(kind, needs[case]) for case in cases}
+        sides = {case: old_sides[case] for case in cases if kind in WITH_OLD_CODE}
+        return Group(kind, timers, steps_for(history, cases, replays), sides, replays)
+
+    def wanting(number: int, *kinds: Kind) -> list[Case]:
+        """Those that need more than so many of any of these kinds."""
+        return [
+            c for c, own in needs.items() if any(k in own and own[k].count > number for k in kinds)
+        ]
 
     # A full pair that one test needs serves the others too, in place of a quick one.
-    for lanes in (("full pair", "pair"), ("process",)):
-        queues = {
-            case: [
-                kind
-                for kind in TIMING
-                if kind in lanes and kind in own
-                for _ in range(own[kind].count)
-            ]
-            for case, own in needs.items()
-        }
-        for number in range(max(map(len, queues.values()))):
-            asked = {case: queue[number] for case, queue in queues.items() if len(queue) > number}
-            kind = min(asked.values(), key=TIMING.index)
-            yield group(kind, asked, replays=kind != "pair")
+    for number, cases in enumerate(
+        takewhile(bool, (wanting(n, "full pair", "pair") for n in count()))
+    ):
+        is_full = bool(wanting(number, "full pair"))
+        yield group("full pair" if is_full else "pair", cases, is_full)
+    for cases in takewhile(bool, (wanting(number, "process") for number in count())):
+        yield group("process", cases, True)
     for kind in (kind for kind in get_args(Kind) if kind not in TIMING):
-        asking = [case for case in needs if kind in needs[case]]
+        asking = wanting(0, kind)
         if kind == "plain":
             # The tests before are replayed only for those that have failed without them.
             together, replays = asking, any(case.passed_plainly is False for case in asking)
@@ -111,9 +111,14 @@ def _groups(
             # A test that is still being timed is profiled in the processes that time it.
             idle = (case for case in asking if needs[case].keys().isdisjoint(TIMING))
             together, replays = [case for case in idle if not starts_afresh(case)], True
-            yield from (group(kind, {case: kind}, False) for case in asking if starts_afresh(case))
+            yield from (group(kind, [case], False) for case in asking if starts_afresh(case))
         if together:
-            yield group(kind, dict.fromkeys(together, kind), replays)
+            yield group(kind, together, replays)
+
+
+def timers_served(kind: Kind, needs: Mapping[Kind, Need]) -> frozenset[str]:
+    kinds: list[Kind] = [kind, "pair"] if kind == "full pair" else [kind]
+    return frozenset(timer for each in kinds if each in needs for timer in needs[each].timers)
 
 
 def starts_afresh(case: Case) -> bool:

@@ -166,10 +166,7 @@ class Scheduler:
     def _still_wanted(self, group: Group, case: Case) -> frozenset[str]:
         if group.kind == "process" and case in self._rivals and not case.failure:
             return group.timers[case]
-        needs = self._suite.needs(case)
-        kinds: list[Kind] = [group.kind, "pair"] if group.kind == "full pair" else [group.kind]
-        wanted = {timer for kind in kinds if kind in needs for timer in needs[kind].timers}
-        return group.timers[case] & wanted
+        return group.timers[case] & plan.timers_served(group.kind, self._suite.needs(case))
 
     def _profile(self, wave: Wave) -> None:
         """Profilers disturb timing, so they come after the wave's last vote."""
