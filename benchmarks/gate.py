@@ -185,7 +185,8 @@ def waits(folder: Path, rounds: int, tests: int) -> None:
     }
     rows = []
     for number, (name, how) in enumerate(suites.items()):
-        each = [waits_of(folder / f"{number}-{round_}", *how) for round_ in range(rounds)]
+        times = rounds if number else 3 * rounds  # the first is short, and so more at noise's mercy
+        each = [waits_of(folder / f"{number}-{round_}", *how) for round_ in range(times)]
         ratios = {kind: [found[kind] for found in each] for kind in each[0]}
         cells = {k: f"{median(r):.2f} ({min(r):.2f}-{max(r):.2f})" for k, r in ratios.items()}
         rows.append({"Suite": name} | cells)

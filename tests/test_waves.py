@@ -163,6 +163,14 @@ def test_a_wrong_answer_in_a_process_that_was_not_needed_still_fails(project):
     assert "a fresh process failed: AssertionError: wrong" in project.gate()
 
 
+def test_a_port_that_the_system_chose_keeps_no_processes_apart(project):
+    project.tests("import socket\nSERVER = socket.create_server(('127.0.0.1', 0))", a=1)
+    project.tests("def test_waits(): time.sleep(2)", file="test_a.py")
+    project.commit()
+    outcome = project.gate("--gpuperf-against=HEAD")
+    assert (outcome.verdicts, outcome.processes) == ({"a": "pass"}, 5)
+
+
 def test_a_fixed_port_is_not_shared_even_if_the_second_server_fails_unseen(project):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

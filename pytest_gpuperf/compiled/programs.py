@@ -94,6 +94,7 @@ class _Session:
         else:
             found = program.run(names, time_s, repetitions)
         load = observation.contention.load()
+        observation.probe()
         for benchmark in found:
             if benchmark.skipped:
                 skipped = f"{benchmark.name} was skipped: {benchmark.skipped}"

@@ -1,12 +1,16 @@
 """A process and all that it has started."""
 
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+_BOOTSTRAP = os.path.join("pytest_gpuperf", "processes", "bootstrap.py")
 
-def family(pid: int | None = None) -> list[psutil.Process]:
+
+def family(pid: int) -> list[psutil.Process]:
     """psutil reads every process of the machine for this, which is too slow to do between turns."""
     found = []
     with suppress(psutil.Error, OSError):
@@ -21,9 +25,19 @@ def family(pid: int | None = None) -> list[psutil.Process]:
     return found
 
 
-def listening_ports(pid: int | None = None) -> set[int]:
+def own_family() -> list[psutil.Process]:
+    """Without the fresh processes that the gate itself has started, which are no test's."""
+    every, fresh = family(os.getpid()), set()
+    for process in every[1:]:
+        with suppress(psutil.Error):
+            if any(word.endswith(_BOOTSTRAP) for word in process.cmdline()):
+                fresh.update(family(process.pid))
+    return [process for process in every if process not in fresh]
+
+
+def listening_ports(processes: Iterable[psutil.Process]) -> set[int]:
     ports = set()
-    for process in family(pid):
+    for process in processes:
         with suppress(psutil.Error):
             ports |= {c.laddr.port for c in process.net_connections("tcp") if c.status == "LISTEN"}
     return ports

@@ -7,7 +7,7 @@ import psutil
 
 from .. import policy
 from . import cgroup, nvml
-from .family import family
+from .family import own_family
 
 
 class Room:
@@ -27,7 +27,7 @@ class Room:
 
 def _own_bytes() -> int:
     """With the servers that it has started."""
-    own, *children = family()
+    own, *children = own_family()
     taken: int = own.memory_info().rss
     if sys.platform == "linux":
         import resource

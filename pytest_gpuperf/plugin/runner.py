@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 import pytest
 
-from ..devices.family import listening_ports
+from ..devices.family import listening_ports, own_family
 from ..devices.room import Room
 from ..formats.locks import lock_devices
 from ..inputs import built
@@ -177,7 +177,7 @@ class Runner:
             trial = state.trial(self.ids.of(item), self.packages, passed=self._body_passed)
             if self.room and trial.measurements:
                 trial.room = self.room.processes() // state.ranks
-                trial.ports = listening_ports()
+                trial.ports = listening_ports(own_family())
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

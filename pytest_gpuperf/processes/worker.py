@@ -7,7 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from ..devices.family import listening_ports
+from ..devices.family import family, listening_ports
 from . import messages
 from .cleanup import Cleanup, kill_group
 from .messages import Collected, Command, Finished, Launch, Reply, RunTest, TurnTaken
@@ -98,7 +98,7 @@ class Worker:
         self._process.pause(anew=not isinstance(self.said, TurnTaken))
 
     def ports(self) -> set[int]:
-        return listening_ports(self._process.pid)
+        return listening_ports(family(self._process.pid))
 
     def cpu_s(self) -> float:
         return self._process.cpu_s()

@@ -15,7 +15,7 @@ import psutil
 
 from .. import policy
 from ..devices import cgroup
-from ..devices.family import family
+from ..devices.family import family, own_family
 
 # CPU times move in steps of 10 ms, so a shorter span says nothing.
 _SHORTEST_SPAN_S = 0.05
@@ -76,7 +76,7 @@ class Contention:
         with suppress(OSError):
             self._own = _Thread(Path("/proc/thread-self"))
         if self._own:
-            self._workers = family()
+            self._workers = own_family()
             self._cores = os.sched_getaffinity(0)
             self._ran_before = self._run_times()
             self._reaped_before_s = _reaped_s()
@@ -170,7 +170,7 @@ class Contention:
     def _cpu_times(self) -> _Times:
         cores, quota = _rows_of(self._cores), cgroup.quota()
         used_s = 0.0
-        for process in family(self._run_pid):
+        for process in family(self._run_pid or os.getpid()):
             with suppress(psutil.Error):
                 used_s += sum(process.cpu_times()[:4])
         return _Times(

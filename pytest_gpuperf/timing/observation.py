@@ -53,9 +53,10 @@ class Observation:
         return self._turns is not None
 
     def probe(self, events: Events | None = None) -> None:
-        """Call it before the timed code can have left anything running."""
+        """Call it before and after the measuring. One moment's noise is no state of the machine."""
         if self._mode.measuring and not self.is_brief:
-            self.probes_s = probes.measure(self._mode.now, events)
+            for name, taken_s in probes.measure(self._mode.now, events).items():
+                self.probes_s[name] = min(taken_s, self.probes_s.get(name, taken_s))
 
     def watch(self, device: DeviceInfo) -> None:
         self._card = nvml.card_of(device)

@@ -108,6 +108,7 @@ class Sampler:
             if self.clock not in (kept := self._unspoiled()).spoiled:
                 break
         self.samples = kept
+        self.observation.probe(stopwatch.events)
 
     def _exactly(self, calls: int, timer: str) -> Generator[Lap, None, None]:
         """Every call is a sample, so memory that is gated has to be watched in the timed calls."""

@@ -117,6 +117,7 @@ class Load:
             self._serve(clients, max(workers, self._plan.requests // 10))  # the warm-up
             batches = self._measure(clients, observation)
             load = observation.contention.load()
+            observation.probe()
         served = [each.served[number] for each in batches for number in range(each.count)]
         doubts = self._lag(make, workers, served)
         values = _values(served, sum(each.ended - each.began for each in batches))
