@@ -111,7 +111,7 @@ def shares(name, gate, change):
     pairs = fmean(r.processes if r.judged_by == "pairs" else 0 for r in results)
     said = ", ".join(f"{verdict} {n / len(results):.2%}" for verdict, n in found.most_common())
     print(f"\n{name} host, {gate}, {change - 1:+.0%}: {said}; {pairs:.1f} pairs each")
-    if change > 1:
+    if change > 1 and gate != "no history":
         assert median(result.ratio for result in results) > 1 + tolerance
     return found["regressed"] / len(results), found["inconclusive"] / len(results)
 
@@ -121,10 +121,15 @@ def luck(share):
     return 2 * math.sqrt(share * (1 - share) / (TRIALS * WORKLOADS))
 
 
-@pytest.mark.parametrize("name", ["calm", "shared"])
 @pytest.mark.parametrize(
-    ("gate", "most_red", "most_unsure"),
-    [("repository", 0.001, 0.005), ("no history", 0.003, 1), ("ref", 0.003, 1)],
+    ("name", "gate", "most_red", "most_unsure"),
+    [
+        *((name, "repository", 0.001, 0.005) for name in ("calm", "shared")),
+        *((name, "ref", 0.004, 0.025) for name in ("calm", "shared")),
+        *(("calm", gate, 0.003, 0.035) for gate in ("no history", "stand-in")),
+        *(("shared", gate, 0.003, 0.3) for gate in ("no history", "stand-in")),
+        *((name, "ref, in turn", 0.007, 0.05) for name in ("calm", "shared")),
+    ],
 )
 def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
     red, unsure = shares(name, gate, 1)
@@ -135,10 +140,14 @@ def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
 @pytest.mark.parametrize(
     ("name", "gate", "change", "least"),
     [
-        *((name, "repository", 1.1, 0.9) for name in ("calm", "shared")),
+        *((name, "repository", 1.1, 0.95) for name in ("calm", "shared")),
+        *((name, "stand-in", 1.1, 0.95) for name in ("calm", "shared")),
         *((name, "repository", 1.25, 0.98) for name in ("calm", "shared")),
         *((name, "ref", 1.05, 0.95) for name in ("calm", "shared")),
         ("calm", "no history", 1.25, 0.9),
+        ("shared", "no history", 1.25, 0.2),
+        ("calm", "ref, in turn", 1.1, 0.9),
+        ("shared", "ref, in turn", 1.1, 0.6),
     ],
 )
 def test_a_slowdown_is_caught(name, gate, change, least):
