@@ -4,10 +4,10 @@
 RED_VOTES, GREEN_VOTES = 4, 2
 # A change right at the tolerance would vote for ever.
 MOST_PAIRS = 16
-# False alarms add up over a suite, and pairs err more often at a fine tolerance. Each adds a vote.
-LARGE_SUITE, FINE_TOLERANCE = 300, 0.04
-# Sides that cannot take turns need so many more, where their times are noisy.
-NOISY_VOTES = 2
+# False alarms add up over a suite, so a large one needs another vote.
+LARGE_SUITE = 300
+# Pairs err more often at a fine tolerance, or if noisy sides take no turns. Each adds these votes.
+FINE_TOLERANCE, NOISY_VOTES = 0.04, 2
 # A suspect that is past its limit by this factor will probably need all the votes for red.
 FAR = 1.4
 # With no old code, the best of so many is likely to have met a quiet moment.

@@ -125,7 +125,7 @@ def luck(share):
     ("name", "gate", "most_red", "most_unsure"),
     [
         *((name, "repository", 0.001, 0.005) for name in ("calm", "shared")),
-        *((name, "ref", 0.004, 0.025) for name in ("calm", "shared")),
+        *((name, "ref", 0.001, 0.025) for name in ("calm", "shared")),
         *(("calm", gate, 0.003, 0.035) for gate in ("no history", "stand-in")),
         *(("shared", gate, 0.003, 0.3) for gate in ("no history", "stand-in")),
         *((name, "ref, in turn", 0.007, 0.05) for name in ("calm", "shared")),
@@ -143,7 +143,8 @@ def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
         *((name, "repository", 1.1, 0.95) for name in ("calm", "shared")),
         *((name, "stand-in", 1.1, 0.95) for name in ("calm", "shared")),
         *((name, "repository", 1.25, 0.98) for name in ("calm", "shared")),
-        *((name, "ref", 1.05, 0.95) for name in ("calm", "shared")),
+        ("calm", "ref", 1.05, 0.95),
+        ("shared", "ref", 1.05, 0.93),
         ("calm", "no history", 1.25, 0.9),
         ("shared", "no history", 1.25, 0.2),
         ("calm", "ref, in turn", 1.1, 0.9),

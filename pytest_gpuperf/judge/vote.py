@@ -12,7 +12,8 @@ from .inputs import Conditions, GateOptions, Judged, Pair, Series, Wants
 
 def votes_for_red(metric: Metric, options: GateOptions) -> int:
     is_fine = metric.leads and 0 < metric.tolerance < policy.FINE_TOLERANCE
-    return policy.RED_VOTES + is_fine + (options.suite_size >= policy.LARGE_SUITE)
+    is_large = options.suite_size >= policy.LARGE_SUITE
+    return policy.RED_VOTES + is_large + is_fine * policy.NOISY_VOTES
 
 
 def first_pairs(count: int) -> Wants:
