@@ -10,6 +10,7 @@ that was interrupted goes on from there.
 """
 
 import argparse
+import compileall
 import json
 import math
 import os
@@ -269,6 +270,8 @@ if __name__ == "__main__":
     parser.add_argument("--tests", type=int, default=100, help="how many tests a clean run has")
     parser.add_argument("--gates", nargs="+", choices=GATES, default=GATES, help="only these")
     options = parser.parse_args()
+    # An installed package has its bytecode, as the peer does. A checkout may not.
+    compileall.compile_dir(SUITE.parents[1] / "pytest_gpuperf", quiet=1)
     if options.action == "measure":
         measure(options.folder, options.rounds, options.machine, options.tests, options.gates)
     if options.action == "waits":

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from . import policy
-from .errors import GpuperfError, is_for_users
+from .errors import GpuperfError
 from .units import parse_bytes, parse_fraction, parse_seconds
-
-__tracebackhide__ = is_for_users
 
 
 @dataclass(frozen=True)

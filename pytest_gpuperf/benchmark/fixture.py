@@ -11,13 +11,11 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 from ..devices.base import import_vendor
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from ..model import DEFAULT_TIMER
 from ..timing.stopwatch import Lap
 from ..timing.timer import Timer
 from .stats import Metadata
-
-__tracebackhide__ = is_for_users
 
 # With their defaults. Suites read and set each as an attribute with a leading underscore.
 OPTIONS: dict[str, Any] = {

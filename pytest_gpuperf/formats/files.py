@@ -10,9 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ..errors import GpuperfError
 
 MAX_JSON_BYTES = 512 * 2**20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"

@@ -1,8 +1,8 @@
 """Locks between processes. The system frees them when their holder dies."""
 
+import fcntl
 import hashlib
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,9 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ..errors import GpuperfError
 
 
 @contextmanager
@@ -40,12 +38,6 @@ def lock_devices(names: Iterable[str], announce: Callable[[str], None]) -> Itera
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
     """Lock the folder itself: its writers may share nothing else, not even a temporary folder."""
-    if sys.platform == "win32":  # it cannot open a folder
-        with FileLock(folder / ".gpuperf.lock"):
-            yield
-        return
-    import fcntl
-
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -11,9 +11,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from ..errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ..errors import GpuperfError
 
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
 _named: set[str] = set()

@@ -43,18 +43,9 @@ class Metric(Record, omit_defaults=True):
         cls, clock: Clock, statistic: Statistic, tolerance: float = 0.0, floor_s: float = 0.0
     ) -> "Metric":
         title = f"{STATISTIC_NAMES[statistic]}, {clock} clock"
-        name = f"{clock}.{statistic}"
-        return cls(
-            name,
-            title,
-            "latency",
-            "s",
-            "lower",
-            tolerance,
-            floor_s,
-            clock=clock,
-            statistic=statistic,
-        )
+        metric = cls(f"{clock}.{statistic}", title, "latency", "s", "lower", tolerance, floor_s)
+        metric.clock, metric.statistic = clock, statistic
+        return metric
 
     @property
     def leads(self) -> bool:

@@ -137,6 +137,11 @@ class Measurement(Record, kw_only=True):
         """No call of it is ours to time, or to profile."""
         return self.method == "reported"
 
+    @property
+    def is_the_users(self) -> bool:
+        """It is a figure that the test worked out by itself, and so takes no turns."""
+        return bool(self.metric and not self.source)
+
     def net_s(self, reading_s: float) -> float:
         return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
 
@@ -200,6 +205,10 @@ class Trial(Record, kw_only=True):
     room: int | None = None
     # Those that its servers listened on.
     ports: set[int] = set()
+
+    @property
+    def runs_a_program(self) -> bool:
+        return any(found.is_reported and not found.metric for found in self.measurements)
 
     def measurement_of(self, timer: str) -> Measurement:
         return next(found for found in self.measurements if found.timer == timer)

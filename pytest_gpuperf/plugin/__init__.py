@@ -7,13 +7,15 @@ from contextlib import suppress
 
 import pytest
 
-from ..errors import GpuperfError
+from ..errors import GpuperfError, is_for_users
 from . import benchmark, options
 from .fixtures import *  # noqa: F403
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     options.declare(parser)
+    # Where pytest can keep no bytecode, rewriting our assertions costs every process a second.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("pytest_gpuperf")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -97,6 +99,15 @@ def pytest_runtest_protocol(item: pytest.Item) -> None:
             from . import ranks
 
             ranks.take_over(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, object, object]:
+    """Our frames are left out of the traceback of an error that is meant for users."""
+    for entry in call.excinfo.traceback if call.excinfo else ():
+        if str(entry.frame.f_globals.get("__name__")).startswith("pytest_gpuperf."):
+            entry.frame.f_globals.setdefault("__tracebackhide__", is_for_users)
+    return (yield)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -24,10 +24,8 @@ class BaselineChoice:
             return
         if name := options.value(config, "baseline"):
             cwd, must_exist = config.invocation_params.dir, self._mode == "gate"
-            self.name, self.path = (
-                name,
-                choose.named(name, self._folder, cwd, must_exist=must_exist),
-            )
+            self.path = choose.named(name, self._folder, cwd, must_exist=must_exist)
+            self.name = name
             self.baseline = store.read(self.path) if self.path.exists() else None
         else:
             self.candidates = choose.read_all(self._folder)

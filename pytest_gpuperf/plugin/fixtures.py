@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from ..errors import is_for_users
-
-__tracebackhide__ = is_for_users
 __all__ = [
     "gpu_corpus",
     "gpu_device",

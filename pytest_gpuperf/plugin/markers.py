@@ -6,12 +6,10 @@ from typing import Any
 
 import pytest
 
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..model import DEFAULT_TIMER, Variant
 from ..settings import SETTINGS, Settings, parse_count
 from .keys import REPEAT_PARAMETER, is_timed, parameters
-
-__tracebackhide__ = is_for_users
 
 _WHERE = "@pytest.mark.gpuperf"
 _OWN = ("devices", "variant", "reference", "group", "speedup", "sync", "ranks")

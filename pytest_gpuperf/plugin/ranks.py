@@ -9,15 +9,12 @@ from typing import Self
 import pytest
 from msgspec.structs import replace
 
-from ..errors import is_for_users
 from ..processes import ranks
 from ..processes.messages import Launch, RunTest
 from ..timing.rank_sync import RankSync
 from .launch import launch_of
 from .runner import own_ids
 from .state import state_of
-
-__tracebackhide__ = is_for_users
 
 
 class Rank:

@@ -23,14 +23,7 @@ from .ids import Ids, tree_of
 from .progress import Progress
 from .state import STATE, FixtureState
 
-_USES_DEVICE = {
-    "gpu_timer",
-    "gpu_model",
-    "gpu_metric",
-    "gpu_program",
-    "gpu_device",
-    "gpu_session_device",
-}
+_USES_DEVICE = keys.MEASURING_FIXTURES - {"gpu_kernel"} | {"gpu_device", "gpu_session_device"}
 
 
 @dataclass

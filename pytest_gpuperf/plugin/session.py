@@ -27,6 +27,7 @@ from ..schedule.case import Case
 from ..schedule.crew import Crew
 from ..schedule.recorded import RecordedCode
 from ..schedule.scheduler import Postponed, Scheduler
+from ..schedule.starter import Starter
 from ..schedule.suite import Judgement, Suite
 from ..settings import parse_count
 from ..units import count, parse_seconds
@@ -88,12 +89,12 @@ class GateSession:
             self._cleanup,
             self._progress,
         )
-        self._crew = Crew(self._launch, self._cleanup, self._progress, is_against=mode == "against")
+        self._starter = Starter(self._launch, self._cleanup)
         self._packages = runner.packages
         self._scheduler = Scheduler(
             self._suite,
             self._against or self._recorded,
-            self._crew,
+            Crew(self._starter, self._progress, is_against=mode == "against"),
             self._progress,
             options.at_once(config),
             options.if_given(config, "confirm_time", parse_seconds),
@@ -125,7 +126,7 @@ class GateSession:
         if self._against and self._packages and has_room and will_pair:
             self._launch.built.update(self._packages.built())
             with scratch_errors():
-                self._against.start_early(self._crew)
+                self._against.start_early(self._starter)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -180,7 +181,7 @@ class GateSession:
         if cases:
             self._make_room()
         if self._against:
-            self._against.start_anew_if_outdated(self._crew)
+            self._against.start_anew_if_outdated(self._starter)
         with scratch_errors():
             exhausted = self._scheduler.settle(cases, self._outcomes.history, beside_run=beside_run)
         # A test that another must beat is run again with it, after its own outcome has gone out.
@@ -256,7 +257,7 @@ class GateSession:
             headline = self._stock.problems[-1].partition("\n")[0]  # the report has the rest
             raise pytest.UsageError(f"gpuperf: {headline}") from None
         finally:
-            self._crew.dismiss_early()
+            self._starter.dismiss_early()
             self._cleanup.close()
             if (waiting := self._outcomes.withheld) and not self._stock.problems:
                 stopped = f"the run stopped before {count(waiting, 'test')} had a verdict"

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..arrays import accuracy, precision
 from ..devices import machine, registry
 from ..devices.base import Device, DeviceInfo
-from ..errors import DeviceUnavailable, GpuperfError, called_as, is_for_users
+from ..errors import DeviceUnavailable, GpuperfError, called_as
 from ..inputs.corpus import Corpus
 from ..inputs.fingerprint import fingerprint
 from ..inputs.packages import Packages
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from ..benchmark.fixture import Benchmark
     from ..onnx.model import Model
 
-__tracebackhide__ = is_for_users
 
 STATE = pytest.StashKey["FixtureState"]()
 

@@ -50,7 +50,8 @@ class WorkerPlugin:
         """`contact` is what the bootstrap left: two pipes, a threshold and the launch's file."""
         read_fd, write_fd, self._gc_threshold, launch_file = contact.split(" ", 3)
         self._link = Link(int(read_fd), int(write_fd))
-        self.launch = launch = messages.decode_launch(Path(launch_file).read_bytes())
+        launch: messages.Launch = messages.decode(Path(launch_file).read_bytes(), messages.Launch)
+        self.launch = launch
         self._runner = Runner(config, Ids(Path(launch.anchor), launch.trees), Mode(), lock=False)
         self._packages = Packages(Path(launch.trees[0]))
         self._origins = OriginWriter(launch.import_log) if launch.import_log else None

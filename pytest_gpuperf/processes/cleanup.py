@@ -20,25 +20,16 @@ from pathlib import Path
 TEARDOWN_S = 10
 
 
-def signal_group(pid: int, *names: str) -> None:
-    """To a process that leads a group, and to all that it started. Windows has no groups."""
-    if sys.platform != "win32":
-        with suppress(OSError):
-            for name in names:
-                os.killpg(pid, getattr(signal, name))
+def signal_group(pid: int, *numbers: int) -> None:
+    """To a process that leads a group, and to all that it started."""
+    with suppress(OSError):
+        for number in numbers:
+            os.killpg(pid, number)
 
 
 def interrupt_group(pid: int) -> None:
     """As Ctrl-C would."""
-    signal_group(pid, "SIGINT", "SIGCONT")
-
-
-def kill_group(pid: int) -> None:
-    with suppress(OSError):
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
-        else:
-            os.killpg(pid, signal.SIGKILL)
+    signal_group(pid, signal.SIGINT, signal.SIGCONT)
 
 
 class Cleanup:
@@ -66,7 +57,7 @@ class Cleanup:
         self._tell(-pid)
 
     def kill(self, pid: int) -> None:
-        kill_group(pid)
+        signal_group(pid, signal.SIGKILL)
         self.forget(pid)
 
     def _tell(self, number: int) -> None:
@@ -93,7 +84,7 @@ def _listen(watched: set[int]) -> None:
 def _is_running(pid: int) -> bool:
     try:
         return os.getpgid(pid) == pid
-    except (OSError, AttributeError):  # it has ended, or Windows has no groups to wait for
+    except OSError:  # it has ended
         return False
 
 
@@ -112,7 +103,7 @@ def main() -> None:
     folder, run_pid, watched = sys.argv[1], int(sys.argv[2]), set[int]()
     listener = threading.Thread(target=_listen, args=[watched], daemon=True)
     listener.start()
-    while listener.is_alive() and (os.getppid() == run_pid or sys.platform == "win32"):
+    while listener.is_alive() and os.getppid() == run_pid:
         listener.join(0.2)
     for pid in list(watched):
         interrupt_group(pid)
@@ -120,7 +111,7 @@ def main() -> None:
     while any(map(_is_running, list(watched))) and time.monotonic() < deadline:
         time.sleep(0.05)
     for pid in list(watched):
-        kill_group(pid)
+        signal_group(pid, signal.SIGKILL)
     _remove(folder)
     os._exit(0)  # the listener may still be blocked in a read
 

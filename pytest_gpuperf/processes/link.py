@@ -18,7 +18,7 @@ class Link:
         self._replies.write(messages.encode(reply))
         self._replies.flush()
         line = self._commands.readline().strip()
-        command = messages.decode_command(line) if line else None
+        command: Command | None = messages.decode(line, Command) if line else None
         if isinstance(command, RunTest):
             self._go = None if command.waits_at else Go(command.only)
         return command

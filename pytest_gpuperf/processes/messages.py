@@ -1,7 +1,7 @@
 """What a run and its workers say to each other, one JSON object to a line."""
 
 import json
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -136,15 +136,5 @@ def encode(message: Launch | Command | Reply) -> bytes:
     return json.dumps(msgspec.to_builtins(message)).encode() + b"\n"
 
 
-def decode_launch(line: bytes) -> Launch:
-    return msgspec.convert(json.loads(line), Launch)
-
-
-def decode_command(line: bytes) -> Command:
-    command: Command = msgspec.convert(json.loads(line), Command)
-    return command
-
-
-def decode_reply(line: bytes) -> Reply:
-    reply: Reply = msgspec.convert(json.loads(line), Reply)
-    return reply
+def decode(line: bytes, kind: Any) -> Any:
+    return msgspec.convert(json.loads(line), kind)

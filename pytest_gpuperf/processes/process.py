@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psutil
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ class Lost(Exception):
     def __init__(self, text: str, status: int | None) -> None:
         super().__init__(text)
         # As the system does when memory runs out.
-        self.was_killed = status == -getattr(signal, "SIGKILL", 0)
+        self.was_killed = status == -signal.SIGKILL
 
 
 class Blocked(Exception):
@@ -89,7 +89,7 @@ class Process:
         """A dead process is noticed when its reply is due."""
         assert self._popen.stdin
         if self.alive:
-            self._signal_all("SIGCONT")
+            self._signal_all(signal.SIGCONT)
             with suppress(OSError):
                 self._popen.stdin.write(line)
                 self._popen.stdin.flush()
@@ -102,7 +102,7 @@ class Process:
                 line = self._lines.get(timeout=_POLL_S)
                 # The interpreter may print as it starts, and a death may cut a reply short.
                 if line.startswith(b'{"type"') and line.endswith(b"\n"):
-                    return messages.decode_reply(line)
+                    return cast(Reply, messages.decode(line, Reply))
                 continue
             if status is not None:
                 raise self._lost(f"crashed with exit status {status}", status)
@@ -124,26 +124,26 @@ class Process:
         """So that nothing of it spins through another's turn. `anew` looks for its children."""
         if not self.alive:
             return
-        if anew and sys.platform != "win32":
+        if anew:
             groups = set()
             for process in family(self.pid):
                 with suppress(OSError):
                     groups.add(os.getpgid(process.pid))
             self._follow(groups - {self.pid, os.getpgrp()})
-        self._signal_all("SIGSTOP")
+        self._signal_all(signal.SIGSTOP)
 
     def _follow(self, groups: set[int]) -> None:
         """What may be left paused must be known to the cleanup."""
         for group in groups - self._other_groups:
             self._cleanup.watch(group)
         for group in self._other_groups - groups:
-            signal_group(group, "SIGCONT")
+            signal_group(group, signal.SIGCONT)
             self._cleanup.forget(group)
         self._other_groups = groups
 
-    def _signal_all(self, name: str) -> None:
+    def _signal_all(self, number: int) -> None:
         for group in (self.pid, *self._other_groups):
-            signal_group(group, name)
+            signal_group(group, number)
 
     def _lost(self, what: str, status: int | None = None) -> Lost:
         self._kill()

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from signal import SIGKILL
 from typing import Self
 
 from msgspec.structs import replace
 
 from ..devices.family import family, listening_ports
 from . import messages
-from .cleanup import Cleanup, kill_group
+from .cleanup import Cleanup, signal_group
 from .messages import Collected, Command, Finished, Launch, Reply, RunTest, TurnTaken
 from .process import Lost, Process
 
@@ -109,7 +110,7 @@ class Worker:
 
     def kill(self) -> None:
         """From any thread. The one that waits for its reply then learns that it has crashed."""
-        kill_group(self._process.pid)
+        signal_group(self._process.pid, SIGKILL)
 
 
 @contextmanager

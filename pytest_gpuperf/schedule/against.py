@@ -20,8 +20,8 @@ from ..processes.messages import Launch, RunTest
 from ..processes.worker import Worker, together
 from ..reports import table
 from .case import Case
-from .crew import Crew
 from .old_side import Absence, OldSide, Progress
+from .starter import Starter
 
 _REORDERED = "its timers run in another order now. Restore it, or pass --gpuperf-allow"
 _IGNORED_FILES = (
@@ -65,16 +65,16 @@ class AgainstRef:
     def _old_side(self, side: Side) -> OldSide:
         return OldSide(side, self._working.own_side, self._working, has_build=bool(self._build))
 
-    def start_early(self, crew: Crew) -> None:
+    def start_early(self, starter: Starter) -> None:
         """Not with a build, which the user would wait for before seeing a single test pass."""
         if not self._build:
             self._built_by_then = set(self._launch.built)
-            crew.start_early(self._as_it_was)
+            starter.start_early(self._as_it_was)
 
-    def start_anew_if_outdated(self, crew: Crew) -> None:
+    def start_anew_if_outdated(self, starter: Starter) -> None:
         """The old side must have caches of its own for all that the tests turned out to build."""
         if self._built_by_then is not None and self._launch.built - self._built_by_then:
-            crew.dismiss_early()
+            starter.dismiss_early()
             del self._working, self._as_it_was
         self._built_by_then = None
 

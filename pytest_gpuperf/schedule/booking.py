@@ -33,25 +33,20 @@ def timing(
     old, side = ended.old.passed_trial if ended.old else None, group.old_sides.get(case)
     is_full = group.kind != "pair"
     if ended.new and (fault := case.fault_in(ended.new, timers, is_full)):
-        case.failure = fault + (
-            _AT_ONCE if is_crowded and ended.new.status == "failed" and ended.new.trial else ""
-        )
+        may_have_collided = is_crowded and ended.new.status == "failed" and ended.new.trial
+        case.failure = fault + (_AT_ONCE if may_have_collided else "")
         return
     in_old = {found.timer for found in old.measurements} if old else set()
-    paired = {
-        t for t in timers if t in in_old and (ended.took_turns is None or t in ended.took_turns)
-    }
+    paired = {*timers} & in_old & {*(timers if ended.took_turns is None else ended.took_turns)}
     if side and ended.old:
         for timer in (timer for timer in timers if timer not in paired):
             status = ended.old.status
             how = status if status != "passed" else "reordered" if timer in in_old else "untimed"
             source.unpaired(case, timer, side, how, ended.old.message)
     if ended.new and ended.new.trial and (old or not side or is_full):
-        case.results.append(
-            ProcessResult(
-                ended.new.trial, timers, is_full, old, paired, ended.took_turns is not None
-            )
-        )
+        took_turns = ended.took_turns is not None
+        result = ProcessResult(ended.new.trial, timers, is_full, old, paired, took_turns)
+        case.results.append(result)
 
 
 def collision(case: Case, ended: PairResult) -> None:
@@ -62,8 +57,7 @@ def collision(case: Case, ended: PairResult) -> None:
 
 def spare_processes(case: Case, endings: Sequence[Finished]) -> None:
     """Their timings were not needed after all, but a wrong answer is wrong wherever it is seen."""
-    runs_a_program = any(m.is_reported and not m.metric for m in case.trial.measurements)
-    for ended in () if runs_a_program else endings:  # they ran none of its benchmarks
+    for ended in () if case.trial.runs_a_program else endings:  # they ran none of its benchmarks
         if ended.status == "failed" and not ended.collision:
             case.failure = case.failure or f"a fresh process failed: {ended.message}{_AT_ONCE}"
 
@@ -79,10 +73,8 @@ def profiles(case: Case, timers: Collection[str], ended: PairResult, *, is_fresh
 
     A process can use only one of the GPU's profilers, so some timers may be left for another.
     """
-    endings = [finished for finished in (ended.new, ended.old) if finished]
-    found = [
-        _profiles_in(finished, with_first_call=case.watches("first_call")) for finished in endings
-    ]
+    endings = [ended.new or Finished("absent"), *filter(None, [ended.old])]
+    found = [_profiles_in(each, with_first_call=case.watches("first_call")) for each in endings]
     has_progress = any(all(timer in each for each in found) for timer in timers)
     for timer in timers:
         lacking = [end for end, each in zip(endings, found, strict=True) if timer not in each]
@@ -90,11 +82,8 @@ def profiles(case: Case, timers: Collection[str], ended: PairResult, *, is_fresh
             continue
         if lacking:
             case.no_profile[timer] = lacking[0].message.partition("\n")[0] or "it did not run"
-        for finished, each in zip(endings, found, strict=True):
-            if timer in each:
-                (case.profiles if finished is ended.new else case.old_profiles)[timer].append(
-                    each[timer]
-                )
+        for kept, each in zip((case.profiles, case.old_profiles), found, strict=False):
+            kept[timer] += [each[timer]] if timer in each else []
 
 
 def _profiles_in(finished: Finished, *, with_first_call: bool) -> dict[str, Profile]:

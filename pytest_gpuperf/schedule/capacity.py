@@ -29,13 +29,13 @@ class Capacity:
             self._lowered[step.address] = 2 if kinds == {"memory"} and self._of(step) > 2 else 1
         return bool(kinds)
 
-    def blocked(self, step: Step | None) -> None:
+    def blocked(self, step: Step) -> None:
         """Each wait costs seconds, so a second one is taken to mean a fixture that many share."""
-        if step and step.case is None:
+        if step.case is None:
             self._replays_untimed = False
             return
         self._blocks += 1
-        if step and self._blocks == 1:
+        if self._blocks == 1:
             self._lowered[step.address] = 1
         else:
             self._most = 1

@@ -1,35 +1,20 @@
 """The processes of a wave. They set each test up together, and then run it one at a time."""
 
-import random
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-from msgspec import structs
 
 from ..formats.locks import lock_devices
-from ..model import AGAIN, BRIEFLY, COMPILES, Assignment
-from ..processes.cleanup import Cleanup
-from ..processes.messages import Arrived, Finished, Go, Launch, RunTest
+from ..model import AGAIN, BRIEFLY, Assignment
+from ..processes.messages import Arrived, Collision, Finished, Go, RunTest
 from ..processes.process import Blocked
 from ..processes.worker import Worker, together
-from ..profiling import compiles
 from . import turns
 from .case import Case, Step
 from .old_side import OldSide, Progress
-from .plan import Group, Wave, steps_for
+from .plan import PAIRS, Group, Wave, steps_for
+from .starter import Starter
 
-# glibc adapts these as a process runs, and where they end up can make a call ten times as slow
-# for that process's whole life. Quick pairs start at the highest that it adapts to.
-_STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
-# Where compilers keep their results between processes.
-_CACHES = (
-    *("CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "POCL_CACHE_DIR"),
-    *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "WARP_CACHE_PATH"),
-)
-_CACHES_OFF = {"PYOPENCL_NO_CACHE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 # A process may be blocked once it has waited this long, and so many times the slowest test.
 _BLOCKED_S, _BLOCKED_TESTS = 3, 3
 
@@ -45,8 +30,7 @@ class PairResult:
 
 
 class BlockedAt(Exception):
-    def __init__(self, step: Step | None) -> None:
-        """`step` is None if it was before any test."""
+    def __init__(self, step: Step) -> None:
         self.step = step
 
 
@@ -60,82 +44,42 @@ class _Member:
 
 
 class Crew:
-    def __init__(
-        self, launch: Launch, cleanup: Cleanup, progress: Progress, *, is_against: bool
-    ) -> None:
-        """`launch` starts the new code."""
-        self._launch, self._cleanup, self._progress = launch, cleanup, progress
-        self._is_against = is_against
+    def __init__(self, starter: Starter, progress: Progress, *, is_against: bool) -> None:
+        self._starter, self._progress, self._is_against = starter, progress, is_against
         self._members: list[_Member] = []
-        # By kind of pair, its old side, and the side that each is of.
-        self._early: dict[tuple[str, OldSide, OldSide | None], Worker] = {}
         # Of the side that has run already, if they cannot live together.
-        self._earlier: dict[str, Finished] = {}
+        self._of_first_side: dict[str, Finished] = {}
 
     @contextmanager
     def started(self, wave: Wave, longest_s: float, *, beside_run: bool) -> Iterator[None]:
         """`longest_s` is what the slowest test took in the run itself."""
-        self._wave, self._earlier = wave, {}
-        self._seeds = {group: _seed() for group in wave.groups}
+        self._wave, self._of_first_side = wave, {}
         is_crowded = wave.is_crowded or beside_run
         self._blocked_after_s = _BLOCKED_S + _BLOCKED_TESTS * longest_s if is_crowded else None
         places = [(group, side) for group in wave.groups for side in (*group.sides, None)]
         if wave.first_side:
-            self.dismiss_early()
+            self._starter.dismiss_early()
             first, *places = places if wave.first_side == "old" else places[::-1]
             with self._alive([first]):
-                self._earlier = dict(self._run_alone(first[0]))
+                self._of_first_side = dict(self._run_alone(first[0]))
         with self._alive(places):
             yield
 
-    def start_early(self, side: OldSide) -> None:
-        """The first two pairs against a ref import and collect while the run's own tests go on."""
-        for kind in ("full pair", "pair"):
-            variables = _variables_of_a_pair(kind, _seed())
-            for own, launch in ((side, side.old.launch), (None, side.new.launch)):
-                launch = structs.replace(launch, environ=variables | launch.environ)
-                self._early[kind, side, own] = Worker(launch, self._cleanup)
-
-    def dismiss_early(self) -> None:
-        with together(self._early.values()):
-            self._early = {}
-
-    def _start(self, group: Group, side: OldSide | None) -> Worker:
-        launch, first, last = self._launch, dict[str, str](), dict[str, str]()
-        if group.sides:
-            if early := self._early.pop((group.kind, group.sides[0], side), None):
-                return early
-            launch = side.old.launch if side else group.sides[0].new.launch
-            first = _variables_of_a_pair(group.kind, self._seeds[group])
-        if group.kind in ("profile", "profiles"):
-            if any(case.watches("first_call") for case in group.timers):
-                folder = Path(tempfile.mkdtemp(dir=self._cleanup.folder))
-                last = {name: str(folder / name) for name in _CACHES} | _CACHES_OFF
-            if any(case.watches(COMPILES) for case in group.timers):
-                last |= compiles.VARIABLES
-        return Worker(structs.replace(launch, environ=first | launch.environ | last), self._cleanup)
-
     @contextmanager
     def _alive(self, places: Sequence[tuple[Group, OldSide | None]]) -> Iterator[None]:
-        with together(self._start(*place) for place in places) as workers:
-            self.dismiss_early()
+        with together(self._starter.start(*place) for place in places) as workers:
+            self._starter.dismiss_early()
             self._members = []
             for (group, side), worker in zip(places, workers, strict=True):
-                collected = worker.collected()
-                worker.blocked_after_s, steps = self._blocked_after_s, group.steps
+                collected, steps = worker.collected(), group.steps
+                worker.blocked_after_s = self._blocked_after_s
                 if side:
                     side.collected = collected
-                    own = [
-                        c
-                        for c, s in group.old_sides.items()
-                        if s is side and worker.has(c.trial.address)
-                    ]
+                    own = [case for case, each in group.old_sides.items() if each is side]
+                    own = [case for case in own if worker.has(case.trial.address)]
                     steps = steps_for(steps, own, group.replays)
-                steps = [
-                    s
-                    for s in steps
-                    if worker.has(s.address) or (s.case in group.timers and not side)
-                ]
+                required = {} if side else group.timers
+                steps = [s for s in steps if worker.has(s.address) or s.case in required]
                 self._members.append(_Member(group, side, worker, _followers(steps)))
             for worker in workers:
                 worker.pause()
@@ -158,7 +102,7 @@ class Crew:
         with self._with_the_device(step):
             for member in members:
                 member.worker.begin(self._command(member, step), _patience_s(step))
-                if self._sets_up_alone:
+                if self._wave.sets_up_alone:
                     _settle(member.worker)
             for member in members:
                 _settle(member.worker)
@@ -183,19 +127,11 @@ class Crew:
 
     @contextmanager
     def _with_the_device(self, step: Step) -> Iterator[None]:
-        with ExitStack() as stack:
-            locks = step.case.trial.locks if step.case else []
-            stack.enter_context(lock_devices(locks, self._progress.say))
+        with lock_devices(step.case.trial.locks if step.case else [], self._progress.say):
             try:
                 yield
             except Blocked:
                 raise BlockedAt(step) from None
-
-    @property
-    def _sets_up_alone(self) -> bool:
-        """A user's own figure may have been timed anywhere, even in a fixture."""
-        every = (found for case in self._wave.cases for found in case.trial.measurements)
-        return any(m.metric and not (m.source or m.metric.portable) for m in every)
 
     def _command(self, member: _Member, step: Step) -> RunTest:
         group, case = member.group, step.case
@@ -209,18 +145,15 @@ class Crew:
             self._assignment(member, case) if case and is_measured else BRIEFLY,
             member.steps[step.address],
             step.slot,
-            takes_turns=is_measured
-            and group.kind in ("full pair", "pair")
-            and not self._wave.first_side,
+            takes_turns=is_measured and group.kind in PAIRS and not self._wave.first_side,
             waits_at="timer" if is_on_cpu else "body",
         )
 
     def _assignment(self, member: _Member, case: Case) -> Assignment:
         kind, timers = member.group.kind, member.group.timers[case]
         if kind == "plain":
-            return replace(
-                AGAIN, measuring=False, measured={m.timer: m for m in case.trial.measurements}
-            )
+            measured = {found.timer: found for found in case.trial.measurements}
+            return replace(AGAIN, measuring=False, measured=measured)
         if kind in ("profile", "profiles"):
             return _profiling(case, timers)
         is_first = kind == "full pair" and not any(timers & {*r.paired} for r in case.results)
@@ -236,31 +169,26 @@ class Crew:
         """Only these processes run now."""
         address, only = case.trial.address, case.only(timers)
         if self._shares_a_port:
-            return PairResult(
-                Finished("failed", "it listens on a fixed port", collision="resource")
-            )
+            return PairResult(Finished("failed", "it listens on a fixed port", None, "resource"))
         side = group.old_sides.get(case)
         old, new = self._member(group, side) if side else None, self._member(group, None)
         if side and side.collected and address not in side.collected.addresses:
             cause = side.collected.why_missing(case.trial.id)
-            is_lost = bool(side.collected.lost)
-            return PairResult(
-                None, Finished("absent", cause, collision="resource" if is_lost else None)
-            )
+            collision: Collision | None = "resource" if side.collected.lost else None
+            return PairResult(None, Finished("absent", cause, collision=collision))
         if side:
             side.has_met = True
         if old and new and group.kind != "profiles":
             for member in (old, new):
                 _go(member.worker, only)
-            took_turns = turns.alternate(
-                old.worker, new.worker, case, is_full=group.kind == "full pair"
-            )
+            is_full = group.kind == "full pair"
+            took_turns = turns.alternate(old.worker, new.worker, case, is_full=is_full)
             return PairResult(_finish(new.worker, only), _finish(old.worker, only), took_turns)
         if side is None:
             assert new
             return PairResult(_finish(new.worker, only))
         of_old, of_new = (
-            _finish(m.worker, only) if m else self._earlier[address] for m in (old, new)
+            _finish(m.worker, only) if m else self._of_first_side[address] for m in (old, new)
         )
         return PairResult(of_new, of_old)
 
@@ -283,15 +211,6 @@ class Crew:
                 member.worker.begin(command, _patience_s(step))
                 endings.append(_finish(member.worker, []))
         return PairResult(endings[0], endings[1] if old_too else None)
-
-
-def _variables_of_a_pair(kind: str, seed: str) -> dict[str, str]:
-    """The order of sets can change a speed, so both sides get one seed."""
-    return {"PYTHONHASHSEED": seed} | (_STEADY_ALLOCATOR if kind == "pair" else {})
-
-
-def _seed() -> str:
-    return str(random.SystemRandom().randrange(1, 2**32))
 
 
 def _followers(steps: Sequence[Step]) -> dict[str, str | None]:

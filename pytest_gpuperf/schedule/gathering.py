@@ -81,7 +81,7 @@ def _sides(pairs: Sequence[ProcessResult], olds: Sequence[Trial], timer: str) ->
             for clock, turns in old.turns_s.items()
         }
         is_rough, errors = _is_rough(old) or _is_rough(new), (old_trial.errors, result.new.errors)
-        took_turns = result.took_turns and bool(new.source or not new.metric)
+        took_turns = result.took_turns and not new.is_the_users
         conditions.append(PairConditions(result.is_full, is_rough, took_turns, ratios, errors))
     return Sides(entry_of(olds, timer), entry_of([r.new for r in pairs], timer), conditions)
 

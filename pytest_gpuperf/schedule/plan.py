@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, takewhile
+from functools import cached_property
 from typing import get_args
 
 from .. import policy
@@ -12,7 +12,8 @@ from .case import Case, Step
 from .old_side import OldSide
 from .suite import Need
 
-WITH_OLD_CODE: tuple[Kind, ...] = ("full pair", "pair", "profiles")
+PAIRS: tuple[Kind, ...] = ("full pair", "pair")
+WITH_OLD_CODE: tuple[Kind, ...] = (*PAIRS, "profiles")
 Needs = Mapping[Case, Mapping[Kind, Need]]
 
 
@@ -47,7 +48,13 @@ class Wave:
     def is_crowded(self) -> bool:
         return not self.first_side and sum(group.size for group in self.groups) > 1
 
-    @property
+    @cached_property
+    def sets_up_alone(self) -> bool:
+        """A user's own figure may have been timed anywhere, even in a fixture."""
+        every = (found for case in self.cases for found in case.trial.measurements)
+        return any(found.is_the_users and not found.is_portable for found in every)
+
+    @cached_property
     def cases(self) -> set[Case]:
         return {case for group in self.groups for case in group.timers}
 
@@ -90,18 +97,14 @@ def _groups(
 
     def wanting(number: int, *kinds: Kind) -> list[Case]:
         """Those that need more than so many of any of these kinds."""
-        return [
-            c for c, own in needs.items() if any(k in own and own[k].count > number for k in kinds)
-        ]
+        return [case for case in needs if _most(needs[case], kinds) > number]
 
     # A full pair that one test needs serves the others too, in place of a quick one.
-    for number, cases in enumerate(
-        takewhile(bool, (wanting(n, "full pair", "pair") for n in count()))
-    ):
+    for number in range(max(_most(own, PAIRS) for own in needs.values())):
         is_full = bool(wanting(number, "full pair"))
-        yield group("full pair" if is_full else "pair", cases, is_full)
-    for cases in takewhile(bool, (wanting(number, "process") for number in count())):
-        yield group("process", cases, True)
+        yield group("full pair" if is_full else "pair", wanting(number, *PAIRS), is_full)
+    for number in range(max(_most(own, ["process"]) for own in needs.values())):
+        yield group("process", wanting(number, "process"), True)
     for kind in (kind for kind in get_args(Kind) if kind not in TIMING):
         asking = wanting(0, kind)
         if kind == "plain":
@@ -114,6 +117,10 @@ def _groups(
             yield from (group(kind, [case], False) for case in asking if starts_afresh(case))
         if together:
             yield group(kind, together, replays)
+
+
+def _most(needs: Mapping[Kind, Need], kinds: Collection[Kind]) -> int:
+    return max((needs[kind].count for kind in kinds if kind in needs), default=0)
 
 
 def timers_served(kind: Kind, needs: Mapping[Kind, Need]) -> frozenset[str]:

@@ -93,11 +93,8 @@ class Scheduler:
         self._rivals = set()
         for case in [case for case in needs if "process" in needs[case]]:
             for rival in (rival for rival in self._suite.references(case) if not rival.failure):
-                count = max(
-                    n["process"].count
-                    for c in (case, rival)
-                    if "process" in (n := needs.get(c, {}))
-                )
+                own = needs.get(rival, {}).get("process", needs[case]["process"])
+                count = max(own.count, needs[case]["process"].count)
                 needs.setdefault(rival, {})["process"] = Need(count, frozenset(rival.timers))
                 self._rivals.add(rival)
 
@@ -177,11 +174,9 @@ class Scheduler:
                 continue
             needs = self._suite.needs(case)
             kind: Kind = "profiles" if "profiles" in needs else "profile"
-            if kind in needs and needs.keys().isdisjoint(TIMING):
-                timers = needs[kind].timers & (
-                    group.timers[case] if kind == "profiles" else needs[kind].timers
-                )
-                if timers and (
-                    ended := self._crew.profile(group, step, timers, old_too=kind == "profiles")
-                ):
-                    booking.profiles(case, timers, ended, is_fresh=False)
+            if kind not in needs or not needs.keys().isdisjoint(TIMING):
+                continue
+            timers, old_too = needs[kind].timers, kind == "profiles"
+            timers &= group.timers[case] if old_too else timers
+            if timers and (ended := self._crew.profile(group, step, timers, old_too=old_too)):
+                booking.profiles(case, timers, ended, is_fresh=False)

@@ -30,11 +30,8 @@ def provisional(suite: Suite, case: Case, timers: Collection[str], tests: int) -
     """A line for each timer that has just had its first pair, and needs more."""
     firsts = {t for t in timers if sum(t in result.paired for result in case.results) == 1}
     for judgement in suite.judge(case) if firsts else ():
-        new, shown, wants = (
-            judgement.evidence.new,
-            judgement.decision.shown,
-            judgement.decision.wants,
-        )
+        new, decision = judgement.evidence.new, judgement.decision
+        shown, wants = decision.shown, decision.wants
         if new.timer not in firsts or not shown or wants.keys().isdisjoint(TIMING):
             continue
         metric, is_over = shown.metric, shown.metric.is_worse(shown.old, shown.new)

@@ -17,9 +17,8 @@ _shuffler = random.Random()  # tests may seed the global one
 
 def alternate(old: Worker, new: Worker, case: Case, *, is_full: bool) -> set[str]:
     """Until the test has ended on both sides. Returns the timers that took turns together."""
-    by_source = {
-        m.source or m.timer: m for m in case.trial.measurements if m.source or not m.metric
-    }
+    every = case.trial.measurements
+    by_source = {m.source or m.timer: m for m in every if not m.is_the_users}
     ahead, paired = set(by_source), set()
     while (timers := (_waiting(old), _waiting(new))) != (None, None):
         of_old, of_new = timers
@@ -33,11 +32,7 @@ def alternate(old: Worker, new: Worker, case: Case, *, is_full: bool) -> set[str
         else:
             ahead.discard(of_new or "")
             _give_turns([new])
-    # A user's own figure takes no turns. Its pair is two processes that ran one after the other.
-    every = case.trial.measurements
-    return {
-        m.timer for m in every if (m.source or m.timer) in paired or (m.metric and not m.source)
-    }
+    return {m.timer for m in every if (m.source or m.timer) in paired or m.is_the_users}
 
 
 def _waiting(worker: Worker) -> str | None:

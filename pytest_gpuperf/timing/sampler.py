@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import median
 
 from .. import policy
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..model import COMPILES, Clock
 from ..profiling import compiles
 from ..settings import Settings
@@ -19,8 +19,6 @@ from .observation import Observation
 from .samples import Sample, Samples
 from .statistics import median_interval
 from .stopwatch import Lap, Reading, Stopwatch
-
-__tracebackhide__ = is_for_users
 
 _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
 # On a busy machine: the undisturbed samples that make a measurement, and the tries to get them.

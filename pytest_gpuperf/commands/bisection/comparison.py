@@ -24,11 +24,13 @@ from ...schedule.case import Case, Step
 from ...schedule.crew import Crew
 from ...schedule.old_side import Absence, OldSide
 from ...schedule.scheduler import Scheduler
+from ...schedule.starter import Starter
 from ...schedule.suite import Suite
 
 # What runs on a commit's code: today's tests, those with all today's helpers, or its own.
 Tests = Literal["today", "helpers", "own"]
 _START_S = 300
+_FIRST_LOOK = Assignment(brief=True, rate_against_peak=False, lists_packages=True)
 _HOW_TO_SELECT = "Name some after --, with --gpuperf-benchmark if they are pytest-benchmark's."
 
 
@@ -144,13 +146,7 @@ class Comparisons:
             worker.collected()
             for address, then in zip_longest(addresses, addresses[1:]):
                 began = time.monotonic()
-                done = worker.run(
-                    RunTest(
-                        address,
-                        Assignment(brief=True, rate_against_peak=False, lists_packages=True),
-                        then,
-                    )
-                )
+                done = worker.run(RunTest(address, _FIRST_LOOK, then))
                 duration_s, trial = time.monotonic() - began, done.trial
                 case = Case(trial, duration_s) if trial and trial.measurements else None
                 if done.status == "passed":
@@ -179,7 +175,7 @@ class Comparisons:
             ):
                 suite.add(case)
             steps.append(Step(step.address, step.duration_s, step.slot, case))
-        crew = Crew(side.new.launch, self._cleanup, silent, is_against=True)
+        crew = Crew(Starter(side.new.launch, self._cleanup), silent, is_against=True)
         scheduler = Scheduler(suite, _OneCommit(side), crew, silent, project.at_once)
         try:
             exhausted = scheduler.settle(suite.cases, steps, beside_run=False)

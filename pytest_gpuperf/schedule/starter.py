@@ -1,0 +1,66 @@
+"""Starting the process that a group needs, with the variables of its kind."""
+
+import random
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..model import COMPILES
+from ..processes.cleanup import Cleanup
+from ..processes.messages import Launch
+from ..processes.worker import Worker, together
+from ..profiling import compiles
+from .old_side import OldSide
+from .plan import PAIRS, Group
+
+# glibc adapts these as a process runs, and where they end up can make a call ten times as slow
+# for that process's whole life. Quick pairs start at the highest that it adapts to.
+_STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# Where compilers keep their results between processes.
+_CACHES = (
+    *("CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "POCL_CACHE_DIR"),
+    *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "WARP_CACHE_PATH"),
+)
+_CACHES_OFF = {"PYOPENCL_NO_CACHE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
+
+
+class Starter:
+    def __init__(self, launch: Launch, cleanup: Cleanup) -> None:
+        """`launch` starts the new code."""
+        self._launch, self._cleanup = launch, cleanup
+        # By kind of pair, its old side, and whether it is that side's.
+        self._early: dict[tuple[str, OldSide, bool], Worker] = {}
+        self._seeds: dict[Group, str] = {}
+
+    def start_early(self, side: OldSide) -> None:
+        """The first two pairs against a ref import and collect while the run's own tests go on."""
+        for group in (Group(kind, {}, [], {}, replays=False) for kind in PAIRS):
+            for is_old, own in ((True, side.old), (False, side.new)):
+                self._early[group.kind, side, is_old] = self._start(group, own.launch, paired=True)
+
+    def dismiss_early(self) -> None:
+        with together(self._early.values()):
+            self._early = {}
+
+    def start(self, group: Group, side: OldSide | None) -> Worker:
+        """With no `side`, a process of the new code."""
+        if not group.sides:
+            return self._start(group, self._launch, paired=False)
+        early = self._early.pop((group.kind, side or group.sides[0], bool(side)), None)
+        launch = side.old.launch if side else group.sides[0].new.launch
+        return early or self._start(group, launch, paired=True)
+
+    def _start(self, group: Group, launch: Launch, *, paired: bool) -> Worker:
+        environ = launch.environ
+        if paired:  # the order of sets can change a speed, so both sides get one seed
+            seed = self._seeds.setdefault(group, str(random.SystemRandom().randrange(1, 2**32)))
+            allocator = _STEADY_ALLOCATOR if group.kind == "pair" else {}
+            environ = {"PYTHONHASHSEED": seed} | allocator | environ
+        profiled = group.timers if group.kind in ("profile", "profiles") else {}
+        if any(case.watches("first_call") for case in profiled):
+            folder = Path(tempfile.mkdtemp(dir=self._cleanup.folder))
+            environ = environ | {name: str(folder / name) for name in _CACHES} | _CACHES_OFF
+        if any(case.watches(COMPILES) for case in profiled):
+            environ = environ | compiles.VARIABLES
+        return Worker(replace(launch, environ=environ), self._cleanup)
