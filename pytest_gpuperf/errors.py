@@ -1,12 +1,15 @@
 """Errors meant for users: each message names the cause and the fix."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+LOG_LINE = "\n| "
 
 
 class GpuperfError(Exception):
@@ -15,6 +18,15 @@ class GpuperfError(Exception):
 
 class DeviceUnavailable(GpuperfError):
     """A back end has no usable device here."""
+
+
+def as_log(output: str) -> str:
+    """The end of a command's output, to follow a message. Only the terminal shows such lines."""
+    return "".join(f"{LOG_LINE}{line}" for line in output.strip().splitlines()[-15:])
+
+
+def without_log(message: str) -> str:
+    return re.sub(f"{re.escape(LOG_LINE)}.*", "", message)
 
 
 def is_for_users(raised: Any) -> bool:

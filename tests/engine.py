@@ -62,7 +62,7 @@ class OldCode:
     def unpaired(self, case, timer, side, how, cause):
         case.no_pairs[timer] = cause or how
 
-    def check(self, *, is_over):
+    def check(self, imported, test, *, is_over):
         pass
 
 

@@ -8,12 +8,11 @@ import ast
 import hashlib
 import os
 import re
-import shutil
 import sys
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import filter as matching
 from functools import cached_property
@@ -53,27 +52,25 @@ class Digests:
                 for folder in parts[:-1]:
                     self._by_folder[folder].add(name)
         self._read: dict[str, tuple[str, set[str]]] = {}
-        self._of_test: dict[str, str] = {}
+        self._of_test: dict[str, dict[str, str]] = {}
 
-    def of_test(self, anchor: Path, id: str) -> str:
-        """`anchor` is the folder that the test's id starts from."""
+    def used_by(self, anchor: Path, id: str) -> dict[str, str]:
+        """Each file with its hash. `anchor` is the folder that the test's id starts from."""
         test_file = Path(os.path.relpath(anchor / id.partition("::")[0], self._tree)).as_posix()
         if test_file not in self._of_test:
             folders = PurePosixPath(test_file).parents
             conftests = {(folder / "conftest.py").as_posix() for folder in folders} & self._listed
-            found, pending = dict[str, str](), {test_file, *conftests}
+            found, pending = self._of_test.setdefault(test_file, {}), {test_file, *conftests}
             while pending:
                 name = pending.pop()
                 found[name], used = self._file(name)
                 pending |= used - found.keys()
-            start = os.path.relpath(anchor, self._tree)
-            hashes = sorted((os.path.relpath(name, start), each) for name, each in found.items())
-            self._of_test[test_file] = hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
         return self._of_test[test_file]
 
-    def ignored_data(self) -> set[str]:
-        """Of the files that the tests so far use, those that no commit has."""
-        return {name for name in self._read.keys() - self._listed if not name.endswith(".py")}
+    def of_test(self, anchor: Path, id: str) -> str:
+        start, used = os.path.relpath(anchor, self._tree), self.used_by(anchor, id)
+        hashes = sorted((os.path.relpath(name, start), each) for name, each in used.items())
+        return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
 
     def _file(self, name: str) -> tuple[str, set[str]]:
         """Its hash, and the files that it uses."""
@@ -95,9 +92,8 @@ class Digests:
                 if _FINDS_MODULES.search(source):
                     used |= set(filter(_NO_TEST.fullmatch, self._listed))
                 # Comments and layout are no part of the code.
-                return hashlib.sha256(
-                    ast.unparse(module).encode(errors="replace")
-                ).hexdigest(), used
+                code = ast.unparse(module).encode(errors="replace")
+                return hashlib.sha256(code).hexdigest(), used
         with path.open("rb") as file:
             start = file.read(_SMALL_BYTES).replace(b"\r\n", b"\n")  # git may convert line ends
             digest = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()
@@ -115,17 +111,15 @@ class Digests:
             case ast.ImportFrom(module=module, names=aliases, level=level):
                 package = PurePosixPath(file).parts[:-level] if level else ()
                 for alias in aliases:
-                    yield from self._module(
-                        ".".join(filter(None, [*package, module, alias.name])), file
-                    )
+                    dotted = ".".join(filter(None, [*package, module, alias.name]))
+                    yield from self._module(dotted, file)
             case ast.JoinedStr(values=[*_, ast.Constant(value=str(end))]) if _SUFFIX.search(end):
                 yield from matching(self._listed, f"*{end}")
             case ast.Constant(value=str(text)) if 1 < len(text) < _LONGEST_NAME:
                 if text.isprintable():
                     yield from self._named(text, file)
-                    yield from self._by_module.get(
-                        text.lstrip("."), ()
-                    )  # as import_module takes it
+                    # As `import_module` takes it.
+                    yield from self._by_module.get(text.lstrip("."), ())
 
     def _module(self, dotted: str, file: str) -> Iterator[str]:
         """With its packages. One that is generated or compiled is not listed."""
@@ -175,11 +169,9 @@ class ProjectDigests:
     def of_tree(self, tree: Path, files: Iterable[str], began: float = float("inf")) -> Digests:
         """The baselines are no part of the code that they record."""
         folder = Path(os.path.relpath(self._baselines, self._tree))
-        ours = {
-            str(folder / ".gitattributes"),
-            *matching(files := list(files), str(folder / "*.json")),
-        }
-        return Digests(tree, set(files) - ours, began)
+        files = set(files)
+        ours = {str(folder / ".gitattributes"), *matching(files, str(folder / "*.json"))}
+        return Digests(tree, files - ours, began)
 
     @cached_property
     def _today(self) -> Digests:
@@ -188,10 +180,5 @@ class ProjectDigests:
     def of_test(self, id: str) -> str:
         return self._today.of_test(self._anchor, id)
 
-    def copy_ignored_data(self, id: str, tree: Path) -> None:
-        """Old code that reads a local settings or tuning file is not itself without it."""
-        self.of_test(id)
-        for name in self._today.ignored_data():
-            if (self._tree / name).is_file() and not os.path.lexists(tree / name):
-                (tree / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(self._tree / name, tree / name)
+    def used_by(self, id: str) -> Collection[str]:
+        return self._today.used_by(self._anchor, id)

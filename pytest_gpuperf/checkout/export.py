@@ -2,14 +2,12 @@
 
 import shlex
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import GpuperfError
-from ..processes import process
-from ..processes.cleanup import Cleanup
 from ..units import count
-from . import git
+from . import commits, git
 from .digest import VERSION_FILES
 from .side import Side, WorkingTree
 
@@ -41,7 +39,7 @@ def locate(name: str, rootdir: Path, cwd: Path) -> OldCode:
             raise GpuperfError(f"{name} is the working tree itself. Name a ref or another folder.")
         return OldCode(name, tree, folder=folder)
     if not trees:
-        cause = git.run(rootdir, "rev-parse").stderr.strip()
+        cause = git.why_no_repository(rootdir)
         raise GpuperfError(f"{name!r} is no folder, and no ref either: {cause}")
     raise GpuperfError(
         f"{name!r} is neither a folder nor a ref in this clone. "
@@ -74,26 +72,13 @@ def write_out(old: OldCode, working: WorkingTree) -> Side:
     home = working.new_folder()
     tree, site = old.folder or home / old.tree.name, working.new_folder()
     if old.commit:
-        git.write_out(old.tree, old.commit, tree, home.parent)
+        commits.write_out(old.tree, old.commit, tree, home.parent)
         (tree / working.rootdir.relative_to(working.path)).mkdir(parents=True, exist_ok=True)
-    side = working.side(str(old), tree, site)
+    side = replace(working.side(str(old), tree, site), commit=old.commit)
     if old.commit:
         Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
         _copy_version_files(working, side)
     return side
-
-
-def build(side: Side, working: WorkingTree, command: str, cleanup: Cleanup) -> None:
-    if not (command and side.site):
-        return
-    folder = Path(working.moved(working.rootdir, side.tree))
-    if not folder.is_dir():
-        raise GpuperfError(f"the old code has no folder {folder.name} to run gpuperf_build in")
-    environ = working.launch.environ | working.variables(side.site)
-    status, output = process.run_shell(command, folder, environ, cleanup)
-    if status:
-        tail = "\n".join(output.splitlines()[-15:])
-        raise GpuperfError(f"gpuperf_build failed in the old code, with status {status}:\n{tail}")
 
 
 def _copy_version_files(working: WorkingTree, side: Side) -> None:

@@ -5,14 +5,19 @@ import re
 import shlex
 import subprocess
 import sys
-import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 
-from ..errors import GpuperfError
+# Git sets these for a hook, and would then take any folder for the top of that repository.
+_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+def outside_a_hook(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name not in _OF_A_HOOK}
+
 
 # As it is before any test has run, and perhaps changed PATH.
-_ENVIRON = dict(os.environ)
+_ENVIRON = outside_a_hook(os.environ)
 
 
 def run(folder: Path, *args: str, **environ: str) -> subprocess.CompletedProcess[str]:
@@ -116,21 +121,31 @@ def fetch_command(name: str, repository: Path) -> str:
     return shlex.join(["git", "fetch", *["--unshallow"] * is_shallow(repository), *wanted])
 
 
-def write_out(repository: Path, commit: str, target: Path, scratch: Path) -> None:
-    """Through an index of our own, so that the repository keeps no trace, even after a crash."""
-    if commit_of(commit, repository) is None:
-        raise GpuperfError(f"{repository} lacks the commit {commit[:8]}. Run `git fetch` there.")
-    index = str(Path(tempfile.mkdtemp(dir=scratch)) / "index")
-    target.mkdir(parents=True, exist_ok=True)
-    for args in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={target}/"]):
-        done = run(repository, *args, GIT_INDEX_FILE=index)
-        if done.returncode:
-            cause = "; ".join(done.stderr.strip().splitlines()[:3]) or "git was stopped"
-            raise GpuperfError(
-                f"cannot write out {commit[:8]} of {repository}: {cause}. "
-                f"If {scratch.parent} is short of space, point TMPDIR at another folder."
-            )
-    for line in run(repository, "ls-tree", "-r", "-z", commit).stdout.split("\0"):
-        details, _, path = line.partition("\t")
-        if " commit " in details and (repository / path / ".git").exists():
-            write_out(repository / path, details.split()[2], target / path, scratch)
+def why_no_repository(folder: Path) -> str:
+    """In git's own words, which name the remedy if it distrusts the folder's owner."""
+    return " ".join(run(folder, "rev-parse").stderr.removeprefix("fatal:").split())
+
+
+def ignored(tree: Path) -> list[str]:
+    """Files, and folders that are ignored as a whole, with those of submodules."""
+    options = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+    names = list(filter(None, run(tree, "ls-files", *options).stdout.split("\0")))
+    # Git lists a folder that holds nothing but ignored files, and then those too.
+    folders = tuple(name for name in names if name.endswith("/"))
+    names = [name for name in names if not name.rstrip("/").startswith(folders)]
+    for path in submodules(tree, "HEAD"):
+        if (tree / path / ".git").exists():
+            names += [f"{path}/{name}" for name in ignored(tree / path)]
+    return names
+
+
+def submodules(repository: Path, commit: str, **environ: str) -> dict[str, str]:
+    """The commit of each, by its path."""
+    rows = run(repository, "ls-tree", "-r", "-z", commit, **environ).stdout.split("\0")
+    found = (row.partition("\t") for row in rows if row.startswith("160000"))
+    return {path: details.split()[2] for details, _, path in found}
+
+
+def last_version(repository: Path, commit: str | None) -> str:
+    tag = run(repository, "describe", "--tags", "--abbrev=0", commit or "HEAD").stdout
+    return found[0] if (found := re.search(r"\d+(\.\d+)*", tag)) else "0"

@@ -46,7 +46,8 @@ class History:
     @property
     def tree(self) -> Path:
         if not self.is_in_git:
-            raise NoHistory("there is no git repository to take the recorded code from")
+            cause = git.why_no_repository(self._rootdir)
+            raise NoHistory(f"there is no git repository to take the recorded code from: {cause}")
         return self._trees[0]
 
     def candidates(self, entry: Entry) -> list[str]:

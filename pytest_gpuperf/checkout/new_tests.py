@@ -1,4 +1,4 @@
-"""Today's tests on the old code: a copy of the old side, copied what those tests need."""
+"""Today's tests on the old code: a copy of the old side, with what those tests need."""
 
 import os
 import shutil
@@ -32,9 +32,10 @@ def copy_onto(
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)  # it may be a link to the old side's own file
             shutil.copy(working.path / name, target, follow_symlinks=False)
-    side = working.side(old.name, tree, old.site)
+    side = working.side(old.name, tree, old.site, old.views)
     Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
-    return replace(side, files=old.files, copied=frozenset(copied))
+    shared = {tree / path.relative_to(old.tree): source for path, source in old.shared.items()}
+    return replace(side, files=old.files, copied=frozenset(copied), shared=shared, original=old)
 
 
 def _needed_by(tests: set[str], old: Side, working: WorkingTree, all_helpers: bool) -> set[str]:

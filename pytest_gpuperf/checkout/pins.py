@@ -1,78 +1,162 @@
-"""Dependencies that a change pins anew. Both sides share those, so no pair shows what they cost."""
+"""The versions that a tree asks for, in its requirements and lock files."""
 
 import ast
+import configparser
+import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
-from ..inputs.packages import normal_name
-from .proof.ownership import same_content
+from ..errors import GpuperfError
 
-_READ = (
-    *("*requirements*.txt", "*requirements*.in", "*constraints*.txt", "environment*.y*ml"),
-    *("pyproject.toml", "setup.cfg", "setup.py", "tox.ini"),
-    *("uv.lock", "poetry.lock", "pdm.lock", "pylock*.toml"),
-)
-# A change to one of these is only named.
-_UNREAD = ("Pipfile.lock", "pixi.lock", "conda-lock.y*ml", "Dockerfile*", ".python-version")
+# By package: its rows in one file, of which an environment meets one.
+Pins = dict[str, set[str]]
 
 
-def changed(
-    old: Path, new: Path, names: set[str]
-) -> Iterator[tuple[str, dict[str, tuple[str, str]]]]:
-    """Each file, with the old and the new version of each package. An unread one has none."""
-    for name in sorted(names):
-        is_read = any(fnmatch(name, f"{at}{pattern}") for pattern in _READ for at in ("", "*/"))
-        is_named = any(fnmatch(PurePosixPath(name).name, pattern) for pattern in _UNREAD)
-        if (is_read or is_named) and not same_content(old / name, new / name):
-            before, now = (_pins(tree / name) if is_read else {} for tree in (old, new))
-            pins = {p: (before[p], now[p]) for p in now if before.get(p, now[p]) != now[p]}
-            if pins or is_named:
-                yield name, pins
+def is_read(name: str) -> bool:
+    return _reader(name) is not None
 
 
-def oldest(version: str) -> str:
-    """For a range, pip would choose the newest, which is what the other side has."""
-    return f"=={lowest[1]}" if (lowest := re.search(r"(?:^|,)[>~]=([^,]+)", version)) else version
+def read(tree: Path, name: str) -> Pins:
+    pins, reader = defaultdict(set), _reader(name)
+    try:
+        rows = list(reader(tree / name)) if reader and (tree / name).is_file() else []
+    except Exception as error:  # each parser has its own, and a file may have any shape
+        raise GpuperfError(f"the pins in {name} cannot be read ({type(error).__name__})") from None
+    for row in rows:
+        with suppress(InvalidRequirement):
+            found = Requirement(row)
+            if found.marker is None or found.marker.evaluate():
+                package = canonicalize_name(found.name)
+                version = f" @ {found.url}" if found.url else str(found.specifier)
+                pins[str(package)].add(package + version)
+    return dict(pins)
 
 
-def _pins(file: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
-    with suppress(OSError, ValueError, SyntaxError):
-        for text in _requirements(file):
-            with suppress(InvalidRequirement):
-                requirement = Requirement(text)
-                version = f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
-                found |= {normal_name(requirement.name): version} if version else {}
-    return found
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig")
 
 
 def _requirements(file: Path) -> Iterator[str]:
-    """Every text in it that may be one."""
-    text = file.read_text(encoding="utf-8-sig")
-    if file.suffix in (".toml", ".lock"):
-        content = tomllib.loads(text)
-        locked = content.get("package") or content.get("packages") or []
-        yield from (
-            (f"{p.get('name')}=={p.get('version')}" for p in locked) if locked else _texts(content)
-        )
-    elif file.suffix == ".py":
-        nodes = ast.walk(ast.parse(text))
-        yield from (str(node.value) for node in nodes if isinstance(node, ast.Constant))
-    else:
-        for line in text.splitlines():
-            bare = re.split(r"\s+(?:#|--|\\)", line.strip().removeprefix("- "))[0]
-            yield re.sub(r"^([\w.-]+)=(?=\d)", r"\1==", bare)  # conda writes one sign
+    from pip_requirements_parser import RequirementsFile  # it is slow to import
+
+    for row in RequirementsFile.from_file(str(file)).requirements:
+        if row.link and (row.name or row.is_vcs_url):
+            name = row.name or Path(row.link.path.rpartition("@")[0] or row.link.path).stem
+            yield f"{name} @ {row.link.url} {f'; {row.marker}' if row.marker else ''}"
+        elif row.req:
+            yield f"{row.name}{row.specifier} {f'; {row.marker}' if row.marker else ''}"
 
 
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part)
+def _pyproject(file: Path) -> Iterator[str]:
+    content = tomllib.loads(_text(file))
+    project, uv = content.get("project", {}), content.get("tool", {}).get("uv", {})
+    lists = [project.get("dependencies", []), *project.get("optional-dependencies", {}).values()]
+    lists += content.get("dependency-groups", {}).values()
+    lists += (rows for key, rows in uv.items() if key.endswith("-dependencies"))
+    sources = {
+        canonicalize_name(name): source
+        for name, source in uv.get("sources", {}).items()
+        if "git" in source
+    }
+    for row in (row for rows in lists for row in rows if isinstance(row, str)):
+        name = canonicalize_name(re.split(r"[^\w.-]", row)[0])
+        source = sources.get(name, {})
+        ref = source.get("rev") or source.get("tag") or source.get("branch") or "HEAD"
+        yield f"{name} @ git+{source['git']}@{ref}" if source else row
+
+
+def _toml_lock(file: Path) -> Iterator[str]:
+    """Those of uv, Poetry and PDM, and pylock.toml. They differ in where a row has its source."""
+    content = tomllib.loads(_text(file))
+    for row in content.get("package") or content.get("packages") or []:
+        source = row | row.get("source", {}) | row.get("vcs", {}) | row.get("archive", {})
+        forks = row.get("resolution-markers") or row.get("marker")
+        markers = [forks] if isinstance(forks, str) else forks or []
+        is_local = source.keys() & {"editable", "virtual", "directory", "path"}
+        if not is_local and (not markers or any(map(_applies, markers))):
+            yield row["name"] + _locked(source)
+
+
+def _applies(marker: str) -> bool:
+    """One that names a group or an extra may."""
+    return "extra" in marker or "groups" in marker or Marker(marker).evaluate()
+
+
+def _locked(source: dict[str, Any]) -> str:
+    if "git" in source or source.get("type") == "git":
+        url = urlsplit(source.get("git") or source["url"])
+        commits = map(source.get, ("resolved_reference", "revision", "commit-id", "ref"))
+        commit = url.fragment or next(filter(None, commits), "HEAD")
+        folder = parse_qs(url.query).get("subdirectory", [source.get("subdirectory")])[0]
+        address = url._replace(query="", fragment="").geturl().removeprefix("git+")
+        return f" @ git+{address}@{commit}" + (f"#subdirectory={folder}" if folder else "")
+    if "url" in source and source.get("type") != "legacy":
+        return f" @ {source['url']}"
+    return f"=={source.get('version', '').removeprefix('==')}"
+
+
+def _pipfile_lock(file: Path) -> Iterator[str]:
+    for section, rows in json.loads(_text(file)).items():
+        yield from () if section == "_meta" else (name + _locked(rows[name]) for name in rows)
+
+
+def _conda(file: Path) -> Iterator[str]:
+    """An environment, or the lock of conda-lock or pixi."""
+    import yaml  # it is slow to import
+
+    content = yaml.safe_load(_text(file))
+    content = content if isinstance(content, dict) else {}
+    for row in content.get("dependencies") or []:
+        if isinstance(row, dict):
+            yield from row.get("pip", [])
+        else:  # one sign means any version that starts so
+            yield re.sub(r"^([\w.-]+)[= ]([\d.]*\d).*", r"\1==\2.*", str(row).rpartition("::")[2])
+    for row in content.get("package") or content.get("packages") or []:
+        name, version = row.get("name"), row.get("version")
+        if "conda" in row:
+            name, version, _ = Path(row["conda"]).name.rsplit("-", 2)
+        yield f"{name}=={version}"
+
+
+def _setup_py(file: Path) -> Iterator[str]:
+    """It is a program, so any text in it may be one."""
+    nodes = ast.walk(ast.parse(file.read_bytes()))
+    texts = (str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    return (text for text in texts if re.search(r"[=<>@]", text))
+
+
+def _ini(file: Path) -> Iterator[str]:
+    (parser := configparser.RawConfigParser(strict=False)).read_string(_text(file))
+    for section in parser.sections():
+        for key, rows in parser.items(section):
+            if key in ("deps", "install_requires") or section.endswith("extras_require"):
+                yield from rows.splitlines()
+
+
+_READERS: dict[Callable[[Path], Iterator[str]], tuple[str, ...]] = {
+    _requirements: ("*requirements*.txt", "*requirements*.in", "*constraints*.txt"),
+    _pyproject: ("pyproject.toml",),
+    _toml_lock: ("uv.lock", "poetry.lock", "pdm.lock", "pylock*.toml"),
+    _pipfile_lock: ("Pipfile.lock",),
+    _conda: ("environment*.y*ml", "conda-lock.y*ml", "pixi.lock"),
+    _setup_py: ("setup.py",),
+    _ini: ("setup.cfg", "tox.ini"),
+}
+
+
+def _reader(name: str) -> Callable[[Path], Iterator[str]] | None:
+    for reader, patterns in _READERS.items():
+        if any(fnmatch(f"/{name}", f"*/{pattern}") for pattern in patterns):
+            return reader
+    return None

@@ -4,17 +4,20 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ..processes.messages import Launch
-from . import caches, git
+from . import git, ignored
 from .proof.builds import Builds
 from .proof.startup import sitecustomize
+from .views import Views
 
 _STARTUP = str(Path(sitecustomize.__file__).parent)
 
@@ -23,12 +26,22 @@ _STARTUP = str(Path(sitecustomize.__file__).parent)
 class Side:
     name: str
     tree: Path
-    # Where its build installs, if it has one.
+    # Where its build installs. The working tree has none.
     site: Path | None
-    launch: Launch
+    views: Views
+    start: Launch
     # The source files of its tree, by their path in it; and those that today's tests brought.
     files: frozenset[str]
     copied: frozenset[str] = frozenset()
+    commit: str | None = None
+    # The side that it is a copy of, if any.
+    original: "Side | None" = None
+    # The ignored data in its tree, each with its original in the working tree.
+    shared: dict[Path, Path] = field(default_factory=dict)
+
+    @property
+    def launch(self) -> Launch:
+        return replace(self.start, environ=self.start.environ | self.views.variables)
 
 
 class WorkingTree:
@@ -38,47 +51,74 @@ class WorkingTree:
         self, path: Path, rootdir: Path, launch: Launch, scratch: Path, others: Sequence[Path]
     ) -> None:
         """`others` are folders of old code, which may lie inside this tree."""
-        self.path, self.rootdir, self.launch, self._scratch = (
-            path,
-            rootdir.resolve(),
-            launch,
-            scratch,
-        )
-        self.nested_trees = [
-            os.path.realpath(str(p)) for p in (sys.prefix, sys.base_prefix, scratch, *others)
-        ]
-        listed = git.listing(path)
-        self.files = frozenset(n for n in listed or walk(path) if self.holds(path / n))
+        self.path, self.rootdir, self.launch = path, rootdir.resolve(), launch
+        self._scratch = scratch
+        nested = (sys.prefix, sys.base_prefix, scratch, *others)
+        self.nested_trees = [os.path.realpath(str(tree)) for tree in nested]
+        self.files = frozenset(n for n in git.listing(path) or walk(path) if self.holds(path / n))
         self.builds = Builds(path, self.files)
-        self._variables: dict[Path, dict[str, str]] = {}
 
     def holds(self, path: Path) -> bool:
         return sitecustomize.in_tree(str(path), str(self.path), self.nested_trees)
+
+    def is_in_a_side(self, path: Path) -> bool:
+        return any(path.is_relative_to(tree) for tree in (str(self.path), *self.nested_trees))
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
+    def is_written(self, file: Path) -> bool:
+        """Since the run began."""
+        return file.is_file() and self.launch.began <= file.stat().st_mtime <= time.time() + 1
+
+    def built_outside(self) -> list[Path]:
+        """The compiled files that the run's own tests used from outside the tree."""
+        outside = (f for f in map(Path, self.launch.built) if not self.holds(f) and f.exists())
+        return [file for file in outside if not self.own_side.views.is_safe_to_share(file)]
+
+    @cached_property
+    def _ignored_data(self) -> list[Path]:
+        return ignored.data_in(self.path, self.holds)
+
+    def share_data(self, side: Side) -> None:
+        """After its build, which has the first say."""
+        for original in self._ignored_data:
+            if original.exists() and not self.is_written(original):
+                self.share(original, side)
+
+    def share(self, original: Path, side: Side) -> None:
+        target = side.tree / self.name_of(original)
+        is_free = not os.path.lexists(target) or (original.is_dir() and not target.is_symlink())
+        # A folder that the build linked leads out of that tree. One that the user named is theirs.
+        is_inside = target.parent.resolve().is_relative_to(side.tree)
+        if is_free and is_inside and side.tree.is_relative_to(self._scratch):
+            with suppress(FileExistsError, NotADirectoryError):  # the old code has a file there
+                target.parent.mkdir(parents=True, exist_ok=True)
+                ignored.share(original, target)
+                side.shared[target] = original
+
+    def unshare(self, original: Path, side: Side) -> bool:
+        """False if that side did not get it by itself."""
+        if is_shared := bool(side.shared.pop(target := side.tree / self.name_of(original), None)):
+            target.unlink(missing_ok=True)
+        return is_shared
 
     def moved(self, location: object, tree: Path) -> str:
         return sitecustomize.moved(str(location), str(self.path), str(tree), self.nested_trees)
 
     def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._scratch))
-
-    def variables(self, site: Path) -> dict[str, str]:
-        """For the side that builds into `site`."""
-        if site not in self._variables:
-            outside = (Path(file) for file in self.launch.built if not self.holds(Path(file)))
-            cached = [file for file in outside if self.builds.made_from(file)]
-            own = caches.private_variables(self.launch.environ, cached, self.new_folder())
-            self._variables[site] = own | {
-                "GPUPERF_SITE": str(site),
-                "GPUPERF_TREE": str(self.rootdir),
-            }
-        return self._variables[site]
+        return Path(tempfile.mkdtemp(dir=self._scratch, prefix=""))
 
     @cached_property
     def own_side(self) -> Side:
         return self.side("the working tree", self.path, None)
 
-    def side(self, name: str, tree: Path, site: Path | None) -> Side:
+    def side(self, name: str, tree: Path, site: Path | None, views: Views | None = None) -> Side:
         launch, log = self.launch, str(self.new_folder() / "imports")
+        views = views or Views(launch.environ, self.new_folder())
+        if site:
+            views.variables.setdefault("TORCH_EXTENSIONS_DIR", str(self.new_folder()))
+            views.variables |= {"GPUPERF_SITE": str(site), "GPUPERF_TREE": str(self.rootdir)}
         first = [_STARTUP, *([str(site)] if site else [])]
         sys_path = [self.moved(entry, tree) for entry in launch.sys_path]
         environ = {key: self._variable(key, text, tree) for key, text in launch.environ.items()}
@@ -96,12 +136,14 @@ class WorkingTree:
             args=[self._argument(text, tree) for text in launch.args],
             cwd=cwd if os.path.isdir(cwd) or tree.is_relative_to(self._scratch) else str(tree),
             sys_path=first[1:] + sys_path,
-            environ=environ | (self.variables(site) if site else {}),
+            environ=git.outside_a_hook(environ),
             anchor=self.moved(launch.anchor, tree),
             trees=[self.moved(launch.trees[0], tree), launch.trees[0]],
             import_log=log,
         )
-        return Side(name, tree, site, launch, self.files if tree == self.path else walk(tree))
+        return Side(
+            name, tree, site, views, launch, self.files if tree == self.path else walk(tree)
+        )
 
     def _argument(self, text: str, tree: Path) -> str:
         option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)

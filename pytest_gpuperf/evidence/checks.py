@@ -37,6 +37,8 @@ def _checks(
     evidence: Evidence, options: GateOptions, is_comparable: bool
 ) -> Iterator[Series | Finding]:
     old, new = evidence.old, evidence.new
+    if evidence.unlike:
+        yield Finding("inconclusive", evidence.unlike)
     if evidence.is_unproven:
         yield Finding("pass", wants={"plain": 1})
     if options.mode == "update":

@@ -57,6 +57,8 @@ class Evidence:
     # Why there is nothing to compare with; and why the entry says nothing about this code.
     no_old: str = "no baseline entry"
     foreign: str = ""
+    # Why its pairs leave part of the change unchecked.
+    unlike: str = ""
 
     @property
     def old(self) -> Entry | None:

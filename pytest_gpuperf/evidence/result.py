@@ -11,6 +11,7 @@ from ..judge.inputs import GateOptions
 from ..model import Comparison, Entry, Metric, Profile, Result, Statistic
 from .evidence import Evidence
 
+_MOST_FILES = 5
 _MOVED = (
     "compared on the host clock: part of the work is, or was, off the device's. "
     "See where with --gpuperf-profile"
@@ -28,6 +29,7 @@ def result_of(
     notes: Sequence[str] = (),
     old_commit: str | None = None,
     code: str | None = None,
+    differences: Sequence[str] = (),
     is_xfail: bool = False,
 ) -> Result:
     trial, first, sides = evidence.trial, evidence.measurement, evidence.sides
@@ -40,6 +42,7 @@ def result_of(
     is_paired = shown and shown.judged_by == "pairs"
     old, counted = (sides.old, sides.new) if sides and is_paired else (evidence.old, new)
     profiled_old = evidence.profiled_old or evidence.old
+    causes = _causes(evidence, profiled_old, shown) if decision.verdict == "regressed" else []
     recording = evidence.entry.recording if evidence.entry else None
     result = Result(
         id=new.id,
@@ -67,7 +70,7 @@ def result_of(
         extra_info=trial.extra_info,
         former_id=trial.former_id,
         reason=decision.reason,
-        causes=_causes(evidence, profiled_old, shown) if decision.verdict == "regressed" else [],
+        causes=[*causes, *_named_first(differences, causes)],
         profile=new.profile,
         old_profile=_shortened(profiled_old) if new.profile else None,
         old_commit=old_commit or (recording.commit if recording else None),
@@ -109,6 +112,13 @@ def _causes(evidence: Evidence, old: Entry | None, shown: Comparison | None) -> 
     slower = shown if shown and shown.outcome == "regressed" else None
     ranks = slowdown.of_ranks(evidence.measurement.ranks_s if evidence.measurement else [])
     return ranks + slowdown.of(old, evidence.new, slower, evidence.changed_software)
+
+
+def _named_first(differing: Sequence[str], causes: Sequence[str]) -> list[str]:
+    """A file that holds one of the causes is the likeliest to matter."""
+    ranked = sorted(differing, key=lambda name: name.rpartition("/")[2] not in " ".join(causes))
+    more = f", and {len(ranked) - _MOST_FILES} more" if len(ranked) > _MOST_FILES else ""
+    return [f"what differs: {', '.join(ranked[:_MOST_FILES])}{more}"] if ranked else []
 
 
 def _notes(evidence: Evidence, shown: Comparison | None) -> Iterator[str]:

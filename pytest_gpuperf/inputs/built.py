@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,17 @@ def files() -> set[str]:
     lines = maps.read_bytes().splitlines() if maps.exists() else []
     rows = (line.split(maxsplit=5) for line in lines if b"xp " in line)
     paths = (os.fsdecode(row[5]) for row in rows if b"x" in row[1] and row[-1].startswith(b"/"))
-    return _named | {path.removesuffix(" (deleted)") for path in paths}
+    linked = {library for file in list(_named) for library in _libraries_of(file)}
+    return _named | linked | {path.removesuffix(" (deleted)") for path in paths}
+
+
+@cache
+def _libraries_of(program: str) -> list[str]:
+    """Its code may lie in a library, which only the program's own process maps."""
+    if not shutil.which("ldd") or not os.access(program, os.X_OK):
+        return []
+    listed = subprocess.run(["ldd", program], capture_output=True).stdout
+    return [os.path.realpath(os.fsdecode(p)) for p in re.findall(rb"=> (/.*) \(0x", listed)]
 
 
 @cache
@@ -60,7 +71,7 @@ def _installed_from(tree: Path, packages: str) -> set[str]:
 
 @cache
 def follow_programs(trees: tuple[str, ...], prepare: Callable[[Any], None] | None = None) -> None:
-    """From now on, programs that lie in a tree count too. `prepare` may change Popen's keywords."""
+    """From now on, the project's programs count too. `prepare` may change Popen's keywords."""
     start = subprocess.Popen.__init__
 
     @wraps(start)
@@ -69,7 +80,7 @@ def follow_programs(trees: tuple[str, ...], prepare: Callable[[Any], None] | Non
             prepare(options)
         start(self, args, *rest, **options)
         program = _program(self.args, options)
-        if program and any(Path(program).is_relative_to(tree) for tree in trees):
+        if program and any(may_be_the_projects(program, Path(tree)) for tree in trees):
             _named.add(program)
 
     subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]

@@ -8,8 +8,16 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, distribution, packages_distributions, requires
+from importlib.metadata import (
+    PackageNotFoundError,
+    distribution,
+    entry_points,
+    packages_distributions,
+    requires,
+)
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from . import built
 
@@ -63,8 +71,12 @@ def versions_of(modules: set[str]) -> dict[str, str]:
     return {m: _version(_distributions()[m][0]) for m in modules if _distributions().get(m)}
 
 
-def is_installed(name: str) -> bool:
-    return any(name in names for names in _distributions().values())
+@cache
+def of_tools() -> set[str]:
+    """What pytest, its plugins and the search for devices load, whatever the tests are."""
+    plugins = {point.dist.name for point in entry_points(group="pytest11") if point.dist}
+    probed = {name for module in _PROBED for name in _distributions().get(module, [])}
+    return _with_requirements({"pytest", "setuptools", *map(canonicalize_name, plugins), *probed})
 
 
 def _imported_by(source: bytes) -> set[str]:
@@ -102,14 +114,14 @@ def _versions(modules: frozenset[str], _loaded: int) -> list[tuple[str, str]]:
     loaded = {
         name for module, names in by_module.items() if sys.modules.get(module) for name in names
     }
-    found = {_shown(name): _version(name) for name in wanted & loaded}
+    found = {shown(name): _version(name) for name in wanted & loaded}
     for module in modules - by_module.keys():
         if isinstance(own_word := vars(sys.modules[module]).get("__version__"), str):
             found[module] = str(own_word)
     return sorted(found.items())
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     """`cupy`, whether it came as cupy-cuda12x or cupy-cuda13x."""
     module = name.partition("-")[0]
     return module if _distributions().get(module) == [name] else name
@@ -129,7 +141,8 @@ def _version(name: str) -> str:
 @cache
 def _distributions() -> dict[str, list[str]]:
     return {
-        m: [normal_name(n) for n in names if n] for m, names in packages_distributions().items()
+        m: [canonicalize_name(n) for n in names if n]
+        for m, names in packages_distributions().items()
     }
 
 
@@ -146,9 +159,5 @@ def _with_requirements(names: set[str]) -> set[str]:
 def _requirements(name: str) -> frozenset[str]:
     with suppress(PackageNotFoundError):
         lines = [line for line in requires(name) or [] if "extra" not in line.partition(";")[2]]
-        return frozenset(normal_name(re.split(r"[^\w.-]", line)[0]) for line in lines)
+        return frozenset(canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines)
     return frozenset()
-
-
-def normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()

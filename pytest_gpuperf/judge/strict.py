@@ -69,10 +69,8 @@ def problems(
     results: Sequence[Result], missing: Sequence[Key], allow: Sequence[str], against_ref: bool
 ) -> list[str]:
     found = []
-    if not any(
-        result.checked or (result.allowed and result.verdict == "incomparable")
-        for result in results
-    ):
+    excused = (r for r in results if r.allowed and r.verdict in ("incomparable", "inconclusive"))
+    if not any(result.checked for result in results) and not any(excused):
         found.append("no latency was checked, and a strict run must check at least one")
     if gone := [key for key in missing if not matches(key, allow)]:
         names = ", ".join(map(str, gone[:3])) + (", ..." if len(gone) > 3 else "")

@@ -31,6 +31,7 @@ def launch_of(config: pytest.Config, anchor: Path) -> Launch:
         anchor=str(anchor),
         trees=[str(tree_of(config.rootpath))],
         timeout_s=options.parsed(config, "timeout", parse_seconds),
+        began=options.BEGAN,
         failure_hint="" if all(isinstance(plugin, str) for plugin in plugins) else _OBJECTS,
     )
 

@@ -1,6 +1,7 @@
 """Command-line options and ini keys."""
 
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -10,8 +11,11 @@ import pytest
 from ..errors import GpuperfError
 
 if TYPE_CHECKING:
+    from ..reports.private import Private
     from ..settings import Settings
 
+# Before any conftest has been imported.
+BEGAN = time.time()
 PRISTINE = pytest.StashKey[tuple[list[str], dict[str, str]]]()
 HAS_ALIAS = pytest.StashKey[bool]()
 OF_THE_PROJECT = pytest.StashKey[list[Any]]()
@@ -45,6 +49,10 @@ _RUN_KEYS = {
     "timeout": ("300s", "how long a fresh process may stay silent (300s)"),
     "pairing": ("true", "whether a suspect takes turns with the code that its entry recorded"),
     "build": ("", "a shell command that builds the old code"),
+    "install_old": (
+        "false",
+        "whether the old code gets its own versions of what it pins otherwise",
+    ),
     "benchmark": ("false", "measure and gate the tests of pytest-benchmark and pytest-codspeed"),
     "junit": ("true", "whether figures go into JUnit XML as properties (true)"),
 }
@@ -53,6 +61,7 @@ _DRY = (
     *("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test"),
     *("help", "version", "markers", "cacheshow"),
 )
+_SHORTEST_SECRET = 8
 _REPORTS = ("json", "html", "markdown")
 
 
@@ -164,11 +173,11 @@ def is_dry(config: pytest.Config) -> bool:
     return any(getattr(config.option, name, False) for name in _DRY)
 
 
-def that_choose_the_work(config: pytest.Config) -> list[str]:
-    """Those that a suggested command must repeat, with the project's own."""
-    valued = ["--gpuperf-device", "--gpuperf-tolerance", "-m", "-c", "-o", "-p"]
+def that_choose_the_work(config: pytest.Config, *, own_too: bool = True) -> list[str]:
+    """Those that a suggested command must repeat. The project's own may hold a secret."""
+    valued = ["--gpuperf-device", "--gpuperf-tolerance", "-m", "-c", "-p", *["-o"] * own_too]
     flags = ["--gpuperf-benchmark"]
-    for option in config.stash.get(OF_THE_PROJECT, []):
+    for option in config.stash.get(OF_THE_PROJECT, []) if own_too else ():
         is_flag = str(option.attrs().get("action")).startswith(("store_", "count"))
         (flags if is_flag else valued).extend(option.names())
     found, typed = [], iter(map(str, config.invocation_params.args))
@@ -178,6 +187,19 @@ def that_choose_the_work(config: pytest.Config) -> list[str]:
         elif word in flags or word.partition("=")[0] in valued or word[:2] in valued:
             found.append(word)
     return found
+
+
+def private(config: pytest.Config) -> "Private":
+    from ..reports.private import Private
+
+    secrets = set()
+    for option in config.stash.get(OF_THE_PROJECT, []):
+        given = getattr(config.option, option.dest, None)
+        if given != option.attrs().get("default") and not option.attrs().get("choices"):
+            secrets |= set(map(str, given if isinstance(given, list) else [given]))
+    # A shorter one would blot ordinary words out.
+    long = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+    return Private(long, config.rootpath, that_choose_the_work(config, own_too=False))
 
 
 def remarks(config: pytest.Config) -> list[str]:

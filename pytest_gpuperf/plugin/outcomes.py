@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import msgspec
 import pytest
@@ -12,6 +14,15 @@ from ..schedule.case import Case, Step
 from ..units import count
 from . import options, withholding
 from .worker import brief_failure
+
+
+class _Message(str):
+    """Plugins that write files take it as text. The terminal asks it to print itself."""
+
+    in_full = ""
+
+    def toterminal(self, writer: Any) -> None:
+        writer.line(self.in_full)
 
 
 class Outcomes:
@@ -26,7 +37,7 @@ class Outcomes:
         # Timed tests that measured nothing: skipped, expected to fail, or broken.
         self.idle: list[Trial] = []
         self.finished = 0
-        self._on_measured = on_measured
+        self._config, self._on_measured = config, on_measured
         self._junit = options.flag(config, "junit")
         self._gate = withholding.ReportGate(config, self._claim)
         self._reports: dict[Case, list[pytest.TestReport]] = {}
@@ -97,10 +108,19 @@ class Outcomes:
         if self.is_xfail(call):
             failing = [result for result in results if result.allowed]
         if failing and call.nodeid not in self.failed_tests and not call.skipped:
-            withholding.fail(call, "\n\n".join(failures.explain(r, context) for r in failing))
+            withholding.fail(call, self._message(failing, context))
         elif call.failed and not failing:  # a strict xfail that passed
             self.failed_tests[call.nodeid] = None
         if self._junit:
             teardown.user_properties += failures.junit_properties(results)
         self.results += results
         self._gate.release(reports, late=late)
+
+    def _message(self, failing: Sequence[Result], context: failures.Context) -> _Message:
+        private = options.private(self._config)
+        public = replace(context, options=private.public_options)
+        message = _Message(
+            "\n\n".join(failures.explain(private.result(r), public) for r in failing)
+        )
+        message.in_full = "\n\n".join(failures.explain(result, context) for result in failing)
+        return message

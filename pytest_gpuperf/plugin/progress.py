@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from ..reports.text import printable
+from ..reports.text import printable_lines
 
 
 class Progress:
@@ -47,7 +47,7 @@ class Progress:
             self._terminal.ensure_newline()
             if self._config.get_terminal_writer().width_of_current_line:
                 self._terminal.write("\n")
-            self._terminal.write(f"gpuperf: {printable(label)} ")
+            self._terminal.write(f"gpuperf: {printable_lines(label)} ")
         if label == self._open:  # or other lines have come since, and show the progress
             dots = min(total, 20) * done // max(total, 1)
             self._terminal.write("." * (dots - self._dots) + "\n" * (done == total), flush=True)

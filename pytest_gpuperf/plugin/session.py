@@ -11,6 +11,7 @@ import pytest
 from .. import policy
 from ..baselines import renames
 from ..checkout import export
+from ..checkout.build import Builder
 from ..checkout.digest import ProjectDigests
 from ..checkout.proof.freshness import Freshness
 from ..devices import registry
@@ -76,18 +77,15 @@ class GateSession:
         )
         self._against: AgainstRef | None = None
         self._may_pair = options.flag(config, "pairing") or mode == "against"
-        project = self._launch, options.value(config, "build"), config.rootpath
+        timeout_s, say = self._launch.timeout_s, self._progress.say
+        how = options.value(config, "build"), options.flag(config, "install_old"), timeout_s
+        project = self._launch, config.rootpath, Builder(*how, self._cleanup, say)
         if mode == "against":
             cwd = config.invocation_params.dir
             old = export.locate(config.option.gpuperf_against, config.rootpath, cwd)
-            self._against = AgainstRef(old, *project, config.inipath, self._cleanup, self._progress)
+            self._against = AgainstRef(old, *project, config.inipath)
         self._recorded = RecordedCode(
-            self._suite,
-            lambda: self._choice.path_to_record,
-            self._code,
-            *project,
-            self._cleanup,
-            self._progress,
+            self._suite, lambda: self._choice.path_to_record, self._code, *project
         )
         self._starter = Starter(self._launch, self._cleanup)
         self._packages = runner.packages
@@ -102,7 +100,7 @@ class GateSession:
         self._unsettled: list[Case] = []
         # Whether -x may have a suspect settled at once, while this process holds its fixtures.
         self._settles_early = mode == "gate"
-        self._stock = Stock()
+        self._stock = Stock(environment=self._suite.environment)
 
     @property
     def _context(self) -> failures.Context:
@@ -136,7 +134,6 @@ class GateSession:
     def _add(self, case: Case) -> None:
         suite = self._suite
         self._choice.meet(case.trial)
-        self._stock.environment |= case.trial.environment
         suite.use(self._choice.baseline)
         suite.add(case)
         self._digest(case)  # while its files are as it found them
@@ -180,13 +177,12 @@ class GateSession:
         released = [case for case in references - set(self._unsettled) if not case.failure]
         if cases:
             self._make_room()
-        if self._against:
-            self._against.start_anew_if_outdated(self._starter)
         with scratch_errors():
             exhausted = self._scheduler.settle(cases, self._outcomes.history, beside_run=beside_run)
         # A test that another must beat is run again with it, after its own outcome has gone out.
         self._stock.problems += [f"{c.trial.id}: {c.failure}" for c in released if c.failure]
         for case in cases:
+            case.unlike = self._against.unlike(case) if self._against else ""
             self._release(case, late=True, exhausted=exhausted)
         settled = set(cases)
         self._unsettled = [case for case in self._unsettled if case not in settled]
@@ -231,7 +227,17 @@ class GateSession:
         if entry and is_changed and not self._recorded.is_tied(case, entry):
             self._stock.untied.add(new.key)
         is_xfail = self._outcomes.is_xfail(self._outcomes.call_report(case))
-        return judgement.result(notes, commit, code, is_xfail=is_xfail)
+        return judgement.result(notes, commit, code, self._differing(judgement), is_xfail=is_xfail)
+
+    def _differing(self, judgement: Judgement) -> list[str]:
+        """What this test's own code leads to comes first, and the tests' files last."""
+        case, timer = judgement.case, judgement.evidence.new.timer
+        is_shown = judgement.decision.verdict == "regressed" and judgement.evidence.sides
+        if not (is_shown and (side := (self._against or self._recorded).side_for(case, timer))):
+            return []
+        used = self._code.used_by(case.trial.id)
+        names = sorted(side.proof.differing(), key=lambda n: (n not in used, "test" in n, n))
+        return [*side.packages[side.old].own.values(), *names]
 
     def _is_gone(self, case: Case, key: Key) -> bool:
         is_own = key.id == case.trial.id
@@ -273,7 +279,7 @@ class GateSession:
             return
         stock.old_environment = old_environment(self._suite.cases)
         stock.differing_files = against.loaded_files() if self._suite.cases else None
-        stock.notes = list(against.notes(stock.old_environment, stock.environment))
+        stock.notes = list(against.notes())
         stock.removed = against.removed(self._suite.cases, self._scope.accounts_for())
         # With no baseline to list the suite, `gpuperf merge` learns it from the shards.
         is_filtered = session.testscollected < len(self._scope.collection.collected)

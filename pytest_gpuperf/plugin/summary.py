@@ -75,8 +75,9 @@ class Summary:
         run = self._run_of(outcomes, stock, baseline_name)
         if run.mode == "update" and not stock.interrupted:
             run = _attempt(lambda run: self._update(run, stock.untied), run)
-        run = _attempt(lambda run: outputs.write(run, self._files), run)
-        self._run = _attempt(github.append_summary, run)
+        private = options.private(self._config)
+        run = _attempt(lambda run: outputs.write(private.run(run), self._files), run)
+        self._run = _attempt(lambda run: github.append_summary(private.run(run)), run)
         return self._run
 
     def _run_of(self, outcomes: Outcomes, stock: Stock, baseline_name: str | None) -> Run:

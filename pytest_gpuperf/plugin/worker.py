@@ -64,7 +64,8 @@ class WorkerPlugin:
         self._all_items: list[pytest.Item] = []
         self._done = Finished("passed")
         config.pluginmanager.register(self._runner, "gpuperf-runner")
-        own_files = {name: f"{launch.scratch}/{name}" for name in ("basetemp", "log_file")}
+        # A socket's path has room for only 107 bytes.
+        own_files = {"basetemp": f"{launch.scratch}/t", "log_file": f"{launch.scratch}/log"}
         for name, muted in (_MUTED | own_files).items():
             if hasattr(config.option, name):
                 setattr(config.option, name, muted)
@@ -122,6 +123,7 @@ class WorkerPlugin:
             options.parsed(config, "timeout", parse_seconds),
             self._packages.built() if not self.launch.import_log else [],
             options.at_once(config),
+            options.flag(config, "install_old"),
         )
         collected = Collected(list(items), self._timed(session.items), self._broken, project)
         collected.selected, collected.unsharded = list(selected), self._timed(unsharded)

@@ -23,6 +23,8 @@ class Launch(Struct, kw_only=True):
     anchor: str
     trees: list[str]
     timeout_s: float
+    # When the run began, by the clock of file times.
+    began: float
     # Said with any failure: how a worker is known to differ from the run.
     failure_hint: str = ""
     # Against a ref: where to write what the process loads.
@@ -73,6 +75,7 @@ class Project(Struct):
     timeout_s: float = 0.0
     built: list[str] = []
     at_once: int = 1
+    installs_old: bool = False
 
 
 class Collected(Struct, tag=True):

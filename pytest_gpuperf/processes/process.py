@@ -17,12 +17,15 @@ import psutil
 from msgspec.structs import replace
 
 from ..devices.family import family
+from ..errors import as_log
 from ..units import seconds
 from . import bootstrap, messages
 from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, signal_group
 from .messages import Launch, Reply
 
 _EXIT_WAIT_S = 30
+# In timeouts: what prints or computes for ever must end too.
+_LONGEST_BUILD = 10
 _POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
 
 
@@ -46,18 +49,43 @@ def _start(command: str | Sequence[Any], cleanup: Cleanup, **how: Any) -> subpro
 
 
 def run_shell(
-    command: str, folder: Path, environ: Mapping[str, str], cleanup: Cleanup
-) -> tuple[int, str]:
-    """Its exit status and its output."""
+    command: str, folder: Path, environ: Mapping[str, str], timeout_s: float, cleanup: Cleanup
+) -> str:
+    """What went wrong, if anything. A long build is alive while it prints or computes."""
     log = cleanup.folder / "shell.log"
     with log.open("wb") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         process = _start(command, cleanup, shell=True, cwd=folder, env=environ, **streams)
+    began = alive_at = time.monotonic()
+    printed, used_s, failure = 0, 0.0, ""
     try:
-        return process.wait(), log.read_text(errors="replace")
+        while process.poll() is None and not failure:
+            time.sleep(_POLL_S)
+            now, cpu_s = time.monotonic(), _cpu_s(process.pid)
+            if log.stat().st_size > printed or abs(cpu_s - used_s) > _IDLE_SHARE * timeout_s:
+                alive_at, printed, used_s = now, log.stat().st_size, cpu_s
+            if now > min(alive_at + timeout_s, began + _LONGEST_BUILD * timeout_s):
+                failure = _hung(now - began)
     finally:
+        for each in family(process.pid) if process.poll() is None else ():
+            with suppress(psutil.Error):  # it may have left the group
+                each.kill()
         cleanup.kill(process.pid)
-        process.wait()
+    if process.wait():
+        failure = failure or f"ended with status {process.returncode}"
+    return failure and failure + as_log(log.read_text(errors="replace"))
+
+
+def _hung(waited_s: float) -> str:
+    return f"hung for {seconds(waited_s)} (the ini key gpuperf_timeout sets this)"
+
+
+def _cpu_s(pid: int) -> float:
+    used_s = 0.0
+    for process in family(pid):
+        with suppress(psutil.Error):
+            used_s += sum(process.cpu_times()[:4])
+    return used_s
 
 
 class Process:
@@ -65,7 +93,7 @@ class Process:
 
     def __init__(self, launch: Launch, cleanup: Cleanup) -> None:
         self._cleanup, self._timeout_s = cleanup, launch.timeout_s
-        self._folder = Path(tempfile.mkdtemp(dir=cleanup.folder))
+        self._folder = Path(tempfile.mkdtemp(dir=cleanup.folder, prefix=""))
         message = replace(launch, environ={}, scratch=str(self._folder), run_pid=os.getpid())
         (self._folder / "launch").write_bytes(messages.encode(message))
         python = [sys.executable, "-P", *["-O"] * sys.flags.optimize]
@@ -108,12 +136,10 @@ class Process:
                 raise self._lost(f"crashed with exit status {status}", status)
             if blocked_after_s is not None and waited_s > blocked_after_s and self._is_idle():
                 raise Blocked
-        raise self._lost(f"hung for {seconds(patience_s)} (the ini key gpuperf_timeout sets this)")
+        raise self._lost(_hung(patience_s))
 
     def cpu_s(self) -> float:
-        with suppress(psutil.Error):
-            return float(sum(sum(process.cpu_times()[:4]) for process in family(self.pid)))
-        return 0.0
+        return _cpu_s(self.pid)
 
     def _is_idle(self) -> bool:
         before_s = self.cpu_s()
@@ -151,7 +177,7 @@ class Process:
         # Of a fatal error, the start names the place; of anything else, the end does.
         fatal = [i for i, line in enumerate(output) if "Fatal Python error" in line]
         excerpt = output[fatal[0] :][:8] if fatal else output[-12:]
-        return Lost("\n".join([what, *excerpt]), status)
+        return Lost(what + as_log("\n".join(excerpt)), status)
 
     def _kill(self) -> None:
         if self.alive:

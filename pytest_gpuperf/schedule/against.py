@@ -1,54 +1,46 @@
 """Gating against a ref: which old side each test meets, and what it means if none has it."""
 
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..checkout import export, new_tests, pins
+from ..checkout import export, new_tests
+from ..checkout.build import Builder
+from ..checkout.differences import Differences, holding, same_content
 from ..checkout.export import OldCode
-from ..checkout.proof.ownership import same_content
 from ..checkout.side import Side, WorkingTree
 from ..errors import GpuperfError
 from ..formats.locks import lock_devices
-from ..inputs.packages import is_installed
 from ..model import BRIEFLY, DEFAULT_TIMER, Key, Trial
-from ..processes.cleanup import Cleanup
 from ..processes.messages import Launch, RunTest
 from ..processes.worker import Worker, together
-from ..reports import table
 from .case import Case
-from .old_side import Absence, OldSide, Progress
+from .old_side import Absence, OldSide
 from .starter import Starter
 
 _REORDERED = "its timers run in another order now. Restore it, or pass --gpuperf-allow"
-_IGNORED_FILES = (
-    "The old code lacks files that git ignores. The ini key gpuperf_build can build them, or "
-    'link data: ln -s "$GPUPERF_TREE/data" data'
+_NOT_BUILT = (
+    "If the old code lacks something that is built, have the ini key gpuperf_build build it"
 )
+# Both sides run in today's environment, whatever these say.
+_OF_THE_ENVIRONMENT = re.compile(r"(.*/)?(Dockerfile[^/]*|\.python-version)")
 
 
 class AgainstRef:
     def __init__(
-        self,
-        old: OldCode,
-        launch: Launch,
-        build: str,
-        rootdir: Path,
-        ini_file: Path | None,
-        cleanup: Cleanup,
-        progress: Progress,
+        self, old: OldCode, launch: Launch, rootdir: Path, builder: Builder, ini_file: Path | None
     ) -> None:
-        self.old, self._launch, self._build = old, launch, build
-        self._rootdir, self._ini_file = rootdir, ini_file
-        self._cleanup, self._progress = cleanup, progress
+        self.old, self._launch, self._builder = old, launch, builder
+        self._rootdir, self._ini_file, self._cleanup = rootdir, ini_file, builder.cleanup
         # The cases that the old code lacks, and today's tests on the old code.
         self._lacking: set[Case] = set()
         self._with_todays_tests: list[OldSide] = []
-        self._built_by_then: set[str] | None = None
         self._todays_files: set[Path] = set()
+        # The cases that it has, in a file that cannot be collected there.
+        self._broken: set[Case] = set()
 
     @cached_property
     def _working(self) -> WorkingTree:
@@ -57,26 +49,17 @@ class AgainstRef:
 
     @cached_property
     def _as_it_was(self) -> OldSide:
-        self._progress.say(f"{'building' if self._build else 'preparing'} {self.old}")
         side = export.write_out(self.old, self._working)
-        export.build(side, self._working, self._build, self._cleanup)
+        self._builder.prepare(side, self._working)
         return self._old_side(side)
 
     def _old_side(self, side: Side) -> OldSide:
-        return OldSide(side, self._working.own_side, self._working, has_build=bool(self._build))
+        return OldSide(side, self._working.own_side, self._working, self._builder)
 
     def start_early(self, starter: Starter) -> None:
         """Not with a build, which the user would wait for before seeing a single test pass."""
-        if not self._build:
-            self._built_by_then = set(self._launch.built)
+        if not self._builder.command:
             starter.start_early(self._as_it_was)
-
-    def start_anew_if_outdated(self, starter: Starter) -> None:
-        """The old side must have caches of its own for all that the tests turned out to build."""
-        if self._built_by_then is not None and self._launch.built - self._built_by_then:
-            starter.dismiss_early()
-            del self._working, self._as_it_was
-        self._built_by_then = None
 
     def side_for(self, case: Case, timer: str) -> OldSide:
         if case not in self._lacking:
@@ -89,26 +72,37 @@ class AgainstRef:
 
     def unpaired(self, case: Case, timer: str, side: OldSide, how: Absence, cause: str) -> None:
         """Only a test that this change adds or enables is new. Any other would be so for ever."""
+        files = [self._file(case, launch) for launch in (self._launch, self._as_it_was.old.launch)]
+        if lacking := side.packages[side.old].lacking:
+            case.no_pairs[timer] = lacking
+            return
         if how == "absent" and side is self._as_it_was:
             self._lacking.add(case)
+            function = case.trial.id.partition("[")[0].rpartition("::")[2]
+            if cause and not cause.startswith("Skipped") and holding(f"def {function}(", files[1:]):
+                self._broken.add(case)
             return
-        files = [self._file(case, launch) for launch in (self._launch, self._as_it_was.old.launch)]
-        cause = cause or (
-            "pytest does not collect it there" if how == "absent" else "it is not timed there"
-        )
-        reason = f"it does not run in {self.old}: {cause}"
+        usual = "pytest does not collect it there" if how == "absent" else "it is not timed there"
+        reason = f"it does not run in {self.old}: {cause or usual}"
+        was_there = case in self._broken or (how == "failed" and case not in self._lacking)
         if how == "reordered":
             case.no_pairs[timer] = _REORDERED
         elif any(timer in result.paired for result in case.results):  # a crash clears no suspect
             case.no_pairs[timer] = f"it ran only some times in {self.old}: {cause}"
-        elif same_content(*files) or (how == "failed" and case not in self._lacking):
-            hint = f"\n{_IGNORED_FILES}" if how != "failed" or "No such file" in cause else ""
+        elif was_there or same_content(*files):
+            hint = f"\n{_NOT_BUILT}" if how != "failed" or "such file" in cause else ""
             case.no_pairs[timer] = reason + hint
         else:
             case.no_old[timer] = reason
 
     def void(self, side: OldSide, error: GpuperfError) -> None:
         raise error
+
+    def unlike(self, case: Case) -> str:
+        """Why its pairs leave part of the change unchecked."""
+        sides = (self._as_it_was, *self._with_todays_tests)
+        is_paired = any(result.paired for result in case.results)
+        return max(side.packages[side.old].unlike for side in sides) if is_paired else ""
 
     def notes_on(self, case: Case) -> list[str]:
         if case in self._lacking and any(result.old for result in case.results):
@@ -127,31 +121,14 @@ class AgainstRef:
         }
         return sum(files.values()), len(files)
 
-    def notes(self, before: Mapping[str, str], environment: Mapping[str, str]) -> Iterator[str]:
-        """What this comparison leaves out. It is given the software of each side."""
+    def notes(self) -> Iterator[str]:
+        """What this comparison leaves out."""
         yield from filter(None, [self.old.note])
-        old, new = self._as_it_was.old, self._working
-        compared = {name for name, v in before.items() if environment.get(name) != v}
-        for file, changed in pins.changed(old.tree, new.path, set(old.files & new.files)):
-            shared = {n: v for n, v in changed.items() if n not in compared and is_installed(n)}
-            if not changed:
-                yield f"warning: {file} changed, but both sides ran in today's environment"
-            elif shared:
-                first = sorted(shared, key=lambda name: name not in environment)
-                each = [f"{name}{shared[name][0]} -> {shared[name][1].strip()}" for name in first]
-                earlier = [name + pins.oldest(shared[name][0]) for name in first]
-                yield (
-                    f"warning: {file} changes {table.some(each, 3)}, which was not compared: both "
-                    f"sides ran with what is installed. To compare it: "
-                    f"{self._with_packages(earlier)}"
-                )
-
-    def _with_packages(self, requirements: list[str]) -> str:
-        install = f'pip install --no-deps --target "$GPUPERF_SITE" {shlex.join(requirements)}'
-        build = " && ".join(filter(None, [install, self._build]))
-        return shlex.join(
-            ["pytest", f"--gpuperf-against={self.old.name}", "-o", f"gpuperf_build={build}"]
-        )
+        differences = Differences(self._working.own_side, self._as_it_was.old)
+        for file in sorted(
+            differences.among(filter(_OF_THE_ENVIRONMENT.fullmatch, differences.names))
+        ):
+            yield f"warning: {file} changed, but both sides ran in today's environment"
 
     def removed(self, cases: Sequence[Case], is_accounted_for: Callable[[str], bool]) -> list[Key]:
         """The latencies that the old code measures and the new does not.
@@ -172,9 +149,9 @@ class AgainstRef:
         gone = {at: id for at, id in side.collected.unsharded.items() if not is_accounted_for(id)}
         if not gone:
             return sorted(removed)
-        self._progress.say(f"looking for removed tests in {self.old}")
+        self._builder.say(f"looking for removed tests in {self.old}")
         locks = [lock for case in cases for lock in case.trial.locks]
-        with Worker(side.old.launch, self._cleanup) as old, lock_devices(locks, self._progress.say):
+        with Worker(side.old.launch, self._cleanup) as old, lock_devices(locks, self._builder.say):
             for address, id in gone.items():
                 done = old.run(RunTest(address, BRIEFLY))
                 if trial := done.passed_trial:

@@ -38,4 +38,7 @@ class Capacity:
         if self._blocks == 1:
             self._lowered[step.address] = 1
         else:
-            self._most = 1
+            self.allow_only_one()
+
+    def allow_only_one(self) -> None:
+        self._most = 1

@@ -34,6 +34,8 @@ class Case:
     failure: str = ""
     # Whether the test has further timers, which are left out.
     is_partial: bool = False
+    # How its sides differ in more, or in less, than the change.
+    unlike: str = ""
     results: list[ProcessResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # How a run as under plain pytest went. None until there has been one.

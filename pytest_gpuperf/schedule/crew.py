@@ -46,6 +46,7 @@ class _Member:
 class Crew:
     def __init__(self, starter: Starter, progress: Progress, *, is_against: bool) -> None:
         self._starter, self._progress, self._is_against = starter, progress, is_against
+        self.dismiss_early = starter.dismiss_early
         self._members: list[_Member] = []
         # Of the side that has run already, if they cannot live together.
         self._of_first_side: dict[str, Finished] = {}
@@ -58,7 +59,7 @@ class Crew:
         self._blocked_after_s = _BLOCKED_S + _BLOCKED_TESTS * longest_s if is_crowded else None
         places = [(group, side) for group in wave.groups for side in (*group.sides, None)]
         if wave.first_side:
-            self._starter.dismiss_early()
+            self.dismiss_early()
             first, *places = places if wave.first_side == "old" else places[::-1]
             with self._alive([first]):
                 self._of_first_side = dict(self._run_alone(first[0]))
@@ -68,7 +69,7 @@ class Crew:
     @contextmanager
     def _alive(self, places: Sequence[tuple[Group, OldSide | None]]) -> Iterator[None]:
         with together(self._starter.start(*place) for place in places) as workers:
-            self._starter.dismiss_early()
+            self.dismiss_early()
             self._members = []
             for (group, side), worker in zip(places, workers, strict=True):
                 collected, steps = worker.collected(), group.steps

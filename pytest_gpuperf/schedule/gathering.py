@@ -54,6 +54,7 @@ def evidence_of(case: Case, timer: str, mode: str) -> Evidence:
         profiled_old=entry_of(olds or trials, timer, old_profiles) if old_profiles else None,
         variant=case.trial.variants.get(timer),
         is_unproven=case.trial.is_unproven and not case.passed_plainly,
+        unlike=case.unlike,
         no_old=case.no_old.get(timer, "no baseline entry"),
     )
 

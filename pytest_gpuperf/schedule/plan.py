@@ -55,6 +55,10 @@ class Wave:
         return any(found.is_the_users and not found.is_portable for found in every)
 
     @cached_property
+    def sides(self) -> list[OldSide]:
+        return list(dict.fromkeys(side for group in self.groups for side in group.sides))
+
+    @cached_property
     def cases(self) -> set[Case]:
         return {case for group in self.groups for case in group.timers}
 

@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 from ..checkout import export
+from ..checkout.build import Builder
 from ..checkout.digest import Digests, ProjectDigests
 from ..checkout.history import History, NoHistory
 from ..checkout.side import Side, WorkingTree
-from ..errors import GpuperfError
+from ..errors import GpuperfError, without_log
 from ..model import Entry
-from ..processes.cleanup import Cleanup
 from ..processes.messages import Launch
 from .case import Case
-from .old_side import Absence, OldSide, Progress
+from .old_side import Absence, OldSide
 from .suite import Suite
 
 
@@ -28,15 +28,12 @@ class RecordedCode:
         own_file: Callable[[], Path],
         digests: ProjectDigests,
         launch: Launch,
-        build: str,
         rootdir: Path,
-        cleanup: Cleanup,
-        progress: Progress,
+        builder: Builder,
     ) -> None:
         """`own_file` gives the run's baseline."""
         self._suite, self._own_file, self._digests = suite, own_file, digests
-        self._launch, self._build, self._rootdir = launch, build, rootdir
-        self._cleanup, self._progress = cleanup, progress
+        self._launch, self._rootdir, self._builder = launch, rootdir, builder
         self._histories: dict[Path, History] = {}
         # By commit: its tree; and that tree built, or why it cannot take turns.
         self._written: dict[str, tuple[Side, Digests]] = {}
@@ -51,7 +48,7 @@ class RecordedCode:
     @cached_property
     def _working(self) -> WorkingTree:
         tree = next(iter(self._histories.values())).tree
-        return WorkingTree(tree, self._rootdir, self._launch, self._cleanup.folder, [])
+        return WorkingTree(tree, self._rootdir, self._launch, self._builder.cleanup.folder, [])
 
     def commit_of(self, case: Case, timer: str) -> str | None:
         """The one that it took turns with or, failing that, the likeliest."""
@@ -74,6 +71,8 @@ class RecordedCode:
         if commit not in self._written:
             code = export.OldCode("the recorded code", self._working.path, commit)
             side = export.write_out(code, self._working)
+            if not self._builder.command:  # the digest takes in small files that git ignores
+                self._working.share_data(side)
             self._written[commit] = side, self._digests.of_tree(side.tree, side.files)
         return self._written[commit]
 
@@ -82,8 +81,6 @@ class RecordedCode:
             is_clean = bool(entry.recording and entry.recording.clean)
             return is_clean and commit == self._history(entry).named(entry)
         side, digests = self._write_out(commit)
-        if not self._build:  # a build is there to bring what git ignores
-            self._digests.copy_ignored_data(case.trial.id, side.tree)
         return entry.code == digests.of_test(Path(side.launch.anchor), case.trial.id)
 
     def side_for(self, case: Case, timer: str) -> OldSide | None:
@@ -93,7 +90,7 @@ class RecordedCode:
             if (case, timer) not in self._commits:
                 self._commits[case, timer] = self._choose(case, timer, entry)
         except (NoHistory, GpuperfError) as why:
-            case.no_pairs[timer] = str(why)
+            case.no_pairs[timer] = " ".join(without_log(str(why)).split())
             return None
         self._users[commit := self._commits[case, timer]].add((case, timer))
         if isinstance(side := self._sides[commit], str):
@@ -115,29 +112,27 @@ class RecordedCode:
 
     def _prepare(self, commit: str) -> OldSide | str:
         old, _ = self._write_out(commit)
-        self._progress.say(f"{'building' if self._build else 'preparing'} {old.name}")
         try:
-            export.build(old, self._working, self._build, self._cleanup)
+            self._builder.prepare(old, self._working)
         except GpuperfError as error:
-            return _cannot(old, str(error))
-        if self._build:
-            self._written[commit] = old, self._digests.of_tree(old.tree, old.files)
-        return OldSide(old, self._working.own_side, self._working, has_build=bool(self._build))
+            return self._cannot(old, str(error))
+        self._written[commit] = old, self._digests.of_tree(old.tree, old.files)
+        return OldSide(old, self._working.own_side, self._working, self._builder)
 
     def unpaired(self, case: Case, timer: str, side: OldSide, how: Absence, cause: str) -> None:
-        usual = (
-            "it lacks this test"
-            if how == "absent"
-            else "it does not run this timer in the same place"
-        )
-        case.no_pairs[timer] = _cannot(side.old, cause or usual)
+        usual = "it lacks this test" if how == "absent" else "it runs its timers in another order"
+        cause = side.packages[side.old].lacking or cause or usual
+        case.no_pairs[timer] = self._cannot(side.old, cause)
 
     def void(self, side: OldSide, error: GpuperfError) -> None:
         for commit in [commit for commit, each in self._sides.items() if each is side]:
-            self._sides[commit] = why = _cannot(side.old, str(error))
+            self._sides[commit] = why = self._cannot(side.old, str(error))
             for case, timer in self._users[commit]:
                 case.no_pairs[timer] = why
 
-
-def _cannot(old: Side, cause: str) -> str:
-    return f"{old.name} cannot take turns: {' '.join(cause.split())}"
+    def _cannot(self, old: Side, cause: str) -> str:
+        """A log is shown once, and not with every test."""
+        why = f"{old.name} cannot take turns: {cause}"
+        if without_log(why) != why:
+            self._builder.say(why)
+        return " ".join(without_log(why).split())

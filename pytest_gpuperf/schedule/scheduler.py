@@ -1,5 +1,6 @@
 """Waves of whatever the decisions ask for, until all is settled or the time for that is up."""
 
+import itertools
 import math
 import time
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 
 from .. import policy
 from ..checkout.proof.check import Overwritten
+from ..checkout.proof.files import Collides
 from ..errors import GpuperfError
 from ..judge.inputs import TIMING, Kind
 from ..units import seconds
@@ -14,7 +16,7 @@ from . import booking, plan, status
 from .capacity import Capacity
 from .case import Case, Step
 from .crew import BlockedAt, Crew
-from .old_side import OldSide, OldSource, Progress
+from .old_side import OldSide, OldSource, Outdated, Progress
 from .plan import WITH_OLD_CODE, Group, Wave
 from .suite import Need, Suite
 
@@ -37,6 +39,7 @@ class Scheduler:
     ) -> None:
         self._suite, self._old_code, self._crew, self._progress = suite, old_code, crew, progress
         self._capacity, self._confirm_s, self._spent_s = Capacity(at_once), confirm_s, 0.0
+        self._restarts = itertools.count(1)
         self._waves: Counter[tuple[Case, Kind]] = Counter()
 
     def settle(self, cases: Sequence[Case], history: Sequence[Step], *, beside_run: bool) -> str:
@@ -99,36 +102,58 @@ class Scheduler:
                 self._rivals.add(rival)
 
     def _run(self, wave: Wave, deadline: float) -> None:
-        self._waves.update({(case, group.kind) for group in wave.groups for case in group.timers})
+        served = {(case, group.kind) for group in wave.groups for case in group.timers}
+        try:
+            self._check_sides(wave, None)
+            self._run_steps(wave, deadline)
+        except BlockedAt as blocked:
+            if self._is_beside_run:
+                raise Postponed from None
+            self._capacity.blocked(blocked.step)
+        except Collides as cause:
+            self._capacity.allow_only_one()
+            self._progress.say(f"{cause}, so they run one after the other")
+        except Outdated:
+            if (restarts := next(self._restarts)) > policy.MOST_RESTARTS:
+                raise GpuperfError(
+                    f"the sides still share files that they write, after {restarts} attempts to "
+                    "keep them apart. Write those files in tmp_path"
+                ) from None
+            self._crew.dismiss_early()
+            for side in wave.sides:
+                side.start_over()
+            return
+        self._waves.update(served)
+
+    def _run_steps(self, wave: Wave, deadline: float) -> None:
         label, cases = status.label(wave, self._suite.options.mode), wave.cases
         longest_s = max(step.duration_s for step in self._history)
         self._progress.advance(label, done := 0, len(cases))
         try:
             with self._crew.started(wave, longest_s, beside_run=self._is_beside_run):
-                self._check_sides(wave)
+                self._check_sides(wave, "")
                 for step in wave.steps:
                     if time.monotonic() > deadline:
                         return
                     with self._crew.at(step) as unserved:
                         self._serve(wave, step)
+                    self._check_sides(wave, step.address)
                     if step.case:
                         booking.spare_processes(step.case, unserved)
-                    self._check_sides(wave)
                     if step.case in cases and (done := done + 1) < len(cases):
                         self._progress.advance(label, done, len(cases))
-                self._check_sides(wave, is_over=True)
+                self._check_sides(wave, "", is_over=True)
                 self._profile(wave)
-        except BlockedAt as blocked:
-            if self._is_beside_run:
-                raise Postponed from None
-            self._capacity.blocked(blocked.step)
         finally:
             self._progress.advance(label, len(cases), len(cases))
 
-    def _check_sides(self, wave: Wave, *, is_over: bool = False) -> None:
-        for side in {side for group in wave.groups for side in group.sides}:
+    def _check_sides(self, wave: Wave, test: str | None, *, is_over: bool = False) -> None:
+        for side in wave.sides:
             try:
-                side.check(is_over=is_over)
+                side.check(self._suite.environment, test, is_over=is_over)
+            except Collides:
+                if not wave.first_side:
+                    raise
             except Overwritten:
                 raise
             except GpuperfError as error:
@@ -143,6 +168,7 @@ class Scheduler:
             if not (timers := self._still_wanted(group, case)):
                 continue
             ended = self._crew.serve(group, case, timers)
+            self._check_sides(wave, step.address)  # before anything is made of it
             if (wave.is_crowded or self._is_beside_run) and self._capacity.collided(step, ended):
                 if self._is_beside_run:
                     raise Postponed

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..checkout.views import COMPILER_CACHES
 from ..model import COMPILES
 from ..processes.cleanup import Cleanup
 from ..processes.messages import Launch
@@ -17,11 +18,6 @@ from .plan import PAIRS, Group
 # glibc adapts these as a process runs, and where they end up can make a call ten times as slow
 # for that process's whole life. Quick pairs start at the highest that it adapts to.
 _STEADY_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
-# Where compilers keep their results between processes.
-_CACHES = (
-    *("CUDA_CACHE_PATH", "CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "POCL_CACHE_DIR"),
-    *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "WARP_CACHE_PATH"),
-)
 _CACHES_OFF = {"PYOPENCL_NO_CACHE": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 
@@ -60,7 +56,7 @@ class Starter:
         profiled = group.timers if group.kind in ("profile", "profiles") else {}
         if any(case.watches("first_call") for case in profiled):
             folder = Path(tempfile.mkdtemp(dir=self._cleanup.folder))
-            environ = environ | {name: str(folder / name) for name in _CACHES} | _CACHES_OFF
+            environ = environ | {name: str(folder / name) for name in COMPILER_CACHES} | _CACHES_OFF
         if any(case.watches(COMPILES) for case in profiled):
             environ = environ | compiles.VARIABLES
         return Worker(replace(launch, environ=environ), self._cleanup)

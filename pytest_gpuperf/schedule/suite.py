@@ -38,6 +38,7 @@ class Judgement:
         notes: Sequence[str] = (),
         old_commit: str | None = None,
         code: str | None = None,
+        differences: Sequence[str] = (),
         *,
         is_xfail: bool = False,
     ) -> Result:
@@ -53,6 +54,7 @@ class Judgement:
             notes=[*case.notes, *of_the_test, *first.notes, *of_doubts, *notes],
             old_commit=old_commit,
             code=code,
+            differences=differences,
             is_xfail=is_xfail,
         )
 
@@ -67,6 +69,8 @@ class Suite:
         self.portable: dict[Key, tuple[Entry, Path]] = {}
         self._variants: dict[tuple[str, str, str], tuple[Case, str]] = {}
         self._timers = 0
+        # The packages and drivers that its tests have used.
+        self.environment: dict[str, str] = {}
 
     def use_portable_entries(self, baselines: Mapping[Path, Baseline]) -> None:
         """They serve where the run's own baseline has none. The newest wins."""
@@ -82,6 +86,7 @@ class Suite:
 
     def add(self, case: Case) -> None:
         self.cases.append(case)
+        self.environment |= case.trial.environment
         self._timers += len(case.timers)
         for timer, variant in case.trial.variants.items():
             self._variants[variant.group, variant.case, variant.name] = case, timer

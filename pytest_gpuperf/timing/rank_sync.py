@@ -1,9 +1,11 @@
 """The ranks of one test, in step. Rank 0 decides which laps to run, and the others follow it."""
 
+import os
+import socket
 import sys
 import time
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from statistics import median
@@ -28,16 +30,32 @@ class RankSync:
     @cached_property
     def _links(self) -> list[Any]:
         """Rank 0 has one to each other rank, in order. The others have one to it."""
-        from multiprocessing.connection import Client, Listener
+        from multiprocessing.connection import Connection
 
         while self.rank:
-            with suppress(FileNotFoundError, ConnectionRefusedError):  # it has no timer yet
-                (link := Client(self._address)).send(self.rank)
+            # Rank 0 may have no timer yet.
+            with suppress(FileNotFoundError, ConnectionRefusedError), self._socket() as own:
+                self._at_the_address(own.connect)
+                (link := Connection(own.detach())).send(self.rank)
                 return [link]
             time.sleep(0.01)
-        with Listener(self._address, backlog=self._size) as listener:
-            links = [listener.accept() for _ in range(self._size - 1)]
+        with self._socket() as listener:
+            self._at_the_address(listener.bind)
+            listener.listen(self._size)
+            links = [Connection(listener.accept()[0].detach()) for _ in range(self._size - 1)]
         return sorted(links, key=lambda link: link.recv())
+
+    @staticmethod
+    def _socket() -> socket.socket:
+        made = socket.socket(socket.AF_UNIX)
+        made.setblocking(True)  # whatever default the test has set
+        return made
+
+    def _at_the_address(self, use: Callable[[str], None]) -> None:
+        """By its name alone, since a socket's path has room for only 107 bytes."""
+        folder, name = os.path.split(self._address)
+        with chdir(folder):
+            use(name)
 
     def _tell(self, message: object) -> None:
         for link in self._links:

@@ -1,25 +1,32 @@
 """Which of a tree's sources a compiled file was built from, and whether it is older than they."""
 
 import mmap
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".pyx", ".rs", ".f", ".f90")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".pxd", ".pxi")
 # Compilers leave each source's name among the symbols. Cython and nvcc keep only its stem.
 _ENDING = re.compile(rb"\.(?:c|cc|cpp|cxx|cu|hip|pyx|rs|f|f90|cudafe1\.cpp)\0")
-_STEM = re.compile(rb"(?:tmpxft_\w+?-\d+_)?([\w+.-]+)\Z")
+# The linker keeps a name only once, so it may be the tail of its file's initialiser's.
+_STEM = re.compile(rb"(?:_GLOBAL__sub_[ID]_(?:\d+_\d+_)?)?(?:tmpxft_\w+?-\d+_)?([\w+.-]+)\Z")
+_BENCHMARK = rb"libbenchmark|benchmark_filter|nvbench"
 _INCLUDE = re.compile(rb'^\s*#?\s*include\s*["<]([^">]+)', re.M)
 _LONGEST_NAME = 120
+
+
+def is_source(name: str) -> bool:
+    return name.lower().endswith(_SOURCES + _HEADERS)
 
 
 class Builds:
     def __init__(self, tree: Path, files: Iterable[str]) -> None:
         self._tree = tree
-        self.sources = {name for name in files if name.lower().endswith(_SOURCES + _HEADERS)}
+        self.sources = {name for name in files if is_source(name)}
         self._headers: dict[str, set[str]] = defaultdict(set)
         for name in self.sources:
             self._headers[PurePosixPath(name).name].add(name)
@@ -38,6 +45,22 @@ class Builds:
                 pending += included
             self._made_from[built] = found
         return self._made_from[built]
+
+    def is_surely_ours(self, built: Path) -> bool:
+        """Of a file outside the tree, which may share the name of a source by chance."""
+        own = {PurePosixPath(name).stem for name in self.made_from(built)}
+        others = _stems_in(built) - own - {"crtstuff"}
+        is_program = ".so" not in built.name
+        return len(own) > len(others) or (is_program and bool(search(built, _BENCHMARK)))
+
+    def may_hold(self, built: Path, changed: Collection[str]) -> str:
+        """One of these sources, if any. A stripped file may hold all that is older than it."""
+        if own := self.made_from(built):
+            return min(own.intersection(changed), default="")
+        older = (name for name in changed if _modified(self._tree / name) < _modified(built))
+        if changed and self.is_surely_ours(built):
+            return min(changed)
+        return "" if not changed or _stems_in(built) else min(older, default="")
 
     def _included_by(self, source: str) -> set[str]:
         with suppress(OSError):
@@ -68,13 +91,22 @@ def _modified(file: Path, if_absent: float = float("inf")) -> float:
     return file.stat().st_mtime if file.exists() else if_absent
 
 
+@contextmanager
+def _mapped(built: Path) -> Iterator[bytes | mmap.mmap]:
+    if not built.is_file() or not built.stat().st_size or not os.access(built, os.R_OK):
+        yield b""
+        return
+    with built.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield content
+
+
+def search(built: Path, pattern: bytes) -> list[bytes]:
+    with _mapped(built) as content:
+        return re.findall(pattern, content)
+
+
 def _stems_in(built: Path) -> set[str]:
-    with (
-        suppress(OSError, ValueError),
-        built.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
+    with _mapped(built) as content:
         ends = [ending.start() for ending in _ENDING.finditer(content)]
         before = (content[max(end - _LONGEST_NAME, 0) : end] for end in ends)
         return {match[1].decode() for text in before if (match := _STEM.search(text))}
-    return set()

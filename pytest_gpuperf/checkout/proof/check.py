@@ -5,9 +5,11 @@ from pathlib import Path
 
 from ...errors import GpuperfError
 from .. import git
+from ..differences import Differences, same_content
 from ..side import Side, WorkingTree
+from . import toolchain
 from .origins import Origin, Origins
-from .ownership import Ownership, same_content
+from .ownership import Ownership
 from .startup.sitecustomize import in_tree
 
 _INSTALL = (
@@ -20,32 +22,50 @@ class Overwritten(GpuperfError):
     """The old code has built over a file that the working tree uses, so nothing can go on."""
 
 
+def _is_python(path: Path) -> bool:
+    return path.suffix in (".py", ".pyc")
+
+
 class Proof:
     def __init__(self, working: WorkingTree, new: Side, old: Side, has_build: bool) -> None:
         self._working, self._new, self._old, self._has_build = working, new, old, has_build
         self._ownership = Ownership(new, old, working.rootdir)
+        self._differences = Differences(new, old)
         self._superprojects = git.enclosing_trees(working.path)[1:]
-        self._logs = {side.tree: Origins(side.launch.import_log) for side in (new, old)}
-        # The project's files that each side has loaded.
-        self._own: dict[Path, set[Origin]] = {new.tree: set(), old.tree: set()}
+        self.logs = {side: Origins(side.launch.import_log) for side in (new, old)}
+        # All that each side has loaded and has been checked, and the project's files among it.
+        self._seen: dict[Side, set[Origin]] = {new: set(), old: set()}
+        self._own: dict[Side, set[Origin]] = {new: set(), old: set()}
+        self._built_alike: set[str] = set()
         # What the run's own tests used from outside the tree, and when each was written.
-        outside = (Path(file) for file in working.launch.built if not working.holds(Path(file)))
-        self._cached = {file: file.stat().st_mtime_ns for file in outside if file.exists()}
+        self._cached: dict[Path, int] = {}
+
+    def read_logs(self) -> None:
+        for file in self._working.built_outside():
+            self._cached.setdefault(file, file.stat().st_mtime_ns)
+        for log in self.logs.values():
+            log.read()
+
+    def _news(self, side: Side) -> list[Origin]:
+        found = self.logs[side].loaded - self._seen[side]
+        self._seen[side] |= found
+        return sorted(found, reverse=True)
 
     def check(self) -> None:
         """Raises as soon as what has been loaded so far shows that the comparison is void."""
         new, old = self._new, self._old
-        for origin in sorted(self._logs[old.tree].read(), reverse=True):
+        for origin in self._news(old):
             if self._is_in(old, origin.path):
-                self._own[old.tree].add(origin)
+                self._own[old].add(origin)
             else:
                 self._refuse_if_shared(origin)
-        for origin in self._logs[new.tree].read():
+        for origin in self._news(new):
             if self._is_in(new, origin.path):
-                self._own[new.tree].add(origin)
+                self._own[new].add(origin)
             elif self._ownership.is_the_projects(origin):
-                self._own[new.tree].add(origin)
+                self._own[new].add(origin)
                 self._refuse_if_stale(origin)
+        self._refuse_other_tools()
         self._refuse_other_route(new, old)
         self._refuse_other_route(old, new)
 
@@ -69,7 +89,7 @@ class Proof:
 
     def _distinct(self, side: Side) -> list[Origin]:
         """An extension module is also a mapped library, and a module may have two names."""
-        return list({origin.path: origin for origin in sorted(self._own[side.tree])}.values())
+        return list({origin.path: origin for origin in sorted(self._own[side])}.values())
 
     def _libraries(self, side: Side) -> list[Origin]:
         return [origin for origin in self._distinct(side) if not origin.module]
@@ -107,14 +127,54 @@ class Proof:
 
     def _refuse_a_shared_build(self, file: Path, shared: str) -> None:
         """A cache that is keyed by content never rewrites a file, and is safe to share."""
-        remedy = "Have it built inside the tree, or in a folder that depends on the tree's path."
+        remedy = (
+            "Have the ini key gpuperf_build build the old code's, and find it by a path relative "
+            "to the tree, or through a variable such as BUILD_DIR."
+        )
         if not file.exists() or self._cached[file] != file.stat().st_mtime_ns:
             raise Overwritten(
                 f"{shared} It may now hold the old code, so clear that cache. {remedy}"
             )
-        for source in sorted(self._working.builds.made_from(file)):
-            if not same_content(self._new.tree / source, self._old.tree / source):
-                raise GpuperfError(f"{shared} It is built from {source}, which differs. {remedy}")
+        if source := self._differences.may_be_in(file, self._working.builds):
+            raise GpuperfError(f"{shared} It may be built from {source}, which differs. {remedy}")
+
+    def _refuse_other_tools(self) -> None:
+        """Unless the change itself is to how the code is built."""
+        old, new = (self._compiled(side) for side in (self._old, self._new))
+        for name in sorted(old.keys() & new.keys() - self._built_alike):
+            self._built_alike.add(name)
+            differences = self._differences
+            if differences.build_files or differences.among(self._named("pyproject.toml")):
+                return
+            if how := toolchain.difference(old[name], new[name]):
+                raise GpuperfError(
+                    f"{self._old.name} has built {name} with other tools than {self._new.name}: "
+                    f"{how}. Have the ini key gpuperf_build build it in the same way."
+                )
+
+    def _named(self, name: str) -> list[str]:
+        return [each for each in self._new.files if each.rpartition("/")[2] == name]
+
+    def _compiled(self, side: Side) -> dict[str, Path]:
+        """By name. A side's own build may lie in a view of a folder outside its tree."""
+        own = [origin for origin in self._distinct(side) if not _is_python(origin.path)]
+        outside = self._cached.keys() | set(map(side.views.place, self._cached))
+        paths = [o.path for o in own] + [o.path for o in self._seen[side] if o.path in outside]
+        return {path.name: path for path in paths}
+
+    def differing(self) -> set[str]:
+        """The project's files that differ, of those that a side used or built its code from."""
+        names = set()
+        for side in (self._new, self._old):
+            own = self._distinct(side)
+            paths = [*(origin.path for origin in own), *self.logs[side].opened]
+            inside = (path for path in paths if path.is_relative_to(side.tree))
+            names |= {path.relative_to(side.tree).as_posix() for path in inside}
+            names |= {name for origin in own for name, _ in self._ownership.sources(origin)}
+            for file in self._compiled(side).values():
+                made_from = self._working.builds.made_from(file) or self._differences.sources
+                names |= made_from | self._differences.build_files
+        return self._differences.among(names)
 
     def _refuse_if_stale(self, origin: Origin) -> None:
         if self._ownership.is_stale(origin):
@@ -128,11 +188,11 @@ class Proof:
         # What today's tests ask for, the old code may simply not have yet.
         wanted = {
             origin.module
-            for origin in self._logs[other.tree].missing
+            for origin in self.logs[other].missing
             if self._is_the_sides_own(other, origin.path)
         }
-        theirs = {origin.module: origin.path for origin in self._own[other.tree]}
-        for module, path in sorted(self._own[side.tree]):
+        theirs = {origin.module: origin.path for origin in self._own[other]}
+        for module, path in sorted(self._own[side]):
             if not module or not self._is_built(side, path):
                 continue
             if module in wanted and module not in theirs:
@@ -148,7 +208,7 @@ class Proof:
 
     def _is_the_sides_own(self, side: Side, path: Path) -> bool:
         is_copied = any(path == side.tree / name for name in side.copied)
-        return any(origin.path == path for origin in self._own[side.tree]) and not is_copied
+        return any(origin.path == path for origin in self._own[side]) and not is_copied
 
     def _has_source(self, side: Side, module: str, theirs: Path) -> bool:
         return any(

@@ -29,15 +29,16 @@ class Freshness:
 
     def fault(self, used: Sequence[str], commit: Callable[[], str]) -> str:
         """Empty if all is well. `commit` gives that of the code which the run compares with."""
-        own = tuple(f for f in used if Path(f).is_relative_to(self._tree) or "-packages/" in f)
+        own = tuple(used)
         if own and own not in self._said:
             # A committed binary's time is that of its checkout, and says nothing.
-            built = [file for file in map(Path, own) if file not in self._tracked and _is_elf(file)]
+            built = [f for f in map(Path, own) if f not in self._tracked and self._is_built(f)]
             self._said[own] = self._builds.why_stale(
                 built, lambda: self._builds.sources - git.unchanged_since(commit(), self._tree)
             )
         return self._said.get(own, "")
 
-
-def _is_elf(file: Path) -> bool:
-    return file.is_file() and head(file).startswith(_ELF)
+    def _is_built(self, file: Path) -> bool:
+        is_inside = file.is_relative_to(self._tree) or "-packages/" in str(file)
+        is_elf = file.is_file() and head(file).startswith(_ELF)
+        return is_elf and (is_inside or self._builds.is_surely_ours(file))

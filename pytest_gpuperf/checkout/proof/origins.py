@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,31 +36,39 @@ class OriginWriter:
             top = name.partition(".")[0]
             is_ours = top in ("pytest_gpuperf", "__main__", "__mp_main__", "sitecustomize")
             if isinstance(file, str) and os.path.isabs(file) and not is_ours:
-                events.append(("loaded", name, os.path.realpath(file)))
+                events.append(("loaded", name, _real(file)))
         append(self._log, events)
 
 
+def _real(file: str) -> str:
+    """There are thousands, in few folders."""
+    folder, name = os.path.split(file)
+    return os.path.realpath(file) if os.path.islink(file) else f"{_real_folder(folder)}/{name}"
+
+
+_real_folder = cache(os.path.realpath)
+
+
 class Origins:
-    """In the run: all that the processes of one side have logged."""
+    """In the run: all that the processes of one side log from now on."""
 
     def __init__(self, log: str) -> None:
-        self._log, self._offset = Path(log), 0
+        self._log = Path(log)
+        self._log.touch()
+        self._offset = self._log.stat().st_size
         self.loaded: set[Origin] = set()
         # Modules that were not found, each with the file that asked for it.
         self.missing: set[Origin] = set()
+        # Whether each file was first `read`, or the side `wrote` it.
+        self.opened: dict[Path, str] = {}
 
-    def read(self) -> set[Origin]:
-        """Returns what has been loaded since the last call."""
-        if not self._log.exists():
-            return set()
+    def read(self) -> None:
         with self._log.open("rb") as file:
             file.seek(self._offset)
             lines = [line for line in file if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
-        events = [
-            (what, Origin(name, Path(path))) for what, name, path in map(json.loads, set(lines))
-        ]
-        added = {origin for what, origin in events if what == "loaded"} - self.loaded
-        self.loaded |= added
-        self.missing |= {origin for what, origin in events if what == "missing"}
-        return added
+        for what, name, path in map(json.loads, dict.fromkeys(lines)):
+            if what in ("read", "wrote"):
+                self.opened.setdefault(Path(path), what)
+            else:
+                (self.loaded if what == "loaded" else self.missing).add(Origin(name, Path(path)))

@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import filecmp
 import json
 import tomllib
 from collections import defaultdict
@@ -11,15 +10,13 @@ from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path, PurePosixPath
 
-from ...inputs.packages import normal_name
+from packaging.utils import canonicalize_name
+
+from ..differences import Differences, same_content
 from ..side import Side
 from .origins import Origin
 
 _BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
-
-
-def same_content(first: Path, second: Path) -> bool:
-    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
 
 
 def declared_names(file: Path) -> list[str]:
@@ -48,6 +45,7 @@ def declared_names(file: Path) -> list[str]:
 class Ownership:
     def __init__(self, new: Side, old: Side, rootdir: Path) -> None:
         self._new, self._old, self._rootdir = new, old, rootdir
+        self._differences = Differences(new, old)
         self._changed: dict[str, bool] = {}
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for name in new.files | old.files:
@@ -88,9 +86,8 @@ class Ownership:
 
     def _has_changed(self, place: str) -> bool:
         if place not in self._changed:
-            new, old = self._new, self._old
-            names = (n for n in new.files | old.files if n == place or n.startswith(f"{place}/"))
-            self._changed[place] = not all(same_content(new.tree / n, old.tree / n) for n in names)
+            names = (n for n in self._differences.names if f"{n}/".startswith(f"{place}/"))
+            self._changed[place] = bool(self._differences.among(names))
         return self._changed[place]
 
     @cached_property
@@ -105,11 +102,11 @@ class Ownership:
             is_main = self._rootdir.is_relative_to(folder)
             if file in self._new.files and (is_main or self._has_changed(file.rpartition("/")[0])):
                 urls.add(folder.as_uri())
-                names |= set(map(normal_name, declared_names(tree / file)))
+                names |= set(map(canonicalize_name, declared_names(tree / file)))
         files = set()
         for distribution in distributions(path=self._new.launch.sys_path) if urls else ():
             url = json.loads(distribution.read_text("direct_url.json") or "{}").get("url")
-            if url in urls or normal_name(distribution.name or "") in names:
+            if url in urls or canonicalize_name(distribution.name or "") in names:
                 own = (file for file in distribution.files or [] if "editable" not in file.name)
                 files |= {Path(str(file.locate())).resolve() for file in own}
         return files

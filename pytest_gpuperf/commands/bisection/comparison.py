@@ -12,7 +12,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ...checkout import export, new_tests
-from ...checkout.proof.ownership import same_content
+from ...checkout.build import Builder
+from ...checkout.differences import same_content
 from ...checkout.side import Side, WorkingTree
 from ...errors import GpuperfError
 from ...judge.inputs import GateOptions
@@ -68,6 +69,11 @@ def _with_one_timer(case: Case | None, key: Key) -> Case | None:
     return Case(replace(case.trial, measurements=own), case.duration_s, is_partial=True)
 
 
+def _anew(step: Step) -> Step:
+    case = step.case and Case(step.case.trial, step.duration_s, is_partial=step.case.is_partial)
+    return Step(step.address, step.duration_s, step.slot, case)
+
+
 class Comparisons:
     def __init__(self, repository: Path, pytest_args: Sequence[str], cleanup: Cleanup) -> None:
         self._repository, self._cleanup = repository, cleanup
@@ -82,6 +88,7 @@ class Comparisons:
             anchor=str(repository),
             trees=[str(repository)],
             timeout_s=_START_S,
+            began=time.time(),
         )
 
     @cached_property
@@ -105,13 +112,19 @@ class Comparisons:
             self._repository, Path(project.rootdir), launch, self._cleanup.folder, []
         )
 
+    @cached_property
+    def _builder(self) -> Builder:
+        project = self._today.project
+        how = project.build, project.installs_old, project.timeout_s
+        return Builder(*how, self._cleanup, _Silent().say)
+
     def _side(self, commit: str) -> Side:
         project = self._today.project
         if (commit, "own") not in self._sides:
             code = export.OldCode("commit", self._repository, commit)
             try:
                 own = export.write_out(code, self._working)
-                export.build(own, self._working, project.build, self._cleanup)
+                self._builder.prepare(own, self._working)
             except GpuperfError as error:
                 raise Unusable(str(error)) from None
             self._sides[commit, "own"] = own
@@ -164,17 +177,11 @@ class Comparisons:
 
     def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]:
         project, silent = self._today.project, _Silent()
-        side = OldSide(
-            self._side(old), self._side(new), self._working, has_build=bool(project.build)
-        )
+        side = OldSide(self._side(old), self._side(new), self._working, self._builder)
         suite = Suite(GateOptions("against", profiles="regressed" if with_causes else "none"))
-        steps = []
-        for step in self._steps:
-            if case := step.case and Case(
-                step.case.trial, step.duration_s, is_partial=step.case.is_partial
-            ):
-                suite.add(case)
-            steps.append(Step(step.address, step.duration_s, step.slot, case))
+        steps = list(map(_anew, self._steps))
+        for case in filter(None, (step.case for step in steps)):
+            suite.add(case)
         crew = Crew(Starter(side.new.launch, self._cleanup), silent, is_against=True)
         scheduler = Scheduler(suite, _OneCommit(side), crew, silent, project.at_once)
         try:

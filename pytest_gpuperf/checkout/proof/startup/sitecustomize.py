@@ -1,7 +1,7 @@
 """Runs as any Python of one side starts: a worker, and every process that its tests start.
 
 It points imports from the working tree at that side's code, and logs where each module came
-from. Only the standard library is certain to be there.
+from and which files were opened. Only the standard library is certain to be there.
 """
 
 from __future__ import annotations
@@ -9,12 +9,15 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from types import FrameType, ModuleType
+from typing import Any
 
 SIDE_VARIABLE = "GPUPERF_SIDE"
+_OPENINGS = frozenset(("open", "os.rename", "sqlite3.connect"))
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -100,6 +103,32 @@ class SideFinder:
         return PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder])
 
 
+def file_logger(log: str) -> Callable[[str, tuple[Any, ...]], None]:
+    """An audit hook. It logs whether each file was first read or written."""
+    seen: set[object] = set()
+    installed = (sys.prefix + os.sep, sys.base_prefix + "/lib", "/proc/", "/sys/", "/etc/")
+
+    def note(event: str, args: tuple[Any, ...]) -> None:
+        if event not in _OPENINGS:
+            return
+        name = args[event == "os.rename"]
+        flags = args[2] if event == "open" else os.O_WRONLY * (event == "os.rename")
+        if not isinstance(name, (str, bytes, os.PathLike)) or flags & os.O_APPEND:
+            return
+        name = os.fsdecode(name)
+        if name in seen or name.endswith((".py", ".pyc")) or name.startswith(installed):
+            return
+        with suppress(OSError, ValueError):  # the test's own call will fail in the same way
+            is_written = flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+            if os.path.exists(name) and not os.path.isfile(name):
+                seen.add(name)
+            elif is_written or os.path.getsize(name):
+                seen.add(name)
+                append(log, [("wrote" if is_written else "read", "", os.path.realpath(name))])
+
+    return note
+
+
 def _importer() -> str:
     frame: FrameType | None = sys._getframe(2)
     while frame and frame.f_globals.get("__name__", "").lstrip("_").startswith(
@@ -115,7 +144,9 @@ def main() -> None:
     if spec and spec.loader:  # the one that this file stands in front of
         spec.loader.exec_module(module_from_spec(spec))
     if SIDE_VARIABLE in os.environ:
-        finder = SideFinder(**json.loads(os.environ[SIDE_VARIABLE]))
+        side = json.loads(os.environ[SIDE_VARIABLE])
+        finder = SideFinder(**side)
+        sys.addaudithook(file_logger(side["log"]))
         sys.path[:] = [finder.moved(entry) if entry else entry for entry in sys.path]
         sys.meta_path.insert(0, finder)
 

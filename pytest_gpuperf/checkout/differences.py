@@ -1,0 +1,54 @@
+"""Which of the project's files differ between two trees."""
+
+import filecmp
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from .proof.builds import Builds, is_source
+from .side import Side
+
+_BUILD_FILE = re.compile(r"(.*/)?(CMakeLists\.txt|.*\.cmake|Makefile|meson\.build|setup\.py)")
+
+
+def same_content(first: Path, second: Path) -> bool:
+    return first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
+
+
+def holding(text: str, files: Iterable[Path]) -> list[Path]:
+    found = []
+    for file in sorted(files):
+        with suppress(OSError):
+            found += [file] if text.encode(errors="replace") in file.read_bytes() else []
+    return found
+
+
+class Differences:
+    def __init__(self, new: Side, old: Side) -> None:
+        self._new, self._old = new, old
+        self.names = new.files | old.files
+        self._differs: dict[str, bool] = {}
+
+    def among(self, names: Iterable[str]) -> set[str]:
+        known = self.names.intersection(names)
+        for name in known - self._differs.keys():
+            self._differs[name] = not same_content(self._new.tree / name, self._old.tree / name)
+        return {name for name in known if self._differs[name]}
+
+    @cached_property
+    def sources(self) -> set[str]:
+        """Those of a compiler."""
+        return self.among(filter(is_source, self.names))
+
+    @cached_property
+    def build_files(self) -> set[str]:
+        return self.among(filter(_BUILD_FILE.fullmatch, self.names))
+
+    def may_be_in(self, built: Path, builds: Builds) -> str:
+        """One that this compiled file may have been built from, if any."""
+        is_affected = self.build_files and builds.is_surely_ours(built)
+        return builds.may_hold(built, self.sources) or (
+            min(self.build_files) if is_affected else ""
+        )
