@@ -1,6 +1,6 @@
 """The columns of a table of results, as plain cells."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..causes import profiles
 from ..model import KERNEL_FIGURES, Measurement, Result
@@ -8,6 +8,10 @@ from ..units import amount, percent, seconds, size, three_digits
 
 # From this ratio on, percentages stop being readable.
 _FACTOR = 10
+_DETAILS = (
+    *("registers", "shared", "local", "spills", "rate", "of peak", "median", "spread"),
+    *("first call", "p95", "p99", "p99.9", "host time", "memory", "counters"),
+)
 
 
 def judged(results: Sequence[Result]) -> dict[str, list[str]]:
@@ -23,6 +27,10 @@ def judged(results: Sequence[Result]) -> dict[str, list[str]]:
         "error": [f"{r.error:.0e}" if r.error else "0" if r.error == 0 else "" for r in results],
         "verdict": list(map(outcome, results)),
     }
+
+
+def headed(title: str, cells: Sequence[str]) -> list[str]:
+    return [title, *(cell or "-" for cell in cells)]
 
 
 def needs_factors(results: Sequence[Result]) -> bool:
@@ -44,12 +52,8 @@ def delta(result: Result, as_factor: bool = False) -> str:
 
 
 def interval(result: Result, as_factors: bool) -> str:
-    if result.ratio_interval is None:
-        return ""
-    ends = (
-        _factor(end) if as_factors else f"{100 * (end - 1):+z.1f}" for end in result.ratio_interval
-    )
-    return " to ".join(ends)
+    ends = result.ratio_interval or ()
+    return " to ".join(_factor(end) if as_factors else f"{100 * (end - 1):+z.1f}" for end in ends)
 
 
 def limit(result: Result) -> str:
@@ -73,48 +77,35 @@ def _rate(rate: float) -> str:
     return f"{float(f'{rate:.3g}'):,.0f}" if rate >= 1000 else three_digits(rate)
 
 
-def _measured(cell: Callable[[Measurement], str]) -> Callable[[Result], str]:
-    return lambda result: cell(result.measurement) if result.measurement and result.is_timer else ""
-
-
-def _spread(found: Measurement) -> str:
-    return "" if found.is_reported else percent(found.spread) if found.spread >= 0.001 else "0%"
-
-
-def _of_a_kernel(name: str) -> Callable[[Result], str]:
-    def cell(result: Result) -> str:
-        first = result.measurement
-        value = first.figures.get(name) if first and first.compiler else None
-        return amount(value, KERNEL_FIGURES[name]) if value else ""
-
-    return cell
-
-
-def _counters(found: Measurement) -> str:
-    return ", ".join(f"{name} {value:.4g}" for name, value in found.figures.items())
-
-
-DETAILS: dict[str, Callable[[Result], str]] = {
-    **{name.removesuffix(" memory"): _of_a_kernel(name) for name in KERNEL_FIGURES},
-    "rate": lambda r: ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(r).items()),
-    "of peak": _measured(lambda m: percent(m.share_of_peak) if m.share_of_peak else ""),
-    # Where a median decided, `now` is that median.
-    "median": lambda r: "" if r.statistic in ("median", None) else r.text(r.typical),
-    "spread": _measured(_spread),
-    "first call": _measured(lambda m: "" if m.is_reported else seconds(m.first_call_s)),
-    "p95": _measured(lambda m: seconds(m.p95_s) if m.p95_s else ""),
-    "p99": _measured(lambda m: seconds(m.p99_s) if m.p99_s else ""),
-    "p99.9": _measured(lambda m: seconds(m.p999_s) if m.p999_s else ""),
-    "host time": _measured(
-        lambda m: seconds(m.host_median_s) if m.clock == "device" and not m.is_reported else ""
-    ),
-    "memory": _measured(lambda m: size(m.peak_memory_bytes) if m.peak_memory_bytes else ""),
-    "counters": _measured(_counters),
-}
-
-
 def details(results: Sequence[Result]) -> dict[str, list[str]]:
-    return {heading: list(map(cell, results)) for heading, cell in DETAILS.items()}
+    """The figures that decide nothing, by heading."""
+    each = list(map(_details_of, results))
+    return {title: [cells.get(title, "") for cells in each] for title in _DETAILS}
+
+
+def _details_of(result: Result) -> dict[str, str]:
+    cells = {"rate": ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(result).items())}
+    if result.statistic not in ("median", None):  # where a median decided, `now` is that median
+        cells["median"] = result.text(result.typical)
+    if (first := result.measurement) is None:
+        return cells
+    for name, unit in KERNEL_FIGURES.items() if first.compiler else ():
+        if value := first.figures.get(name):
+            cells[name.removesuffix(" memory")] = amount(value, unit)
+    return cells | _of_a_timer(first) if result.is_timer else cells
+
+
+def _of_a_timer(found: Measurement) -> dict[str, str]:
+    tail = {"p95": found.p95_s, "p99": found.p99_s, "p99.9": found.p999_s}
+    cells = {name: seconds(taken) for name, taken in tail.items() if taken}
+    cells["of peak"] = percent(found.share_of_peak) if found.share_of_peak else ""
+    cells["memory"] = size(found.peak_memory_bytes) if found.peak_memory_bytes else ""
+    cells["counters"] = ", ".join(f"{name} {value:.4g}" for name, value in found.figures.items())
+    if not found.is_reported:
+        cells["spread"] = percent(found.spread) if found.spread >= 0.001 else "0%"
+        cells["first call"] = seconds(found.first_call_s)
+        cells["host time"] = seconds(found.host_median_s) if found.clock == "device" else ""
+    return cells
 
 
 def where_the_time_goes(result: Result, most: int) -> tuple[str, list[list[str]]]:
@@ -129,12 +120,7 @@ def where_the_time_goes(result: Result, most: int) -> tuple[str, list[list[str]]
     # Kernels can overlap, and a profiler slows what it watches.
     whole_s = max(result.typical, sum(part.seconds for _, part in parts))
     return totals, [
-        [
-            name,
-            f"x{part.count}" if part.count else "",
-            seconds(part.seconds),
-            f"{part.seconds / whole_s:.0%}",
-        ]
-        for name, part in parts[:most]
-        if part.seconds >= whole_s / 100
+        [name, f"x{p.count}" if p.count else "", seconds(p.seconds), f"{p.seconds / whole_s:.0%}"]
+        for name, p in parts[:most]
+        if p.seconds >= whole_s / 100
     ]

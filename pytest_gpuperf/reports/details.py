@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from ..causes import profiles
-from ..model import SHARES, Profile, Result
+from ..model import SHARES, Result
 from ..units import seconds
 from . import columns, table
 
@@ -16,10 +16,8 @@ def of_processes(result: Result) -> dict[str, Any]:
     """The very figure that decided, in each process of both sides."""
     shown = result.shown
     alone = result.new_seconds.get(result.clock, {}).get(result.statistic or "median", [])
-    old, new = (
-        [float(f"{s:.5g}") for s in side]
-        for side in ((shown.old_values, shown.new_values) if shown else ([], alone))
-    )
+    sides = (shown.old_values, shown.new_values) if shown else ([], alone)
+    old, new = ([float(f"{value:.5g}") for value in side] for side in sides)
     before, ends, limit = result.baseline_value, result.ratio_interval, None
     if shown and shown.judged_by:
         margin = shown.metric.margin(shown.old)
@@ -50,7 +48,8 @@ def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
     if old is None:
         longest = profiles.longest(new, result.typical)[:_PARTS]
         return [(name, None, part.seconds, part.detail) for name, part in longest]
-    shown = {name for side, s in _sides(result, old, new) for name, _ in profiles.longest(side, s)}
+    sides = (old, result.baseline_s or result.value), (new, result.value)
+    shown = {name for side in sides for name, _ in profiles.longest(*side)}
     changes = [
         change
         for change in profiles.changes(old, new)
@@ -75,15 +74,11 @@ def about_profiles(result: Result) -> str:
     )
 
 
-def _sides(result: Result, old: Profile, new: Profile) -> list[tuple[Profile, float]]:
-    return [(old, result.baseline_s or result.value), (new, result.value)]
-
-
 def of_first_process(result: Result) -> dict[str, Any]:
     facts = {"back end": result.backend, "clock": result.clock, "processes": str(result.processes)}
     if result.error is not None:
         facts["error"] = f"{result.error:.1e}"
-    facts |= {name: text for name, cell in columns.DETAILS.items() if (text := cell(result))}
+    facts |= {name: text for name, (text,) in columns.details([result]).items() if text}
     facts.pop("median", None)  # the chart of the processes has the figure that decided
     if (first := result.measurement) is None or first.metric:
         facts.pop("clock")

@@ -1,29 +1,27 @@
 """Trends, in the terminal and as data for the page."""
 
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any
 
+from ..model import Key
 from ..model.trend import Point, Step, Trend
 from ..units import amount, count
 from . import table
 from .layout import aligned, wrapped
-from .text import in_natural_order, log_safe, printable
+from .text import in_natural_order, log_lines, printable
 
 _BARS, _BARS_WIDE, _LEAST_RANGE = "▁▂▃▄▅▆▇█", 16, 1.2
 _STEADY_ROWS, _MARKS = 20, 5
 
 
-def _percent(ratio: float) -> str:
-    return f"{ratio - 1:+z.1%}"
-
-
 def _size(trend: Trend, ratio: float, before: int, after: int) -> str:
     """A series that reaches zero has no ratios, so two of its values stand for the change."""
     if min(trend.values) > 0:
-        return _percent(ratio)
+        return f"{ratio - 1:+z.1%}"
     return " -> ".join(amount(trend.values[at], trend.unit) for at in (before, after))
 
 
@@ -40,21 +38,18 @@ def _moved(trend: Trend) -> bool:
 
 
 def _most_moved_first(trends: Sequence[Trend]) -> list[Trend]:
-    return sorted(
-        trends,
-        key=lambda t: (not _moved(t), -t.change if _moved(t) else 0, in_natural_order(str(t.key))),
-    )
+    by_name = sorted(trends, key=lambda trend: in_natural_order(str(trend.key)))
+    return sorted(by_name, key=lambda trend: -trend.change if _moved(trend) else math.inf)
 
 
 def findings(trend: Trend) -> list[str]:
     said = []
     for step in trend.steps:
         before, point = trend.points[step.at - 1 : step.at + 1]
-        said.append(f"step {_step(trend, step)} at {_short(point)} {point.subject}".rstrip())
-        nearby = [
-            mark for at in range(step.at - 1, step.at + 2) for mark in trend.marks.get(at, [])
-        ]
-        said[-1] += f" ({'; '.join([f'after {_short(before)}', *nearby])})"
+        nearby = [mark for by in (-1, 0, 1) for mark in trend.marks.get(step.at + by, [])]
+        where = f"{_short(point)} {point.subject}".rstrip()
+        context = "; ".join([f"after {_short(before)}", *nearby])
+        said.append(f"step {_step(trend, step)} at {where} ({context})")
     if trend.creep:
         said.append(f"creep {_size(trend, trend.creep, 0, -1)}, which no single change explains")
     return said
@@ -75,18 +70,18 @@ def render(trends: Sequence[Trend], runs: int, width: int, verbose: bool) -> lis
     lines = []
     for hardware in dict.fromkeys(trend.hardware for trend in trends):
         there = _most_moved_first([trend for trend in trends if trend.hardware == hardware])
-        lines += [*wrapped(hardware, width), *_table(there, width, verbose)]
-        lines += [*_marks(there, width, verbose), ""]
+        names = table.short_names(trend.key for trend in there)
+        lines += [wrapped(hardware, width), *_table(there, names, width, verbose)]
+        lines += [*_marks(there, names, width, verbose), ""]
     steps, creeping = sum(len(t.steps) for t in trends), sum(bool(t.creep) for t in trends)
-    lines.append(
-        f"{count(len(trends), 'trend')} over {count(runs, 'run')}: {count(steps, 'step')}, "
-        f"{creeping} creeping"
-    )
-    lines += _bisection(trends)
-    return list(map(log_safe, lines))
+    total = f"{count(len(trends), 'trend')} over {count(runs, 'run')}"
+    lines.append(f"{total}: {count(steps, 'step')}, {creeping} creeping")
+    if command := printable(_bisect_command(trends)):
+        lines.append(f"To confirm the largest step and see its causes: {command}")
+    return log_lines(lines)
 
 
-def _bisection(trends: Sequence[Trend]) -> list[str]:
+def _bisect_command(trends: Sequence[Trend]) -> str:
     """For the largest step up between commits of this clone, which may be a few runs off."""
     steps = [(step, t) for t in trends for step in t.steps if step.ratio > 1 and t.unit == "s"]
     for step, trend in sorted(steps, key=lambda found: -found[0].ratio):
@@ -94,43 +89,34 @@ def _bisection(trends: Sequence[Trend]) -> list[str]:
         if near[0].subject and near[-1].subject and "::" in trend.key.id:
             words = ["gpuperf", "bisect", _short(near[0]), _short(near[-1]), "--", trend.key.id]
             words += ["--gpuperf-benchmark"] * ("pytest-benchmark" in trend.hardware)
-            return [
-                f"To confirm the largest step and see its causes: {printable(shlex.join(words))}"
-            ]
-    return []
+            return shlex.join(words)
+    return ""
 
 
-def _table(trends: Sequence[Trend], width: int, verbose: bool) -> Iterator[str]:
+def _table(trends: list[Trend], names: dict[Key, str], width: int, verbose: bool) -> Iterator[str]:
     shown = trends if verbose else trends[: max(sum(map(_moved, trends)), _STEADY_ROWS)]
-    names = table.short_names(trend.key for trend in trends)
-    rows = [
-        [
-            names[t.key],
-            str(len(t.points)),
-            amount(t.values[-1], t.unit),
-            _size(t, t.change, 0, -1),
-            _bars(t.values),
-        ]
-        for t in shown
-    ]
-    headings, *body = aligned([["test", "runs", "latest", "change", "trend"], *rows], width)
-    yield from headings
-    for trend, lines in zip(shown, body, strict=True):
-        yield from lines
-        yield from (line for text in findings(trend) for line in wrapped(f"    {text}", width, 6))
+    rows = [["test", "runs", "latest", "change", "trend"]]
+    for trend in shown:
+        latest, change = amount(trend.values[-1], trend.unit), _size(trend, trend.change, 0, -1)
+        rows.append([names[trend.key], str(len(trend.points)), latest, change, _bars(trend.values)])
+    headings, *body = aligned(rows, width)
+    yield headings
+    for trend, row in zip(shown, body, strict=True):
+        yield row
+        yield from (wrapped(f"    {text}", width, 6) for text in findings(trend))
     if len(shown) < len(trends):
         yield f"... and {len(trends) - len(shown)} more with no step and no creep (-v lists all)"
 
 
-def _marks(trends: Sequence[Trend], width: int, verbose: bool) -> Iterator[str]:
-    names, about = table.short_names(trend.key for trend in trends), defaultdict(list)
+def _marks(trends: list[Trend], names: dict[Key, str], width: int, verbose: bool) -> Iterator[str]:
+    about = defaultdict(list)
     for trend in trends:
         for at, marks in trend.marks.items():
             for mark in marks:
                 about[f"at {_short(trend.points[at])}, {mark}"].append(names[trend.key])
     for text, tests in list(about.items())[: None if verbose else _MARKS]:
         who = "" if len(tests) == len(trends) else f" ({table.some(tests, 3)})"
-        yield from wrapped(text + who, width)
+        yield wrapped(text + who, width)
     if not verbose and len(about) > _MARKS:
         yield f"... and {len(about) - _MARKS} more such changes (-v lists all)"
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..model import Key, Result, Run
 from ..model.trend import Trend
 from ..units import count
-from . import columns, details, failures, history, scaling, side_by_side, table, winners
+from . import columns, details, failures, history, scaling, side_by_side, table
 from .side_by_side import View
 from .text import printable
 from .variants import groups
@@ -42,10 +42,9 @@ def render(
 
 
 def _view(view: View, measured: Json) -> Json:
-    rows, runs = view.rows(), view.runs
-    alone = {result.key: result for result in view.only_in_baseline()}
-    names = table.short_names([*rows, *alone])
-    as_factors = view.needs_factors()
+    runs, alone = view.runs, {result.key: result for result in view.only_in_baseline()}
+    rows = view.rows() | {key: [None] * len(runs) for key in alone}
+    names, as_factors = table.short_names(rows), view.needs_factors()
 
     def cell(column: str, result: Result, shown: Result | None) -> Json:
         key = repr((column, *result.key))  # the views share what was measured
@@ -75,9 +74,7 @@ def _view(view: View, measured: Json) -> Json:
         "columns": [_column(name, run) for name, run in runs.items()],
         "machines": [headings, *map(side_by_side.with_additions, facts)],
         "differing": [fact[0] for fact in facts if side_by_side.differs(fact)],
-        "rows": [
-            row(*item) for item in (rows | {key: [None] * len(runs) for key in alone}).items()
-        ],
+        "rows": [row(key, results) for key, results in rows.items()],
         "scaling": scaling.charts(view),
     }
 
@@ -89,13 +86,11 @@ def _baseline(shown: Result | None, own: Result | None) -> Json | None:
         value, text, statistic = own.typical, own.text, own.statistic and "median"
     else:
         return None
-    about = (
-        {"backend": own.backend, "said": own.measurement.notes if own.measurement else []}
-        if own
-        else {}
-    )
     kind = "published" if _is_published(own) else statistic
-    return {"s": value, "time": printable(text(value)), "of": kind} | about
+    cell: Json = {"s": value, "time": printable(text(value)), "of": kind}
+    if own:
+        cell |= {"backend": own.backend, "said": own.measurement.notes if own.measurement else []}
+    return cell
 
 
 def _is_published(result: Result | None) -> bool:
@@ -104,9 +99,7 @@ def _is_published(result: Result | None) -> bool:
 
 def _fastest(results: Sequence[Result | None]) -> int | None:
     """The index of its column, or -1 for the baseline. Ratios hold across statistics."""
-    present = {
-        at: result for at, result in enumerate(results) if result and result.verdict != "failed"
-    }
+    present = {at: r for at, r in enumerate(results) if r and r.verdict != "failed"}
     times = {at: result.typical for at, result in present.items()}
     if present and all(result.ratio for result in present.values()):
         times = {-1: 1.0} | {at: result.ratio or 1 for at, result in present.items()}
@@ -116,8 +109,7 @@ def _fastest(results: Sequence[Result | None]) -> int | None:
 
 def _column(name: str, run: Run) -> Json:
     failing = [result for result in table.worst_first(run.results) if result.fails]
-    names = table.short_names([*(result.key for result in run.results), *run.missing])
-    notes = list(run.notes)
+    names, notes = table.names_in(run), list(run.notes)
     if run.missing:
         notes.append(f"not run: {table.some([names[key] for key in run.missing], 3)}")
     return {
@@ -125,11 +117,9 @@ def _column(name: str, run: Run) -> Json:
         "fails": run.fails,
         "conclusion": _headline(run),
         "failures": [_failure(printable(names[result.key]), result, run) for result in failing],
-        "problems": [*run.problems, *(f"{t} failed" for t in table.untimed_failures(run))],
+        "problems": [*run.problems, *table.untimed_failures(run)],
         "notes": notes,
-        "groups": [
-            {"title": winners.title(g), "rows": winners.rows(g)} for g in groups(run.results)
-        ],
+        "groups": [{"title": g.title(), "rows": g.rows()} for g in groups(run.results)],
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..model import Result, Run
-from . import columns, failures, table, winners
+from . import columns, failures, table
 from .text import markdown as escaped
 from .variants import groups
 
@@ -24,10 +24,6 @@ def render(run: Run, max_bytes: int | None = None) -> str:
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
     head, *body = ("| " + " | ".join(map(escaped, row)) + " |" for row in rows)
     return [head, "|:--" + "|--:" * (len(rows[0]) - 2) + "|:--|", *body, ""]
-
-
-def _folded(summary: str, lines: list[str]) -> list[str]:
-    return [f"<details><summary>{summary}</summary>", "", *lines, "</details>", ""]
 
 
 def _bullets(texts: Sequence[str]) -> list[str]:
@@ -51,18 +47,17 @@ def _render(run: Run, most: int) -> str:
 
     def results(rows: Sequence[Result]) -> list[str]:
         marked = [f"{'❌' if r.fails else _MARKS.get(r.verdict, '⚠️')} {names[r.key]}" for r in rows]
-        cells = [[title, *(c or "-" for c in cs)] for title, cs in columns.judged(rows).items()]
+        cells = [columns.headed(*column) for column in columns.judged(rows).items()]
         return _table(list(zip(["test", *marked], *cells, strict=True))) if rows else []
 
     lines = [f"### {'❌' if run.fails else '✅'} gpuperf: {table.conclusion(run)}", ""]
-    lines += _bullets(
-        [*run.problems, *(f"{test} failed" for test in table.untimed_failures(run)[:most])]
-    )
+    lines += _bullets([*run.problems, *table.untimed_failures(run)[:most]])
     lines += results([r for r in ordered[:most] if r.verdict != "pass"])
     for result in (r for r in ordered[: min(most, 10)] if r.fails or r.causes):
         lines += [*_failure(names[result.key], result, run), ""]
     if passed := [r for r in ordered[:most] if r.verdict == "pass"]:
-        lines += _folded(f"{len(passed)} within their limit", results(passed))
+        lines += [f"<details><summary>{len(passed)} within their limit</summary>", ""]
+        lines += [*results(passed), "</details>", ""]
     for result in ordered[:most] if run.profiled else ():
         totals, parts = columns.where_the_time_goes(result, _PARTS)
         lines += [f"**{escaped(names[result.key])}** {totals}", ""]
@@ -70,13 +65,8 @@ def _render(run: Run, most: int) -> str:
     if len(ordered) > most:
         lines += [f"{len(ordered) - most} more rows are left out, for size.", ""]
     for group in groups(run.results)[:most]:
-        rows = winners.rows(group)
-        lines += [
-            f"**{escaped(winners.title(group))}**",
-            "",
-            *_table(rows[:-1][: most + 1] + rows[-1:]),
-        ]
-    remarks = [f"{table.some(tests, 5)}: {text}" for text, tests in table.remarks(run)]
-    lines += _bullets([*run.notes[:most], *remarks[: min(most, 50)]])
+        *cases, means = group.rows()
+        lines += [f"**{escaped(group.title())}**", "", *_table([*cases[: most + 1], means])]
+    lines += _bullets([*run.notes[:most], *table.remarks(run, 5)[: min(most, 50)]])
     lines += _bullets([f"{name}: {text}" for name, text in table.setting(run).items()])
     return "\n".join(lines)

@@ -10,6 +10,8 @@ from .side_by_side import View
 from .text import printable
 
 _MOST_CHARTS = 24
+# A result, after the name of its source and before its test's parameters.
+Member = tuple[str, Result, dict[str, Any]]
 
 
 def charts(view: View) -> list[dict[str, Any]]:
@@ -18,17 +20,14 @@ def charts(view: View) -> list[dict[str, Any]]:
     params = {r.id: r.params for results in sources.values() for r in results if r.params}
     by_function = defaultdict(list)
     for source, results in sources.items():
-        for result in (
-            r for r in results if r.id in params and r.verdict != "failed" and r.is_timer
-        ):
-            by_function[result.id.partition("[")[0]].append((source, result, params[result.id]))
+        for result in (r for r in results if r.id in params and r.is_timer):
+            if result.verdict != "failed":
+                by_function[result.id.partition("[")[0]].append((source, result, params[result.id]))
     found = (_chart(function, members) for function, members in sorted(by_function.items()))
     return [chart for chart in found if chart][:_MOST_CHARTS]
 
 
-def _chart(
-    function: str, members: Sequence[tuple[str, Result, dict[str, Any]]]
-) -> dict[str, Any] | None:
+def _chart(function: str, members: Sequence[Member]) -> dict[str, Any] | None:
     values = defaultdict(set)
     for _, _, params in members:
         for name, value in params.items():

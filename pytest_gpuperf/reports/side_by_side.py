@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from textwrap import indent
 
 from ..model import Key, Result, Run
 from . import columns, table
 from .layout import aligned, wrapped
-from .text import log_safe
+from .text import log_lines
 
 _ABSENT = "absent"
 # More rows than this would push the deltas off the screen.
@@ -48,13 +49,8 @@ class View:
         return any(columns.needs_factors(run.results) for run in self.runs.values())
 
     def only_in_baseline(self) -> list[Result]:
-        ran = {
-            key[:2]
-            for run in self.runs.values()
-            for r in run.results
-            for key in (r.key, r.former_key)
-        }
-        return [result for result in self.own_results if result.key[:2] not in ran]
+        missing = set.intersection(*(set(run.missing) for run in self.runs.values()))
+        return [result for result in self.own_results if result.key in missing]
 
     def rows(self) -> dict[Key, list[Result | None]]:
         """Worst first. Back ends share a row, unless a run or the baseline has several."""
@@ -76,15 +72,10 @@ class View:
         runs = list(self.runs.values())
         hardware = [runs[0].baseline_hardware, *(run.hardware for run in runs)]
         software = [runs[0].baseline_environment, *(run.environment for run in runs)]
-        names = sorted({name for environment in software for name in environment})
-        return [
-            ["", self.baseline, *self.runs],
-            ["hardware", *(str(found or "-") for found in hardware)],
-            *(
-                [name, *(found.get(name, _ABSENT if found else "-") for found in software)]
-                for name in names
-            ),
-        ]
+        rows = [["", self.baseline, *self.runs], ["hardware", *(str(h or "-") for h in hardware)]]
+        for name in sorted({name for environment in software for name in environment}):
+            rows.append([name, *(found.get(name, _ABSENT if found else "-") for found in software)])
+        return rows
 
 
 def differs(row: list[str]) -> bool:
@@ -126,10 +117,8 @@ def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> lis
     verdict = "" if result.verdict in ("pass", "reference") else result.verdict
     statistic = f"({other})" if (other := other_start(result, shown)) else ""
     is_blank = result.verdict == "failed" and not result.value
-    return [
-        "-" if is_blank else result.text(result.value),
-        " ".join(filter(None, (delta, verdict, statistic))),
-    ]
+    figure = "-" if is_blank else result.text(result.value)
+    return [figure, " ".join(filter(None, (delta, verdict, statistic)))]
 
 
 def _machines(view: View, width: int) -> Iterator[str]:
@@ -137,9 +126,7 @@ def _machines(view: View, width: int) -> Iterator[str]:
     (_, *sources), (_, *hardware), *packages = view.machines()
     for column, source in enumerate(sources):
         changes = [_change(name, values[0], values[column]) for name, *values in packages]
-        yield from wrapped(
-            "; ".join([f"{source}: {hardware[column]}", *filter(None, changes)]), width
-        )
+        yield wrapped("; ".join([f"{source}: {hardware[column]}", *filter(None, changes)]), width)
 
 
 def _change(name: str, before: str, now: str) -> str:
@@ -152,8 +139,7 @@ def _change(name: str, before: str, now: str) -> str:
 
 def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
     rows, alone = view.rows(), view.only_in_baseline()
-    names = table.short_names(rows)
-    as_factors = view.needs_factors()
+    names, as_factors = table.short_names(rows), view.needs_factors()
     leading, others = [], []
     for key, row in rows.items():
         shown = anchor(row)
@@ -167,8 +153,7 @@ def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
     others += [[names[r.key], _named(r, r.typical, "median"), *absent] for r in alone]
     is_folded = bool(leading) and len(others) > _WITHOUT_A_DELTA and not verbose
     headings = ["test", view.baseline, *(text for name in view.runs for text in (name, ""))]
-    for lines in aligned([headings, *leading, *([] if is_folded else others)], width):
-        yield from lines
+    yield from aligned([headings, *leading, *([] if is_folded else others)], width)
     if is_folded:
         yield f"... and {len(others)} more with nothing to compare with (-v lists all)"
 
@@ -176,10 +161,9 @@ def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
 def render(view: View, width: int, verbose: bool = False) -> list[str]:
     lines = [*_table(view, width, verbose), "", *_machines(view, width)]
     for name, run in view.runs.items():
-        said = [f"{table.some(tests, 3)}: {text}" for text, tests in table.remarks(run)]
-        said += run.notes
+        said = [*table.remarks(run, 3), *run.notes]
         said += [f"{test} failed" for test in run.failed_tests]
         said += [f"error: {problem}" for problem in run.problems]
-        lines += ["", *wrapped(f"{name}: {table.conclusion(run)}", width)]
-        lines += [f"  {line}" for text in said for line in wrapped(text, width - 2)]
-    return list(map(log_safe, lines))
+        lines += ["", wrapped(f"{name}: {table.conclusion(run)}", width)]
+        lines += [indent(wrapped(text, width - 2), "  ") for text in said if text]
+    return log_lines(lines)

@@ -76,6 +76,10 @@ def short_names(keys: Iterable[Key]) -> dict[Key, str]:
     }
 
 
+def names_in(run: Run) -> dict[Key, str]:
+    return short_names([*(result.key for result in run.results), *run.missing])
+
+
 def _kinds(result: Result) -> tuple[str, ...]:
     return (result.statistic, result.clock) if result.statistic else ()
 
@@ -105,9 +109,7 @@ def _legend(results: Sequence[Result]) -> str:
     usual = _usual(results)
     present = {kind for result in results for kind in _kinds(result)}
     marked = [f"{_MARKS[kind]} {_FIGURES[kind]}" for kind in _MARKS if kind in present - set(usual)]
-    higher = sorted(
-        {result.unit or result.timer for result in results if result.better == "higher"}
-    )
+    higher = sorted({r.unit or r.timer for r in results if r.better == "higher"})
     marked += [f"higher is better for {some(higher, 3)}"] if higher else []
     return "; ".join(filter(None, [", ".join(_FIGURES[kind] for kind in usual), *marked]))
 
@@ -147,26 +149,24 @@ def setting(run: Run) -> dict[str, str]:
     return {name: text for name, text in lines.items() if text}
 
 
-def remarks(run: Run) -> list[tuple[str, list[str]]]:
-    """What there is to say beyond the table, each with the tests that it is about."""
-    names = short_names([*(result.key for result in run.results), *run.missing])
+def remarks(run: Run, most_names: int | None) -> list[str]:
+    """What there is to say beyond the table, each after the tests that it is about."""
+    names = names_in(run)
     about: dict[str, list[str]] = defaultdict(list)
     for result in worst_first(run.results):
         for text in remarks_on(result, run):
             about[text].append(names[result.key])
     if run.missing:
         about[_NOT_RUN[run.mode]] = [names[key] for key in run.missing]
-    return list(about.items())
+    return [f"{some(tests, most_names or len(tests))}: {text}" for text, tests in about.items()]
 
 
 def remarks_on(result: Result, run: Run) -> list[str]:
     said = list(result.notes)
     is_only_slower = all(found.metric.leads for found in result.regressions) and not result.is_final
-    explained_by_row = (result.verdict == "regressed" and is_only_slower) or (
-        result.verdict == "new" and run.mode != "against"
-    )
+    row_says_it = {"regressed": is_only_slower, "new": run.mode != "against"}.get(result.verdict)
     recorded = run.mode == "update" and result.entry and result.verdict != "inconclusive"
-    if result.reason and not explained_by_row and not recorded:
+    if result.reason and not row_says_it and not recorded:
         cause = result.reason.partition("\n")[0]
         remark = f"{result.verdict}: {cause}"
         if step := _next_step(result, run):
@@ -188,9 +188,9 @@ def _next_step(result: Result, run: Run) -> str:
 
 
 def untimed_failures(run: Run) -> list[str]:
-    """The tests that failed by themselves, and have no failing row to say so."""
+    """A sentence on each test that failed by itself, and has no failing row to say so."""
     with_a_row = {result.node_id for result in run.results if result.fails}
-    return [test for test in run.failed_tests if test not in with_a_row]
+    return [f"{test} failed" for test in run.failed_tests if test not in with_a_row]
 
 
 def some(names: Sequence[str], most: int) -> str:

@@ -1,6 +1,7 @@
 """Keeping users' text as text."""
 
 import re
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -15,6 +16,10 @@ def printable_lines(text: str) -> str:
 def log_safe(line: str) -> str:
     """CI runners obey a log line that starts with `::`, or holds `##[`, as a command."""
     return re.sub(r"^(\s*):(?=:)", r"\1\\:", line).replace("##[", "##\\[")
+
+
+def log_lines(blocks: Iterable[str]) -> list[str]:
+    return [log_safe(line) for block in blocks for line in block.split("\n")]
 
 
 def markdown(text: str) -> str:

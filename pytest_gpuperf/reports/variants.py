@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from ..model import Result
+from ..units import seconds
 from .text import in_natural_order
 
 
@@ -14,30 +15,52 @@ class Group:
     name: str
     reference: str
     # case -> variant -> median latency
-    seconds: dict[str, dict[str, float]]
-
-    @property
-    def variants(self) -> list[str]:
-        names = {name for case in self.seconds.values() for name in case}
-        return sorted(names - {self.reference}, key=in_natural_order)
+    medians_s: dict[str, dict[str, float]]
 
     def winner(self, case: str) -> str:
-        return min(self.seconds[case], key=self.seconds[case].__getitem__)
-
-    def wins(self) -> Counter[str]:
-        return Counter(map(self.winner, self.seconds))
+        return min(self.medians_s[case], key=self.medians_s[case].__getitem__)
 
     def speedup(self, case: str, variant: str | None = None) -> float | None:
         """Over the reference: of `variant`, or else of the best of the others."""
-        timed = self.seconds[case]
-        rivals = [
-            s for name, s in timed.items() if name != self.reference and variant in (name, None)
-        ]
+        timed = self.medians_s[case]
+        rivals = [s for n, s in timed.items() if n != self.reference and variant in (n, None)]
         return timed[self.reference] / min(rivals) if rivals and self.reference in timed else None
 
     def mean_speedup(self, variant: str | None = None) -> float | None:
-        found = [ratio for case in self.seconds if (ratio := self.speedup(case, variant))]
+        found = [ratio for case in self.medians_s if (ratio := self.speedup(case, variant))]
         return geometric_mean(found) if found else None
+
+    def title(self) -> str:
+        if not self.reference:
+            return f"{self.name}: from fastest to slowest"
+        leader, wins = Counter(map(self.winner, self.medians_s)).most_common(1)[0]
+        score = f"{leader} wins {wins} of {len(self.medians_s)}"
+        return f"{self.name}: speed-up over {self.reference}; {score}"
+
+    def rows(self) -> list[list[str]]:
+        """Headings, a row to each case, and the geometric means."""
+        if not self.reference:
+            return _ranking(self.medians_s[""])
+        rivals = {name for case in self.medians_s.values() for name in case} - {self.reference}
+        names: list[str | None] = [*sorted(rivals, key=in_natural_order)]
+        if len(names) > 1:
+            names.append(None)  # the best of them, case by case
+        cases = (
+            [case or "-", *(_factor(self.speedup(case, name)) for name in names), self.winner(case)]
+            for case in sorted(self.medians_s, key=in_natural_order)
+        )
+        means = ["geometric mean", *(_factor(self.mean_speedup(name)) for name in names), ""]
+        return [["case", *(name or "best" for name in names), "winner"], *cases, means]
+
+
+def _factor(ratio: float | None) -> str:
+    return f"{ratio:.2f}x" if ratio else "-"
+
+
+def _ranking(medians_s: dict[str, float]) -> list[list[str]]:
+    ranked = sorted(medians_s.items(), key=lambda item: item[1])
+    rows = ([name, seconds(s), _factor(s / ranked[0][1])] for name, s in ranked)
+    return [["test", "median", "time"], *rows]
 
 
 def groups(results: Iterable[Result]) -> list[Group]:
