@@ -77,9 +77,8 @@ def _judged(values: Series, start: int, at: int, end: int) -> _Judged:
     if height < _LEAST or _is_slope(*_near(*sides)):
         return _Judged(False, _surprise(*sides))
     surprise = _surprise(*sides) * _independence(sides, height)
-    others = np.abs(
-        np.delete(np.diff(values), [n - 1 for n in (start, at, end) if 0 < n < len(values)])
-    )
+    edges = [n - 1 for n in (start, at, end) if 0 < n < len(values)]
+    others = np.abs(np.delete(np.diff(values), edges))
     is_quiet = np.quantile(others, 0.97) < height / _QUIET
     return _Judged(bool(is_quiet) or surprise >= math.log(len(values) / _CHANCE), surprise)
 

@@ -3,9 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
+from typing import NamedTuple
 
 from ...model import Key, Metric, changed_software
 from ...model.trend import Point, Step, Trend
@@ -19,8 +19,7 @@ _ANY = "any hardware"
 _USUAL_TOLERANCE, _MOST_MAGNIFIED = 0.05, 1000
 
 
-@dataclass(frozen=True)
-class _Seen:
+class _Seen(NamedTuple):
     """One commit. `order` is its place among all the runs."""
 
     run: SavedRun
@@ -49,27 +48,23 @@ def _settings(runs: Sequence[SavedRun]) -> list[str]:
     An upgrade is a change within one trend. Versions that alternate are not.
     """
     software = [run.environment | {"python": _release(run)} for run in runs]
+    machines = ["" if run.ref else run.hardware for run in runs]
     seen: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
-    for run, own in zip(runs, software, strict=True):
+    for run, machine, own in zip(runs, machines, software, strict=True):
         for name, version in own.items():
-            seen["" if run.ref else run.hardware, name] += [(run.name, version)] if version else []
+            # A mixed pool's ratios are chained whatever its drivers are.
+            if version and (machine or name == "python"):
+                seen[machine, name].append((run.name, version))
     apart = set()
     for place, each in seen.items():
         versions = [version for _, version in each]
         changes = sum(before != now for before, now in pairwise(versions))
         shares_a_commit = len(set(each)) > len(dict(each))
-        # A mixed pool's ratios are chained whatever its drivers are.
-        if (place[0] or place[1] == "python") and (
-            shares_a_commit or changes > 2 * len({*versions})
-        ):
+        if shares_a_commit or changes > 2 * len(set(versions)):
             apart.add(place)
     return [
-        "".join(
-            f", {n} {v}"
-            for n, v in sorted(own.items())
-            if ("" if run.ref else run.hardware, n) in apart
-        )
-        for run, own in zip(runs, software, strict=True)
+        "".join(f", {name} {own[name]}" for name in sorted(own) if (machine, name) in apart)
+        for machine, own in zip(machines, software, strict=True)
     ]
 
 
@@ -84,10 +79,9 @@ def left_out(runs: Sequence[SavedRun]) -> list[str]:
     newest = {run.hardware: run.name for run in runs}
     ended = [key for (hardware, key), name in last.items() if name != newest[hardware]]
     names = table.short_names([*untrusted, *ended])
+    counted = [f"{names[key]} ({number})" for key, number in untrusted.most_common()]
     said = {
-        "failed, or gave no figure to trust, in some runs": [
-            f"{names[key]} ({number})" for key, number in untrusted.most_common()
-        ],
+        "failed, or gave no figure to trust, in some runs": counted,
         "not in the latest run": sorted({names[key] for key in ended}),
     }
     return [f"{why}: {table.some(tests, 5)}" for why, tests in said.items() if tests]
