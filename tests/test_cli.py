@@ -235,3 +235,11 @@ def test_compare_is_red_with_a_delta_where_the_gate_was_red_on_a_busy_machine(gp
     save("after", result(0.003, 0.001, load=0.9))
     status, said = gpuperf("compare before.json after.json --fail")
     assert (status, "3.00 ms +200.0%" in said) == (1, True)
+
+
+def test_compare_reads_a_baseline_whose_commas_a_merge_has_lost(gpuperf):
+    file = Path("baselines/local.json")
+    file.write_text(file.read_text().replace("\n    ,\n", "\n"))
+    save("run", result(0.001), result(0.001, id=B))
+    status, said = gpuperf("compare local run.json --strict")
+    assert (status, said.endswith("2 of 2 latencies checked: 2 pass")) == (0, True)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..errors import GpuperfError
 from ..evidence import likeness, saved
 from ..formats import store
-from ..formats.files import make_folder
+from ..formats.files import failing_to
 from ..formats.locks import lock_folder
 from ..judge.inputs import GateOptions
 from ..model import (
@@ -41,11 +41,9 @@ class Changes:
         return bool(self.added or self.replaced or self.pruned)
 
     def describe(self, file: object) -> list[str]:
-        counts = (
-            f"{len(self.added)} added, {len(self.replaced)} replaced, "
-            + (f"{len(self.pruned)} pruned, " if self.pruned else "")
-            + f"{self.kept} within their limit"
-        )
+        pruned = f"{len(self.pruned)} pruned, " if self.pruned else ""
+        counts = f"{len(self.added)} added, {len(self.replaced)} replaced, {pruned}"
+        counts += f"{self.kept} within their limit"
         return [
             f"{'updated' if self else 'nothing to change in'} {file}: {counts}",
             *(f"  replaced {key}: {why}" for key, why in self.replaced.items()),
@@ -65,7 +63,8 @@ def update(
     if not path.exists() and not any(result.entry for result in results):
         return Changes()
     folder = path.resolve().parent
-    make_folder(folder)
+    with failing_to(f"create the folder {folder}"):
+        folder.mkdir(parents=True, exist_ok=True)
     with lock_folder(folder):
         empty = Baseline(format=BASELINE_FORMAT, hardware=run.hardware, entries=[])
         baseline = store.read(path) if path.exists() else empty
@@ -116,10 +115,8 @@ def merge(
         if result.former_id and (former := entries.pop(result.former_key, None)):
             entries.setdefault(result.key, replace(former, id=result.id))
             changes.replaced[result.key] = "its id no longer holds an absolute path"
-        new, old = (
-            store.rounded(replace(result.entry, recording=recording)),
-            entries.get(result.key),
-        )
+        new = store.rounded(replace(result.entry, recording=recording))
+        old = entries.get(result.key)
         if old is None:
             entries[new.key] = new
             changes.added.append(new.key)
@@ -131,9 +128,8 @@ def merge(
         elif judged.verdict == "inconclusive":
             changes.doubted.append(new.key)
         elif new.key in untied and _reads_as_recorded(judged):
-            entries[new.key] = replace(
-                _with_newer_figures(old, new), code=new.code, recording=recording
-            )
+            gained = _with_newer_figures(old, new)
+            entries[new.key] = replace(gained, code=new.code, recording=recording)
             changes.replaced[new.key] = "it is tied to today's code; its figures stay"
         elif run.mode == "update" and (gained := _with_newer_figures(old, new)) != old:
             entries[new.key] = gained
@@ -141,13 +137,8 @@ def merge(
         elif new.key not in changes.replaced:
             changes.kept += 1
     changes.pruned = sorted(key for key in prune if entries.pop(key, None))
-    merged = replace(
-        baseline,
-        hardware=hardware,
-        credit=baseline.credit if any(entry.imported for entry in entries.values()) else None,
-        entries=list(entries.values()),
-    )
-    return merged, changes
+    credit = baseline.credit if any(entry.imported for entry in entries.values()) else None
+    return replace(baseline, hardware=hardware, credit=credit, entries=[*entries.values()]), changes
 
 
 def _reads_as_recorded(result: Result) -> bool:

@@ -29,11 +29,17 @@ def head(path: Path) -> bytes:
         return file.read(2**16)
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def failing_to(action: str, consequence: str = "") -> Iterator[None]:
     try:
-        return path.read_bytes()
+        yield
     except OSError as error:
-        raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
+        raise GpuperfError(f"cannot {action}: {error.strerror}{consequence}") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with failing_to(f"read {path}"):
+        return path.read_bytes()
 
 
 def refuse_lfs_pointer(path: Path) -> None:
@@ -42,32 +48,25 @@ def refuse_lfs_pointer(path: Path) -> None:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    try:
+    with failing_to(f"read {path}"):
         if path.stat().st_size > max_bytes:
-            raise GpuperfError(
-                f"{path} is over the limit of {max_bytes // 2**20} MiB. Is it the right file?"
-            )
+            limit = f"{max_bytes // 2**20} MiB"
+            raise GpuperfError(f"{path} is over the limit of {limit}. Is it the right file?")
         refuse_lfs_pointer(path)
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise GpuperfError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise GpuperfError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if marker := re.search(r"^<{7}( |$)", text, re.MULTILINE):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise GpuperfError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    # Looking for its text first is many times faster than trying every line.
+    if "<" * 7 in text and (marker := re.search(r"^<{7}( |$)", text, re.MULTILINE)):
         line = text.count("\n", 0, marker.start()) + 1
         raise GpuperfError(f"{path}:{line}: merge-conflict marker. Resolve the conflict.")
     return text
 
 
-def read_json(path: Path, kind: type[T], migrations: Sequence[Migration] | None = None) -> T:
+def decode_json(text: str, path: Path, kind: type[T], migrations: Sequence[Migration]) -> T:
     """Decode and validate. `migrations` lead from format 1 to the present one, a step each."""
-    return decode_json(read_text(path, MAX_JSON_BYTES), path, kind, migrations)
-
-
-def decode_json(text: str, path: Path, kind: type[T], migrations: Sequence[Migration] | None) -> T:
     try:
-        if migrations is None:
-            return msgspec.json.decode(text, type=kind)
         version, newest = msgspec.json.decode(text, type=_Versioned).format, len(migrations) + 1
         if not 1 <= version <= newest:
             raise GpuperfError(
@@ -85,10 +84,9 @@ def decode_json(text: str, path: Path, kind: type[T], migrations: Sequence[Migra
     except (msgspec.DecodeError, RecursionError) as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode().count(b"\n", 0, int(byte[1])) + 1 if byte else None
-        name = re.sub(r"\B[A-Z]", r" \g<0>", kind.__name__.strip("_")).lower()
         raise GpuperfError(
-            f"{path}{f':{line}' if line else ''} is not a valid {name} file: {error}. "
-            "Correct it, or restore it from version control."
+            f"{path}{f':{line}' if line else ''} is not a valid {kind.__name__.lower()} file: "
+            f"{error}. Correct it, or restore it from version control."
         ) from None
 
 
@@ -104,18 +102,11 @@ def scratch_errors() -> Iterator[None]:
         ) from None
 
 
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise GpuperfError(f"cannot create the folder {path}: {error.strerror}") from None
-
-
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
     target = path.resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
+    with failing_to(f"write {path}", ". It is unchanged."):
         if path.exists() and not path.is_file():  # /dev/stdout and the like cannot be replaced
             path.write_text(text, encoding="utf-8")
             return
@@ -128,5 +119,3 @@ def write_text(path: Path, text: str) -> None:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise GpuperfError(f"cannot write {path}: {error.strerror}. It is unchanged.") from None

@@ -3,7 +3,6 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -46,9 +45,8 @@ def _lateness(entry: Entry) -> tuple[float, int]:
 
 def write(path: Path, baseline: Baseline) -> None:
     write_text(path, render(baseline))
-    pattern = (
-        json.dumps(f"/{path.name}", ensure_ascii=False) if " " in path.name else f"/{path.name}"
-    )
+    name = f"/{path.name}"
+    pattern = json.dumps(name, ensure_ascii=False) if " " in name else name
     attributes, line = path.with_name(".gitattributes"), f"{pattern} {_ATTRIBUTE}"
     lines = read_text(attributes, MAX_JSON_BYTES).splitlines() if attributes.exists() else []
     if line not in lines:
@@ -58,14 +56,11 @@ def write(path: Path, baseline: Baseline) -> None:
 def rounded(entry: Entry) -> Entry:
     """Four digits are finer than any limit, and few enough to read. Counts stay exact."""
 
-    def shorten(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: shorten(part) for name, part in value.items()}
-        if isinstance(value, list | tuple):
-            return [shorten(part) for part in value]
-        return float(f"{value:.4g}") if isinstance(value, float) and value % 1 else value
+    def shorten(number: str) -> float:
+        return float(f"{float(number):.4g}" if float(number) % 1 else number)
 
-    fields = shorten(msgspec.to_builtins(entry)) | {"job": entry.job}
+    fields = json.loads(json.dumps(msgspec.to_builtins(entry)), parse_float=shorten)
+    fields["job"] = entry.job
     if entry.metric and len(set(entry.each_typical)) == 1:  # its tolerance may be zero
         fields["values"][VALUE] = entry.each_typical
     return msgspec.convert(fields, Entry)
@@ -73,9 +68,8 @@ def rounded(entry: Entry) -> Entry:
 
 def render(baseline: Baseline) -> str:
     head = msgspec.to_builtins(msgspec.structs.replace(baseline, entries=[]))
-    entries = "\n    ,\n    ".join(
-        map(_render_entry, sorted(baseline.entries, key=lambda e: e.key))
-    )
+    lines = map(_render_entry, sorted(baseline.entries, key=lambda entry: entry.key))
+    entries = "\n    ,\n    ".join(lines)
     opening = json.dumps(head, indent=2, ensure_ascii=False).removesuffix("]\n}")
     return f"{opening}\n    {entries}\n  ]\n}}\n"
 

@@ -15,10 +15,9 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     runs = list(shards.values())
     # A shard that measured nothing has met no hardware, and so chosen no baseline.
     measuring = {name: run for name, run in shards.items() if run.results} or shards
+    committed = {name: run for name, run in shards.items() if run.commit}
     for field in ("commit", "hardware", "mode", "baseline"):
-        known = (
-            {n: run for n, run in shards.items() if run.commit} if field == "commit" else measuring
-        )
+        known = committed if field == "commit" else measuring
         found = {str(getattr(run, field)): name for name, run in known.items()}
         if len(found) > 1:
             each = ", ".join(f"{value} in {name}" for value, name in found.items())
@@ -44,11 +43,8 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     if twice := [str(key) for key, n in Counter(r.key for r in every).items() if n > 1]:
         problems.append(f"more than one shard ran {table.some(twice, 3)}: check how they are split")
     if is_strict:
-        problems += [
-            f"{name} was stopped before its end"
-            for name, run in shards.items()
-            if not run.complete and not run.fails
-        ]
+        stopped = (name for name, run in shards.items() if not run.complete and not run.fails)
+        problems += [f"{name} was stopped before its end" for name in stopped]
         problems += strict.problems(results, missing, allow, first.mode == "against")
     return replace(
         first,

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import Raw, Struct
+from msgspec import DecodeError, Raw, Struct, json
 from msgspec.structs import replace
 
 from ...errors import GpuperfError
 from ...formats import migrations, store
-from ...formats.files import read_json
+from ...formats.files import MAX_JSON_BYTES, decode_json, read_text
 from ...model import Result, Run, environment_of
 from ...other_tools import files as other_tools
 from ...other_tools.results import run_of
@@ -46,15 +46,16 @@ def read(path: Path, name: str) -> Source:
 
 
 def read_each(path: Path, name: str) -> list[Source]:
+    text = read_text(path, MAX_JSON_BYTES)
     try:
-        is_baseline = bool(read_json(path, _RunOrBaseline).entries)
-    except GpuperfError:
-        if (reports := other_tools.read(path)) is None:
-            raise
-        return [Source(name, run_of(report), report.tool) for report in reports]
+        is_baseline = bool(json.decode(text, type=_RunOrBaseline).entries)
+    except (DecodeError, RecursionError):
+        if (reports := other_tools.read(path)) is not None:
+            return [Source(name, run_of(report), report.tool) for report in reports]
+        is_baseline = '"entries":' in text  # its reader mends a merge, or names the damage
     if not is_baseline:
-        return [Source(name, read_json(path, Run, migrations.OF_RUNS))]
-    baseline = store.read(path)
+        return [Source(name, decode_json(text, path, Run, migrations.OF_RUNS))]
+    baseline = store.parse(text, path)
     results = [Result.of_entry(entry, baseline.hardware) for entry in baseline.entries]
     environment = environment_of(baseline.entries, {})
     run = Run(hardware=baseline.hardware, environment=environment, results=results)
