@@ -5,7 +5,7 @@ import io
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from .baselines import choose
@@ -25,6 +25,8 @@ from .reports import github, history, html, outputs, side_by_side, spreadsheet, 
 from .reports.text import log_safe, printable
 from .units import count, parse_fraction
 
+_AddArgument = Callable[..., object]
+
 
 def _print(lines: Iterable[str]) -> None:
     try:
@@ -33,7 +35,7 @@ def _print(lines: Iterable[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _say(lines: Iterable[str]) -> None:
+def _say(*lines: str) -> None:
     _print(log_safe(printable(line)) for line in lines)
 
 
@@ -45,14 +47,14 @@ def _devices(_: argparse.Namespace) -> bool:
             lines += [f"{i.spec:13} {'GPU' if i.is_gpu else 'CPU'}  {i.name}" for i in found]
         except DeviceUnavailable as error:
             lines.append(f"{backend:13} not usable: {' '.join(str(error).split())}")
-    _say([*lines, "", f"auto chooses {registry.resolve('auto').spec}"])
+    _say(*lines, "", f"auto chooses {registry.resolve('auto').spec}")
     if warning := machine.passed_over():
-        _say([warning])
+        _say(warning)
     return True
 
 
 def _doctor(args: argparse.Namespace) -> bool:
-    return examine(args.spec or args.device, lambda line: _say([line]))
+    return examine(args.spec or args.device, _say)
 
 
 def _corpus(args: argparse.Namespace) -> bool:
@@ -61,14 +63,14 @@ def _corpus(args: argparse.Namespace) -> bool:
         folder = manifest.corpus_folder(path)
         text = manifest.render(folder, path)
         write_text(path, text)
-        _say([f"wrote {path}: {count(len(manifest.parse(text, path)), 'file')} of {folder}/"])
+        _say(f"wrote {path}: {count(len(manifest.parse(text, path)), 'file')} of {folder}/")
         return True
     if not path.is_file():
         raise GpuperfError(f"there is no manifest {path}. Write it with `gpuperf corpus write`.")
     try:
-        _say([f"{path}: {count(len(manifest.verify(path)), 'file matches', 'files match')}"])
+        _say(f"{path}: {count(len(manifest.verify(path)), 'file matches', 'files match')}")
     except GpuperfError as error:
-        _say(str(error).splitlines())
+        _say(*str(error).splitlines())
         return False
     return True
 
@@ -112,13 +114,13 @@ def _history(args: argparse.Namespace) -> bool:
         outputs.check_targets({"html": args.html})
         write_text(args.html, html.render([], found, said))
     if said:
-        _say([*said, ""])
+        _say(*said, "")
     _print(history.render(found, len(saved), shutil.get_terminal_size().columns, args.verbose))
     return True
 
 
 def _bisect(args: argparse.Namespace) -> bool:
-    return bisect(args.good, args.bad, args.pytest_args, lambda line: _say([line]))
+    return bisect(args.good, args.bad, args.pytest_args, _say)
 
 
 def _merge(args: argparse.Namespace) -> bool:
@@ -133,10 +135,11 @@ def _merge(args: argparse.Namespace) -> bool:
 
 def _accept(args: argparse.Namespace) -> bool:
     run = sources.read_run(args.run)
-    path = args.baseline and choose.named(
-        args.baseline, args.baseline_dir, Path(), must_exist=False
-    )
-    _say(accept(run, path or baseline_of(run), args.only, args.improvements))
+    if args.baseline:
+        path = choose.named(args.baseline, args.baseline_dir, Path(), must_exist=False)
+    else:
+        path = baseline_of(run)
+    _say(*accept(run, path, args.only, args.improvements))
     return True
 
 
@@ -144,71 +147,60 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gpuperf", description="The tools of pytest-gpuperf.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(action: object, name: str, text: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=text, description=text)
+    def command(action: object, name: str, text: str, usage: str | None = None) -> _AddArgument:
+        added = commands.add_parser(name, help=text, description=text, usage=usage)
         added.set_defaults(command=action)
-        return added
+        return added.add_argument
 
-    def patterns(to: argparse.ArgumentParser, flag: str, text: str) -> None:
-        to.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
-
-    def baselines(to: argparse.ArgumentParser, text: str) -> None:
-        to.add_argument("--baseline", metavar="NAME", help=text)
-        to.add_argument(
-            "--baseline-dir", metavar="DIR", type=Path, default="baselines", help="(baselines)"
-        )
+    file = {"metavar": "FILE", "type": Path}
+    patterns = {"metavar": "PATTERN", "action": "append", "default": []}
+    folder = {"metavar": "DIR", "type": Path, "default": "baselines", "help": "(baselines)"}
 
     command(_devices, "devices", "list the usable devices, and say why the others are not")
 
-    sub = command(_doctor, "doctor", "check the clocks and the noise of this machine")
-    sub.add_argument("spec", nargs="?", metavar="DEVICE", help="such as cuda:1 (auto)")
-    sub.add_argument("--device", metavar="DEVICE", default="auto", help="the same")
+    add = command(_doctor, "doctor", "check the clocks and the noise of this machine")
+    add("spec", nargs="?", metavar="DEVICE", help="such as cuda:1 (auto)")
+    add("--device", metavar="DEVICE", default="auto", help="the same")
 
-    sub = command(_corpus, "corpus", "write or check a SHA-256 manifest")
-    sub.add_argument("action", choices=["write", "check"])
-    sub.add_argument(
-        "manifest", type=Path, help="NAME.txt lists the folder NAME beside it, or else its own"
-    )
+    add = command(_corpus, "corpus", "write or check a SHA-256 manifest")
+    add("action", choices=["write", "check"])
+    add("manifest", type=Path, help="NAME.txt lists the folder NAME beside it, or else its own")
 
-    sub = command(_compare, "compare", "lay runs and baselines side by side")
-    sub.add_argument(
-        "files", nargs="+", metavar="FILE", help="a run, a baseline or another tool's JSON"
-    )
-    baselines(sub, "the one to compare the others with (the first)")
-    sub.add_argument("--tolerance", metavar="5%", help="in place of each result's own")
-    sub.add_argument("--fail", action="store_true", help="exit with 1 where the plugin would fail")
-    sub.add_argument("--strict", action="store_true", help="as --fail, for a strict run")
-    patterns(sub, "--allow", "accept a slowdown, removal or change of inputs")
-    sub.add_argument("--html", metavar="FILE", type=Path, help="write a self-contained page")
-    sub.add_argument("--csv", metavar="FILE", type=Path, help="write a row per result and source")
-    sub.add_argument("-v", "--verbose", action="store_true", help="list every result")
+    add = command(_compare, "compare", "lay runs and baselines side by side")
+    add("files", nargs="+", metavar="FILE", help="a run, a baseline or another tool's JSON")
+    add("--baseline", metavar="NAME", help="the one to compare the others with (the first)")
+    add("--baseline-dir", **folder)
+    add("--tolerance", metavar="5%", help="in place of each result's own")
+    add("--fail", action="store_true", help="exit with 1 where the plugin would fail")
+    add("--strict", action="store_true", help="as --fail, for a strict run")
+    add("--allow", **patterns, help="accept a slowdown, removal or change of inputs")
+    add("--html", **file, help="write a self-contained page")
+    add("--csv", **file, help="write a row per result and source")
+    add("-v", "--verbose", action="store_true", help="list every result")
 
-    sub = command(_history, "history", "show each test's trend, its steps and its creep")
-    sub.add_argument(
-        "paths", nargs="+", metavar="PATH", type=Path, help="a run, or a folder of them"
-    )
-    sub.add_argument("--html", metavar="FILE", type=Path, help="write a self-contained page")
-    sub.add_argument("-v", "--verbose", action="store_true", help="list every trend")
+    add = command(_history, "history", "show each test's trend, its steps and its creep")
+    add("paths", nargs="+", metavar="PATH", type=Path, help="a run, or a folder of them")
+    add("--html", **file, help="write a self-contained page")
+    add("-v", "--verbose", action="store_true", help="list every trend")
 
-    sub = command(_bisect, "bisect", "find the first slow commit")
-    sub.usage = "gpuperf bisect GOOD [BAD] [-- PYTEST_ARGS]"
-    sub.add_argument("good", metavar="GOOD", help="a commit that was fast")
-    sub.add_argument(
-        "bad", metavar="BAD", nargs="?", default="HEAD", help="one that is slow (HEAD)"
-    )
+    usage = "gpuperf bisect GOOD [BAD] [-- PYTEST_ARGS]"
+    add = command(_bisect, "bisect", "find the first slow commit", usage)
+    add("good", metavar="GOOD", help="a commit that was fast")
+    add("bad", metavar="BAD", nargs="?", default="HEAD", help="one that is slow (HEAD)")
 
-    sub = command(_merge, "merge", "join the runs of CI shards into one report and one verdict")
-    sub.add_argument("runs", nargs="+", metavar="RUN", type=Path)
-    patterns(sub, "--allow", "accept that no shard ran these entries")
-    sub.add_argument("-v", "--verbose", action="store_true", help="list every result")
+    add = command(_merge, "merge", "join the runs of CI shards into one report and one verdict")
+    add("runs", nargs="+", metavar="RUN", type=Path)
+    add("--allow", **patterns, help="accept that no shard ran these entries")
+    add("-v", "--verbose", action="store_true", help="list every result")
     for kind in outputs.RENDERERS:
-        sub.add_argument(f"--{kind}", metavar="FILE", type=Path, help=f"write the run as {kind}")
+        add(f"--{kind}", **file, help=f"write the run as {kind}")
 
-    sub = command(_accept, "accept", "take a run's figures into a baseline")
-    sub.add_argument("run", type=Path)
-    baselines(sub, "the one to change (the one that the run used)")
-    patterns(sub, "--only", "take only matching tests")
-    sub.add_argument("--improvements", action="store_true", help="take only what got faster")
+    add = command(_accept, "accept", "take a run's figures into a baseline")
+    add("run", type=Path)
+    add("--baseline", metavar="NAME", help="the one to change (the one that the run used)")
+    add("--baseline-dir", **folder)
+    add("--only", **patterns, help="take only matching tests")
+    add("--improvements", action="store_true", help="take only what got faster")
     return parser
 
 

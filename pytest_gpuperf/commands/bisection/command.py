@@ -4,8 +4,8 @@ import math
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from ...checkout import git
 from ...errors import GpuperfError
@@ -23,25 +23,12 @@ _MOST_OF_IT = 0.7
 _SEARCHES = 3
 
 
-class Comparer(Protocol):
-    def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]: ...
-
-
 def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str], None]) -> bool:
     """Whether it found the commit."""
     if not (trees := git.enclosing_trees(Path())):
         raise GpuperfError("this is no git repository. Run gpuperf bisect in your project's.")
     commits = Commits(trees[0])
-    first, last = (_commit(name, trees[0]) for name in (good, bad))
-    if first == last or not git.is_ancestor(first, last, trees[0]):
-        remedy = (
-            f"If they have diverged, start from: {shlex.join(['git', 'merge-base', good, bad])}"
-        )
-        if first != last and git.is_shallow(trees[0]):
-            remedy = "This clone may lack the commits between them: git fetch --unshallow"
-        raise GpuperfError(
-            f"{good} must be an ancestor of {bad}, and not the same commit. {remedy}"
-        )
+    first, last = commits.ends(good, bad)
     with scratch_errors(), closing(Cleanup()) as cleanup:
         comparisons = Comparisons(trees[0], pytest_args, cleanup)
         say(f"good  {commits.describe(first)}")
@@ -77,9 +64,8 @@ def _compare_the_ends(
     def attempt(tests: Tests) -> tuple[list[Result], list[str]]:
         left_out = comparisons.select(bad, tests)
         results = table.worst_first(comparisons.compare(good, bad, with_causes=True))
-        return results, left_out + [
-            f"{r.key}: {r.reason}" for r in results if r.verdict == "failed"
-        ]
+        left_out += [f"{r.key}: {r.reason}" for r in results if r.verdict == "failed"]
+        return results, left_out
 
     first = results, left_out = attempt("today")
     others: dict[Tests, str] = {}
@@ -96,44 +82,30 @@ def _compare_the_ends(
     return first
 
 
-def _commit(name: str, repository: Path) -> str:
-    if commit := git.commit_of(name, repository):
-        return commit
-    if Path(name.partition("::")[0]).exists():
-        raise GpuperfError(f"{name!r} is a path, not a commit. Put pytest's arguments after --.")
-    raise GpuperfError(
-        f"{name!r} is no commit in this clone. To fetch it: {git.fetch_command(name, repository)}"
-    )
-
-
 def _finding(result: Result) -> str:
     reasons = (found.reason for found in result.comparisons if found.reason and not found.is_budget)
     return next(reasons, "") or result.reason.partition("\n")[0] or columns.delta(result)
 
 
+@dataclass(frozen=True)
 class Search:
-    def __init__(
-        self,
-        commits: Commits,
-        comparer: Comparer,
-        key: Key,
-        pytest_args: Sequence[str],
-        say: Callable[[str], None],
-    ) -> None:
-        self._commits, self._comparer, self._key, self._say = commits, comparer, key, say
-        self._pytest_args = pytest_args
+    commits: Commits
+    comparisons: Comparisons
+    key: Key
+    pytest_args: Sequence[str]
+    say: Callable[[str], None]
 
     def _compare(self, old: str, new: str, *, with_causes: bool) -> Result:
-        results = self._comparer.compare(old, new, with_causes=with_causes)
-        result = next(result for result in results if result.key == self._key)
+        results = self.comparisons.compare(old, new, with_causes=with_causes)
+        result = next(result for result in results if result.key == self.key)
         if result.verdict in ("failed", "incomparable", "new") or result.shown is None:
             raise Unusable(result.reason)
         return result
 
     def run(self, good: str, bad: str, whole: Result) -> bool:
         """`whole` is the regression from `good` to `bad`."""
-        line = self._commits.line(good, bad)
-        self._say(f"searching {count(len(line) - 1, 'commit')}")
+        line = self.commits.line(good, bad)
+        self.say(f"searching {count(len(line) - 1, 'commit')}")
         known: dict[str, bool | None] = {}
 
         def is_slow(commit: str, *, anew: bool = False) -> bool | None:
@@ -144,7 +116,7 @@ class Search:
         for _ in range(_SEARCHES):
             before, *untested, culprit = narrow(line, is_slow)
             if untested:
-                self._say("these cannot be told apart, since only the last can be tested:")
+                self.say("these cannot be told apart, since only the last can be tested:")
                 return self._list([*untested, culprit])
             is_whole = (before, culprit) == (good, bad)
             step = whole if is_whole else self._compare(before, culprit, with_causes=True)
@@ -154,66 +126,61 @@ class Search:
             ends = {at: known[at] for at in (before, culprit) if at in known}
             if all(is_slow(at, anew=True) == was_slow for at, was_slow in ends.items()):
                 break
-        self._say(f"{culprit[:12]} against its parent: {step.verdict}, {_finding(step)}")
+        self.say(f"{culprit[:12]} against its parent: {step.verdict}, {_finding(step)}")
         if step.verdict == "inconclusive":
-            self._say("noise keeps the candidates from being told apart. The likeliest:")
+            self.say("noise keeps the candidates from being told apart. The likeliest:")
         else:
-            self._say("the slowdown built up in several steps, and no single one is shown to be")
-            self._say("over the limit. Their sum passes it at:")
+            self.say("the slowdown built up in several steps, and no single one is shown to be")
+            self.say("over the limit. Their sum passes it at:")
         return self._list([culprit])
 
     def _list(self, commits: Sequence[str]) -> bool:
         for commit in commits:
-            self._say(f"  {self._commits.describe(commit)}")
+            self.say(f"  {self.commits.describe(commit)}")
         return False
 
     def _probe(self, good: str, commit: str) -> bool | None:
-        name = self._commits.describe(commit)
+        name = self.commits.describe(commit)
         try:
             result = self._compare(good, commit, with_causes=False)
         except Unusable as error:
-            self._say(f"  skip  {'':>7}  {name} ({str(error).splitlines()[0].rstrip(':')})")
+            self.say(f"  skip  {'':>7}  {name} ({str(error).splitlines()[0].rstrip(':')})")
             return None
         # Pairs that disagree show a commit near the limit, which has at least some of the slowdown.
-        is_slow = _has_regressed(result) or bool(
-            result.shown and result.shown.outcome == "inconclusive"
-        )
-        self._say(f"  {'slow' if is_slow else 'fast'}  {columns.delta(result):>7}  {name}")
+        is_near = result.shown is not None and result.shown.outcome == "inconclusive"
+        is_slow = _has_regressed(result) or is_near
+        self.say(f"  {'slow' if is_slow else 'fast'}  {columns.delta(result):>7}  {name}")
         return is_slow
 
     def _found(self, before: str, culprit: str, step: Result, whole: Result, bad: str) -> bool:
         if _share(step, whole) < _MOST_OF_IT:
-            self._say(
+            self.say(
                 f"the slowdown built up in several steps: this one is {change(step.ratio or 1)} of "
                 f"{change(whole.ratio or 1)} in all."
             )
             if culprit != bad:
-                command = ["gpuperf", "bisect", culprit[:12], bad[:12], "--", *self._pytest_args]
-                self._say(f"Go on with: {shlex.join(command).removesuffix(' --')}")
+                command = ["gpuperf", "bisect", culprit[:12], bad[:12], "--", *self.pytest_args]
+                self.say(f"Go on with: {shlex.join(command).removesuffix(' --')}")
         if branch := self._slow_branch(before, culprit):
-            self._say(f"it came with the branch that {self._commits.describe(culprit)} merged")
+            self.say(f"it came with the branch that {self.commits.describe(culprit)} merged")
             return self.run(*branch)
-        self._say(f"against its parent: {_finding(step)}")
+        self.say(f"against its parent: {_finding(step)}")
         for cause in step.causes:
-            self._say(f"  {cause}")
-        self._say(
-            f"first slow commit: {culprit} {self._commits.describe(culprit).partition(' ')[2]}"
-        )
+            self.say(f"  {cause}")
+        subject = self.commits.describe(culprit).partition(" ")[2]
+        self.say(f"first slow commit: {culprit} {subject}")
         return True
 
     def _slow_branch(self, before: str, merge: str) -> tuple[str, str, Result] | None:
         """None if the merge itself is at fault, or if its branches cannot be tested."""
-        for tip in (parent for parent in self._commits.parents(merge) if parent != before):
-            fork = self._commits.merge_base(before, tip)
+        for tip in self.commits.parents(merge):
+            if (fork := self.commits.merge_base(before, tip)) in ("", tip):
+                continue  # it brought no commit of its own, or shares no history
             try:
-                result = (
-                    self._compare(fork, tip, with_causes=True) if fork not in ("", tip) else None
-                )
+                if _has_regressed(result := self._compare(fork, tip, with_causes=True)):
+                    return fork, tip, result
             except Unusable as error:
-                self._say(f"the merged branch cannot be tested: {str(error).splitlines()[0]}")
-                continue
-            if result and _has_regressed(result):
-                return fork, tip, result
+                self.say(f"the merged branch cannot be tested: {str(error).splitlines()[0]}")
         return None
 
 

@@ -1,9 +1,11 @@
 """The history between two commits, as lines that can be halved."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...checkout import git
+from ...errors import GpuperfError
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,25 @@ class Commits:
 
     def _ask(self, *args: str) -> str:
         return git.run(self.repository, *args).stdout.strip()
+
+    def ends(self, good: str, bad: str) -> tuple[str, str]:
+        first, last = self._named(good), self._named(bad)
+        if first != last and git.is_ancestor(first, last, self.repository):
+            return first, last
+        remedy = f"If they have diverged, start from: git merge-base {shlex.join([good, bad])}"
+        if first != last and git.is_shallow(self.repository):
+            remedy = "This clone may lack the commits between them: git fetch --unshallow"
+        rule = f"{good} must be an ancestor of {bad}, and not the same commit"
+        raise GpuperfError(f"{rule}. {remedy}")
+
+    def _named(self, name: str) -> str:
+        if commit := git.commit_of(name, self.repository):
+            return commit
+        if Path(name.partition("::")[0]).exists():
+            remedy = "Put pytest's arguments after --."
+            raise GpuperfError(f"{name!r} is a path, not a commit. {remedy}")
+        fetch = git.fetch_command(name, self.repository)
+        raise GpuperfError(f"{name!r} is no commit in this clone. To fetch it: {fetch}")
 
     def describe(self, commit: str) -> str:
         return f"{commit[:12]} {self._ask('log', '-1', '--format=%s', commit)}"

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...devices.base import Device, Job
 from ...errors import GpuperfError
@@ -18,8 +18,7 @@ _DURATIONS_S = (10e-6, 100e-6, 1e-3, 10e-3)
 _GPU_FACTOR, _CPU_FACTOR, _SAME_LAPS_FACTOR = 1.1, 2.5, 1.25
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     what: str
     finding: str
     # None if this device has no such thing to check.

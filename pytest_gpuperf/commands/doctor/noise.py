@@ -1,8 +1,6 @@
 """How much fresh processes of the same work differ: each by itself, and two taking turns."""
 
-import math
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from statistics import median
@@ -15,21 +13,7 @@ from ...errors import GpuperfError
 from ...timing.statistics import quantile
 from .clocks import KnownWork, fastest_s, measure
 
-_PAIRS, _TURNS, _LEAST_TOLERANCE = 3, 30, 0.01
-_PATIENCE_S = 120
-
-
-@dataclass(frozen=True)
-class Noise:
-    processes: int
-    # Each is a fraction: of most processes over the best, and of the worst pair from equality.
-    between_processes: float
-    between_turns: float
-
-    @staticmethod
-    def tolerance(noise: float) -> float:
-        """The gate passes up to half its limit, so the limit must be twice the noise."""
-        return max(_LEAST_TOLERANCE, math.ceil(200 * noise) / 100)
+PAIRS, _TURNS, _PATIENCE_S = 3, 30, 120
 
 
 class _PipeTurns:
@@ -93,8 +77,9 @@ def _pair(spec: str, units: int) -> tuple[list[float], float]:
         return alone, median(first.ask() / second.ask() for _ in range(_TURNS))
 
 
-def measure_noise(spec: str, units: int) -> Noise:
-    pairs = [_pair(spec, units) for _ in range(_PAIRS)]
+def measure_noise(spec: str, units: int) -> tuple[float, float]:
+    """Two fractions: of most processes over the best, and of the worst pair from equality."""
+    pairs = [_pair(spec, units) for _ in range(PAIRS)]
     fastest = sorted(seconds for alone, _ in pairs for seconds in alone)
     between_turns = max(max(ratio, 1 / ratio) - 1 for _, ratio in pairs)
-    return Noise(len(fastest), quantile(fastest, 0.75) / fastest[0] - 1, between_turns)
+    return quantile(fastest, 0.75) / fastest[0] - 1, between_turns

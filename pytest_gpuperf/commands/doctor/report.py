@@ -1,5 +1,6 @@
 """The doctor's findings, line by line as they come. They name no host, user or path."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -10,9 +11,10 @@ from ...formats.locks import lock_devices
 from ...inputs import packages
 from ...units import percent
 from . import clocks, surroundings
-from .noise import Noise, measure_noise
+from .noise import PAIRS, measure_noise
 
 _OUTCOMES = {True: "ok", False: "WRONG", None: "-"}
+_LEAST_TOLERANCE = 0.01
 
 
 def examine(spec: str, say: Callable[[str], None]) -> bool:
@@ -37,11 +39,12 @@ def examine(spec: str, say: Callable[[str], None]) -> bool:
             wrong += check.passed is False
         noise = measure_noise(info.spec, work.units(1e-3))
     say("")
-    alone, in_turns = percent(noise.between_processes), percent(noise.between_turns)
-    say(f"noise       {alone} between {noise.processes} fresh processes; {in_turns} taking turns")
+    alone, in_turns = map(percent, noise)
+    say(f"noise       {alone} between {2 * PAIRS} fresh processes; {in_turns} taking turns")
     if wrong:
         say("A clock is wrong, so no tolerance holds here. Please report this output as a bug.")
         return False
-    tolerances = map(Noise.tolerance, (noise.between_processes, noise.between_turns))
-    say("tolerance   {} against a baseline, and {} against a ref".format(*map(percent, tolerances)))
+    # The gate passes up to half its limit, so the limit must be twice the noise.
+    alone, in_turns = (percent(max(_LEAST_TOLERANCE, math.ceil(200 * n) / 100)) for n in noise)
+    say(f"tolerance   {alone} against a baseline, and {in_turns} against a ref")
     return True
