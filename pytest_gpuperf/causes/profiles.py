@@ -95,11 +95,8 @@ def changes(old: Profile, new: Profile) -> list[Change]:
 
 def drift(found: Iterable[Change]) -> float:
     """How much slower the typical part ran, which is the machine's doing more than the code's."""
-    ratios = [
-        change.new.seconds / change.old.seconds
-        for change in found
-        if change.old.count == change.new.count and change.old.seconds
-    ]
+    alike = (change for change in found if change.old.count == change.new.count)
+    ratios = [change.new.seconds / change.old.seconds for change in alike if change.old.seconds]
     return min(max(median(ratios), 1), _MOST_DRIFT) if len(ratios) >= 3 else 1.0
 
 
@@ -158,11 +155,8 @@ def _ranked(profile: Profile, family: str) -> list[str]:
 def _most_if_left_out(profile: Profile) -> dict[str, float]:
     """For each family that was cut short: the time of the least part that stayed."""
     ranked = {family: _ranked(profile, family) for family in _KEPT}
-    return {
-        family: profile.parts[names[-1]].seconds
-        for family, names in ranked.items()
-        if len(names) == _KEPT[family]
-    }
+    full = (family for family in _KEPT if len(ranked[family]) == _KEPT[family])
+    return {family: profile.parts[ranked[family][-1]].seconds for family in full}
 
 
 def shortened(profile: Profile) -> Profile:

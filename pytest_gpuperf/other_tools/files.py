@@ -36,7 +36,11 @@ def read(path: Path) -> list[Report] | None:
     tool = next((name for name, own in _KEYS.items() if own <= keys), None)
     if tool in _READERS:
         rows = [content] if tool == llama_bench.NAME and first is content else content
-        return _read(tool, rows, path)
+        try:
+            return list(_READERS[tool](rows))
+        except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            cause = f"{path} lists benchmarks, but not as {tool} does ({error!r})"
+            raise GpuperfError(f"{cause}. {_WHAT_WE_READ}") from None
     if tool is None and (not text.strip() or re.search(r'"format":\s*\d|"entries":', text)):
         return None
     if content is None and text.lstrip().startswith(("{", "[")):
@@ -55,12 +59,3 @@ def _parsed(text: str) -> Any:
             continue
         return values[0] if len(values) == 1 else values
     return None
-
-
-def _read(tool: str, content: Any, path: Path) -> list[Report]:
-    try:
-        return list(_READERS[tool](content))
-    except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise GpuperfError(
-            f"{path} lists benchmarks, but not as {tool} does ({error!r}). {_WHAT_WE_READ}"
-        ) from None

@@ -20,16 +20,13 @@ def read(rows: list[Any]) -> list[Report]:
     runs = defaultdict(list)
     for row in rows:
         runs[row.get("build_commit"), row.get("gpu_info"), row.get("cpu_info")].append(row)
-    return [
-        Report(
-            NAME,
-            _benchmarks(own),
-            Hardware((gpu or "").removeprefix("NVIDIA ") or None, cpu or None),
-            str(commit) if commit and commit != "unknown" else None,
-            time_of(own[0].get("test_time")),
-        )
-        for (commit, gpu, cpu), own in runs.items()
-    ]
+    reports = []
+    for (build, gpu, cpu), own in runs.items():
+        hardware = Hardware((gpu or "").removeprefix("NVIDIA ") or None, cpu or None)
+        commit = str(build) if build and build != "unknown" else None
+        time = time_of(own[0].get("test_time"))
+        reports.append(Report(NAME, _benchmarks(own), hardware, commit, time))
+    return reports
 
 
 def _benchmarks(rows: list[Any]) -> list[Benchmark]:

@@ -26,11 +26,11 @@ _SELECTING = ("-b", "--benchmark", "-a", "--axis", "-d", "--device", "--devices"
 
 def read(content: Any) -> list[Report]:
     gpus = {d["id"]: str(d["name"]).removeprefix("NVIDIA ") for d in content["devices"] or []}
-    benchmarks = [
-        _benchmark(str(benchmark["name"]), state, gpus)
-        for benchmark in content["benchmarks"] or []
-        for state in _by_key(benchmark.get("states"), "").values()
-    ]
+    benchmarks = []
+    for benchmark in content["benchmarks"] or []:
+        states = benchmark.get("states") or []
+        for state in states.values() if isinstance(states, dict) else states:
+            benchmarks.append(_benchmark(str(benchmark["name"]), state, gpus))
     used = dict.fromkeys(filter(None, (benchmark.gpu for benchmark in benchmarks)))
     return [Report(NAME, benchmarks, Hardware(gpu=" and ".join(used) or None))]
 
@@ -39,9 +39,7 @@ def _by_key(items: Any, key: str) -> dict[Any, Any]:
     """Version 1.0 has lists where earlier ones have objects, and null for either if empty."""
     if isinstance(items, dict):
         return items
-    return {
-        item.get(key, item.get("name")) if key else at: item for at, item in enumerate(items or [])
-    }
+    return {item.get(key, item.get("name")): item for item in items or []}
 
 
 def _value(summary: Any) -> Any:
@@ -49,10 +47,8 @@ def _value(summary: Any) -> Any:
 
 
 def _benchmark(benchmark: str, state: Any, gpus: dict[int, str]) -> Benchmark:
-    axes = [
-        f"{name}={axis['value']}"
-        for name, axis in _by_key(state.get("axis_values"), "name").items()
-    ]
+    values = _by_key(state.get("axis_values"), "name")
+    axes = [f"{name}={axis['value']}" for name, axis in values.items()]
     device = [f"Device={state['device']}"] if state.get("device") else []
     name, summaries = shlex.join([benchmark, *axes, *device]), _by_key(state["summaries"], "tag")
     if state.get("is_skipped"):

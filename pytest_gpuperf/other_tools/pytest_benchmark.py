@@ -11,18 +11,12 @@ NAME = "pytest-benchmark"
 
 def read(content: Any) -> list[Report]:
     machine = content.get("machine_info") or {}
-    commit = str((content.get("commit_info") or {}).get("id"))
+    named = str((content.get("commit_info") or {}).get("id"))
+    commit, time = named if len(named) >= 40 else None, time_of(content.get("datetime"))
     python, kind = machine.get("python_version"), machine.get("python_implementation", "CPython")
-    return [
-        Report(
-            NAME,
-            list({found.name: found for found in map(_benchmark, content["benchmarks"])}.values()),
-            _hardware(machine),
-            commit if len(commit) >= 40 else None,
-            time_of(content.get("datetime")),
-            {"python": f"{kind} {python}".removeprefix("CPython ")} if python else {},
-        )
-    ]
+    environment = {"python": f"{kind} {python}".removeprefix("CPython ")} if python else {}
+    by_name = {found.name: found for found in map(_benchmark, content["benchmarks"])}
+    return [Report(NAME, list(by_name.values()), _hardware(machine), commit, time, environment)]
 
 
 def _benchmark(timing: Any) -> Benchmark:

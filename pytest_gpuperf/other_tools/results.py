@@ -18,15 +18,14 @@ def times_of(benchmark: Benchmark) -> dict[Statistic, float]:
 
 
 def run_of(report: Report) -> Run:
+    skipped = [found for found in report.benchmarks if found.skipped]
     return Run(
         commit=report.commit,
         time=report.time,
         hardware=report.hardware,
         environment=report.environment,
         results=[_result(found, report) for found in report.benchmarks if not found.skipped],
-        notes=[
-            f"warning: {b.name} was skipped: {b.skipped}" for b in report.benchmarks if b.skipped
-        ],
+        notes=[f"warning: {found.name} was skipped: {found.skipped}" for found in skipped],
     )
 
 

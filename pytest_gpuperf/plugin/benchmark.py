@@ -35,6 +35,7 @@ _VALUED = (
 # Suites import the fixture's class from these, for their annotations.
 _MODULES = ("pytest_benchmark.fixture", "pytest_benchmark.plugin", "pytest_codspeed.plugin")
 _CODSPEED_VALUED = ("mode", "warmup-time", "max-time", "max-rounds")
+_HELP = "accepted for another plugin"
 
 
 def offer(config: pytest.Config, given: object) -> None:
@@ -54,9 +55,8 @@ def _stand_in_for_absent_plugins() -> None:
     unloaded = [name for name in _MODULES if name not in sys.modules]
     for name in [name for name in unloaded if find_spec(name.partition(".")[0]) is None]:
         top, _, part = name.partition(".")
-        package = sys.modules.setdefault(
-            top, module_from_spec(ModuleSpec(top, None, is_package=True))
-        )
+        empty = module_from_spec(ModuleSpec(top, None, is_package=True))
+        package = sys.modules.setdefault(top, empty)
         sys.modules[name] = vars(package)[part] = module_from_spec(ModuleSpec(name, None))
         for module in (package, sys.modules[name]):
             vars(module)["BenchmarkFixture"] = Benchmark
@@ -70,13 +70,9 @@ def accept_their_options(config: pytest.Config, parser: pytest.Parser) -> None:
     valued = {f"--benchmark-{name}" for name in _VALUED}
     valued |= {f"--codspeed-{name}" for name in _CODSPEED_VALUED}
     for flag in flags - taken:
-        add(flag, action="store_true", help="accepted for another plugin")
+        add(flag, action="store_true", help=_HELP)
     for flag in valued - taken:
-        add(
-            flag,
-            nargs="+" if flag.endswith("compare-fail") else "?",
-            help="accepted for another plugin",
-        )
+        add(flag, nargs="+" if flag.endswith("compare-fail") else "?", help=_HELP)
 
 
 def is_one(item: pytest.Item) -> bool:
@@ -86,10 +82,9 @@ def is_one(item: pytest.Item) -> bool:
 
 def is_timed_whole(item: pytest.Item) -> bool:
     """pytest-codspeed times a marked test that takes no fixture to time with."""
-    if not item.config.pluginmanager.has_plugin(_NAME):
-        return False
     function = getattr(item, "function", None)
-    if function is None or inspect.iscoroutinefunction(function):
+    is_plain = function is not None and not inspect.iscoroutinefunction(function)
+    if not is_plain or not item.config.pluginmanager.has_plugin(_NAME):
         return False
     timers = {*_FIXTURES, "gpu_timer", "gpu_model"}
     is_marked = any(map(item.get_closest_marker, _MARKERS))
@@ -159,11 +154,10 @@ class _Benchmarks:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         from .keys import is_timed
 
-        for item in items if self._only else ():
-            if not is_timed(item):
-                item.add_marker(
-                    pytest.mark.skip(reason="no benchmark, and --benchmark-only is set")
-                )
+        skip = pytest.mark.skip(reason="no benchmark, and --benchmark-only is set")
+        for item in items:
+            if self._only and not is_timed(item):
+                item.add_marker(skip)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Function) -> Generator[None, None, None]:

@@ -52,9 +52,8 @@ class Ids:
             self._seen[address] += 1
             number = f" #{self._seen[address]}" if self._seen[address] > 1 else ""
             id, former = _once(address, item), _once(prefix + item.name, item)
-            item.stash[_NAMES] = Names(
-                address + number, id + number, former if former != id else ""
-            )
+            former_id = former if former != id else ""
+            item.stash[_NAMES] = Names(address + number, id + number, former_id)
         return item.stash[_NAMES]
 
     def _portable(self, name: str) -> str:

@@ -41,10 +41,8 @@ class Marker:
     @property
     def promise(self) -> str | None:
         """A setting of this very test that is void unless something is timed."""
-        own = [mark.kwargs for mark in self._item.own_markers if mark.name == "gpuperf"]
-        given = (
-            self._values if is_timed(self._item) else {name for kwargs in own for name in kwargs}
-        )
+        own = {name for m in self._item.own_markers if m.name == "gpuperf" for name in m.kwargs}
+        given = self._values if is_timed(self._item) else own
         return next((name for name in _PROMISES if name in given), None)
 
     @property

@@ -48,9 +48,7 @@ class Scope:
 
     def is_part_of(self, baseline: Baseline) -> bool:
         is_selected = self.why_partial() or self.collection.deselected
-        return bool(is_selected) and not {e.id for e in baseline.entries} <= {
-            *self.collection.timed
-        }
+        return bool(is_selected) and not {e.id for e in baseline.entries}.issubset(self.timed())
 
     @property
     def filter(self) -> str | None:
@@ -83,10 +81,9 @@ class Scope:
             if any(str(argument).startswith(flag) for argument in config.invocation_params.args):
                 return flag
         paths = self._paths()
-        whole = [
-            keys.relative(config.rootpath / p, self._anchor) for p in config.getini("testpaths")
-        ]
         root = keys.relative(config.rootpath, self._anchor)
+        testpaths = (config.rootpath / path for path in config.getini("testpaths"))
+        whole = [keys.relative(path, self._anchor) for path in testpaths]
         covered = root in paths or (whole and all(_under(path, paths) for path in whole))
         return None if covered or config.args_source.name == "TESTPATHS" else "a path"
 
