@@ -5,15 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from ..model import KERNEL_FIGURES, VALUE, Metric
 from ..settings import Settings, parse_count
 from ..timing import figures
 from ..timing.recorder import Recorder
 from . import occupancy, sources
 from .toolkit import Kernel
-
-__tracebackhide__ = is_for_users
 
 _USUAL_THREADS = 256
 _CANNOT_RUN = "not even one block fits, so it cannot be launched. Check threads="

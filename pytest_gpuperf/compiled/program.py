@@ -11,13 +11,11 @@ from typing import Any
 
 import psutil
 
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..other_tools import files, google_benchmark, nvbench
 from ..other_tools.report import Benchmark
 from ..reports.text import printable_lines
 from ..units import seconds
-
-__tracebackhide__ = is_for_users
 
 FORMATS: dict[str, Any] = {"google-benchmark": google_benchmark, "nvbench": nvbench}
 _OUTPUT_LINES = 30

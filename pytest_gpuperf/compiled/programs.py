@@ -10,7 +10,7 @@ from statistics import median
 from .. import policy
 from ..devices import machine
 from ..devices.base import DeviceInfo
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from ..inputs import built
 from ..model import VALUE, Measurement, Metric, busy
 from ..other_tools.report import Benchmark
@@ -21,8 +21,6 @@ from ..timing import figures
 from ..timing.observation import Observation
 from ..timing.recorder import Recorder
 from .program import FORMATS, Program
-
-__tracebackhide__ = is_for_users
 
 _BRIEF_S = 0.001
 # CPU times move in steps.

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..devices.base import import_vendor
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..formats.files import read_text, refuse_lfs_pointer
 from ..inputs import built
 from . import occupancy, toolkit
 from .toolkit import Kernel
-
-__tracebackhide__ = is_for_users
 
 _USUAL_ARCH = "sm_90"
 _MOST_SOURCE_BYTES = 64 * 2**20

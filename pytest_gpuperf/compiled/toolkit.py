@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..devices.base import import_vendor
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..reports.text import printable_lines
 from . import occupancy
-
-__tracebackhide__ = is_for_users
 
 EXTRA = "'pytest-gpuperf[compiler]'"
 _FINDER, _LOG_LINES = "cuda.pathfinder", 40

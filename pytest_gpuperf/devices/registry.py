@@ -5,15 +5,13 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
 
-from ..errors import DeviceUnavailable, GpuperfError, is_for_users
+from ..errors import DeviceUnavailable, GpuperfError
 from .base import Device, DeviceInfo
 from .cpu import CpuDevice, Host
 from .cuda import CudaDevice
 from .jax import JaxDevice
 from .opencl import OpenCLDevice
 from .torch import TorchDevice
-
-__tracebackhide__ = is_for_users
 
 ENTRY_POINT_GROUP = "pytest_gpuperf.devices"
 _BUILT_IN: list[type[Device]] = [CudaDevice, OpenCLDevice, TorchDevice, JaxDevice, CpuDevice]

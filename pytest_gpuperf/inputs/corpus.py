@@ -13,11 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from ..arrays.convert import children, dtype_of, is_narrow, to_numpy
 from ..arrays.nests import is_readable
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from . import manifest as manifests
 from .fingerprint import array_digest, file_digest, files_under, fingerprint
-
-__tracebackhide__ = is_for_users
 
 T = TypeVar("T")
 _CHUNK = 1 << 16

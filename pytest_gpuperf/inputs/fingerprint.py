@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays.convert import to_numpy
-from ..errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ..errors import GpuperfError
 
 
 def fingerprint(parts: Iterable[str]) -> str | None:

@@ -5,11 +5,9 @@ import re
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from unicodedata import normalize
 
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..formats.files import head, read_text, refuse_lfs_pointer
 from .fingerprint import file_digest, files_under
-
-__tracebackhide__ = is_for_users
 
 MAX_MANIFEST_BYTES = 64 * 2**20
 

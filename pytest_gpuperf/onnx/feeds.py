@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from ..arrays.convert import dtype_of, is_narrow, to_numpy
 from ..devices.base import Device, import_vendor
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from . import runtime
-
-__tracebackhide__ = is_for_users
 
 
 def _element(declared: str) -> int | None:

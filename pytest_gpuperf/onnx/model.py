@@ -7,13 +7,11 @@ from typing import Any
 
 from ..devices import registry
 from ..devices.base import Device
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from ..inputs.fingerprint import fingerprint
 from ..timing.timer import Timer
 from . import feeds, runtime
 from .feeds import Binding
-
-__tracebackhide__ = is_for_users
 
 Values = Mapping[str, Any]
 

@@ -11,13 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ..devices.base import Device, import_vendor
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..formats.files import head, refuse_lfs_pointer
 from ..inputs.fingerprint import file_digest
 from ..model import Profile
 from ..profiling.activity import Activity, profile_of
-
-__tracebackhide__ = is_for_users
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _TENSORRT = "TensorrtExecutionProvider"

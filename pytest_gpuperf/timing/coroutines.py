@@ -7,9 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from ..errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ..errors import GpuperfError
 
 T = TypeVar("T")
 

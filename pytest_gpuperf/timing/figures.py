@@ -5,15 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..devices import machine, registry
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from ..model import VALUE, Measurement, Metric
 from ..settings import Settings
 from ..units import parse_bytes, parse_seconds
 from .contention import Contention
 from .observation import Observation
 from .recorder import Recorder
-
-__tracebackhide__ = is_for_users
 
 
 def figure(timer: Recorder, metric: Metric, value: float, settings: Settings) -> Measurement:

@@ -1,12 +1,10 @@
 """Where every source of one test leaves what it measured."""
 
 from ..devices.base import Device
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from ..model import Measurement
 from ..settings import Settings
 from .mode import Mode
-
-__tracebackhide__ = is_for_users
 
 
 class Recorder:

@@ -12,12 +12,10 @@ from typing import Any, Self
 from ..arrays import precision
 from ..devices import registry
 from ..devices.base import Device, Job
-from ..errors import GpuperfError, is_for_users
+from ..errors import GpuperfError
 from . import calibration, usage
 from .checks.lazy import refuse_if_lazy
 from .contention import Contention
-
-__tracebackhide__ = is_for_users
 
 SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.

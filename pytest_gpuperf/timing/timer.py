@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ..devices import machine
 from ..devices.base import Device, Job
-from ..errors import GpuperfError, called_as, is_for_users
+from ..errors import GpuperfError, called_as
 from ..inputs.corpus import Corpus
 from ..model import DEFAULT_TIMER, Profile
 from ..settings import Settings
@@ -25,8 +25,6 @@ from .recorder import Recorder
 from .sampler import Sampler
 from .stopwatch import Lap, Stopwatch
 from .work import Work
-
-__tracebackhide__ = is_for_users
 
 T = TypeVar("T")
 

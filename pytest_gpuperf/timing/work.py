@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Self
 
-from ..errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ..errors import GpuperfError
 
 
 @dataclass(frozen=True)

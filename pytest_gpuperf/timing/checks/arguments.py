@@ -6,9 +6,7 @@ from typing import Any
 
 from ...arrays.copies import copy_of, overwrite, size_of
 from ...arrays.nests import Nest, is_readable
-from ...errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ...errors import GpuperfError
 
 
 class Arguments:

@@ -10,13 +10,10 @@ import numpy as np
 
 from ...arrays import copies
 from ...arrays.nests import Nest, checksum, is_readable
-from ...errors import is_for_users
 from ...model import Doubt, Measurement
 from ...units import seconds
 from .. import usage
 from ..stopwatch import Lap, Stopwatch
-
-__tracebackhide__ = is_for_users
 
 # The test's own arrays are read twice, to see which of them the call writes.
 _MOST_BYTES_READ = 2**27

@@ -12,9 +12,7 @@ from threading import Thread
 from types import SimpleNamespace
 from typing import Any
 
-from ...errors import GpuperfError, is_for_users
-
-__tracebackhide__ = is_for_users
+from ...errors import GpuperfError
 
 # They only step through what is already there.
 _FINISHED_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), io.IOBase)

@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...errors import is_for_users
 from ...units import seconds
 from ..checks.lazy import refuse_if_lazy
-
-__tracebackhide__ = is_for_users
 
 _FIRST_HTTP_ERROR = 400
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ... import policy
 from ...devices import registry
-from ...errors import GpuperfError, is_for_users
+from ...errors import GpuperfError
 from ...model import SHARES, VALUE, Doubt, Measurement, Metric
 from ...settings import Settings, parse_count
 from ...units import amount, seconds
@@ -21,8 +21,6 @@ from ..statistics import quantile
 from .batch import Batch, Served
 from .tasks import Tasks
 from .threads import NeedsALoop, Threads
-
-__tracebackhide__ = is_for_users
 
 _LEAST_REQUESTS = 100
 # At a rate with no `concurrency`, there are workers for requests that take this much longer.
