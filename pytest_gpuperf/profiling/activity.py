@@ -19,6 +19,7 @@ TO_HOST, TO_DEVICE, ON_DEVICE = "copy to the host", "copy to the device", "copy 
 # do not depend on how many more there was time for.
 COUNTED_CALLS = 3
 _LONGEST_NAME = 90
+Sizes = Sequence[int] | None
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,9 @@ class Source:
     cupti_reader: str = ""
 
 
-def launch_of(
-    grid: Sequence[int] | None, block: Sequence[int] | None, shared_bytes: int, registers: int = 0
-) -> str:
+def launched(
+    name: str, seconds: float, grid: Sizes, block: Sizes, shared_bytes: int, registers: int = 0
+) -> Activity:
     """In the same words for every source, so that a comparison can pick out what changed."""
     facts = {
         "registers": registers,
@@ -63,7 +64,19 @@ def launch_of(
         "grid": grid and "x".join(map(str, grid)),
         "block": block and "x".join(map(str, block)),
     }
-    return ", ".join(f"{name} {value}" for name, value in facts.items() if value)
+    launch = ", ".join(f"{fact} {value}" for fact, value in facts.items() if value)
+    return Activity(f"kernel {name}", seconds, "launches", launch=launch)
+
+
+def memset(seconds: float) -> Activity:
+    return Activity("kernel memset", seconds, "launches")
+
+
+def memcpy(direction: str, seconds: float, nbytes: int) -> Activity:
+    """`direction` is such text as `DtoH`."""
+    upper = direction.upper()
+    name = TO_HOST if "TOH" in upper else TO_DEVICE if "HTO" in upper else ON_DEVICE
+    return Activity(name, seconds, "copies", nbytes)
 
 
 def kernel_name(signature: str) -> str:
@@ -86,7 +99,9 @@ def profile_of(
             "the profiler lost records of the GPU's work, so its counts would be wrong. "
             "CUPTI 12.6 to 13.0 is known for that: use a build for CUDA 13.1 or later."
         )
-    calls, each = whole, list(map(_by_name, whole))
+    if not any(calls := whole):
+        return Profile()
+    each = list(map(_by_name, calls))
     parts = {}
     for name in sorted({name for call in each for name in call if name}):
         count = median_low(sum(a.count for a in call[name]) for call in each[:COUNTED_CALLS])
@@ -95,15 +110,12 @@ def profile_of(
         if usual:
             seconds = typical([sum(activity.seconds for activity in found) for found in usual])
             parts[name] = Part(count, seconds, _detail(usual[0]))
-    counted = calls[:COUNTED_CALLS]
-    if not any(calls):
-        return Profile()
     counts = {name: [sum(a.count for a in c if a.total == name) for c in calls] for name in totals}
     found = {name: median_low(each[:COUNTED_CALLS]) for name, each in counts.items()}
     most = {}
     if len(calls) >= policy.CALLS_FOR_COUNTS:
         most = {name: sorted(each[-policy.CALLS_FOR_COUNTS :])[-2] for name, each in counts.items()}
-    if nbytes := median_low(sum(activity.nbytes for activity in call) for call in counted):
+    if nbytes := median_low(sum(a.nbytes for a in call) for call in calls[:COUNTED_CALLS]):
         found[BYTES_COPIED] = nbytes
     return Profile(parts, found, most=most)
 

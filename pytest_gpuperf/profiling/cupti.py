@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from ..devices.base import Job, import_vendor
-from .activity import ON_DEVICE, TO_DEVICE, TO_HOST, Activity, Source, kernel_name, launch_of
+from .activity import Activity, Source, kernel_name, launched, memcpy, memset
 
 _BUFFER_BYTES = 8 * 2**20
 _KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMCPY2", "MEMSET", "RUNTIME", "DRIVER")
@@ -17,12 +17,6 @@ def blocks_the_host(function: str) -> bool:
     """Of a function of CUDA's runtime or driver."""
     is_blocking_copy = "Memcpy" in function and "Async" not in function and "DtoD" not in function
     return "Synchronize" in function or is_blocking_copy
-
-
-def copy_name(direction: str) -> str:
-    """From such text as `DtoH`."""
-    upper = direction.upper()
-    return TO_HOST if "TOH" in upper else TO_DEVICE if "HTO" in upper else ON_DEVICE
 
 
 @cache
@@ -36,19 +30,15 @@ def _demangled(name: str) -> str:
 def _activity(cupti: Any, record: Any) -> Activity | None:
     kind, seconds = cupti.ActivityKind(record.kind).name, (record.end - record.start) * 1e-9
     if kind == "CONCURRENT_KERNEL":
-        launch = launch_of(
-            (record.grid_x, record.grid_y, record.grid_z),
-            (record.block_x, record.block_y, record.block_z),
-            record.static_shared_memory + record.dynamic_shared_memory,
-            record.registers_per_thread,
-        )
-        name = f"kernel {kernel_name(_demangled(record.name))}"
-        return Activity(name, seconds, "launches", launch=launch)
+        grid = record.grid_x, record.grid_y, record.grid_z
+        block = record.block_x, record.block_y, record.block_z
+        shared_bytes = record.static_shared_memory + record.dynamic_shared_memory
+        name = kernel_name(_demangled(record.name))
+        return launched(name, seconds, grid, block, shared_bytes, record.registers_per_thread)
     if kind == "MEMSET":
-        return Activity("kernel memset", seconds, "launches")
+        return memset(seconds)
     if kind in ("MEMCPY", "MEMCPY2"):  # the second is from one GPU to another
-        direction = cupti.ActivityMemcpyKind(record.copy_kind).name
-        return Activity(copy_name(direction), seconds, "copies", record.bytes)
+        return memcpy(cupti.ActivityMemcpyKind(record.copy_kind).name, seconds, record.bytes)
     function = cupti.get_callback_name(cupti.CallbackDomain[f"{kind}_API"], record.cbid)
     if blocks_the_host(function):
         return Activity(f"sync {function.partition('_')[0]}", seconds, "syncs")

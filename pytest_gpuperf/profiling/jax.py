@@ -11,8 +11,7 @@ from typing import Any
 
 from ..devices.base import Job
 from ..devices.jax import FENCE
-from .activity import TO_DEVICE, TO_HOST, Activity, Source, kernel_name, launch_of
-from .cupti import copy_name
+from .activity import TO_DEVICE, TO_HOST, Activity, Source, kernel_name, launched, memcpy, memset
 
 # On the CPU, these stand for what would be copies on a GPU.
 _TRANSFERS = {"np.asarray(jax.Array)": TO_HOST, "DevicePutWithSharding": TO_DEVICE}
@@ -64,16 +63,13 @@ def gpu_activity(name: str, seconds: float, facts: dict[str, Any]) -> Activity |
     details = facts.get("kernel_details") or facts.get("memcpy_details") or ""
     known = dict(re.findall(r"(\w+):(\S+)", details))
     if "kernel_details" in facts:
-        launch = launch_of(
-            known["grid"].split(","),
-            known["block"].split(","),
-            int(known["static_shared"]) + int(known["dynamic_shared"]),
-            int(known["regs"]),
-        )
-        return Activity(f"kernel {_unnumbered(kernel_name(name))}", seconds, "launches", 0, launch)
+        grid, block = known["grid"].split(","), known["block"].split(",")
+        shared_bytes = int(known["static_shared"]) + int(known["dynamic_shared"])
+        name = _unnumbered(kernel_name(name))
+        return launched(name, seconds, grid, block, shared_bytes, int(known["regs"]))
     if "memcpy_details" in facts:
-        return Activity(copy_name(name.replace("2", "to")), seconds, "copies", int(known["size"]))
-    return Activity("kernel memset", seconds, "launches") if "memset_details" in facts else None
+        return memcpy(name.replace("2", "to"), seconds, int(known["size"]))
+    return memset(seconds) if "memset_details" in facts else None
 
 
 # JAX waits on events of its own, which its profiler does not report.

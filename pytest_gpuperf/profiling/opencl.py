@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ..devices.base import Job
-from .activity import ON_DEVICE, TO_DEVICE, TO_HOST, Activity, Source, launch_of
+from .activity import ON_DEVICE, TO_DEVICE, TO_HOST, Activity, Source, launched, memset
 
 _COPIES = {
     **{f"_enqueue_read_{what}": TO_HOST for what in ("buffer", "buffer_rect", "image")},
@@ -40,13 +40,12 @@ class _Recorder:
     def _kernel(self, enqueue: Any, queue: Any, kernel: Any, *args: Any, **options: Any) -> Any:
         sizes = (*args, options.get("global_work_size"), options.get("local_work_size"))
         local = self._cl.kernel_work_group_info.LOCAL_MEM_SIZE
-        launch = launch_of(sizes[0], sizes[1], kernel.get_work_group_info(local, queue.device))
-        activity = Activity(f"kernel {kernel.function_name}", total="launches", launch=launch)
+        shared_bytes = kernel.get_work_group_info(local, queue.device)
+        activity = launched(kernel.function_name, 0.0, sizes[0], sizes[1], shared_bytes)
         return self._timed(activity, queue, partial(enqueue, queue, kernel, *args, **options))
 
     def _fill(self, enqueue: Any, queue: Any, *args: Any, **options: Any) -> Any:
-        activity = Activity("kernel memset", total="launches")
-        return self._timed(activity, queue, partial(enqueue, queue, *args, **options))
+        return self._timed(memset(0.0), queue, partial(enqueue, queue, *args, **options))
 
     def _copy(self, kind: str, enqueue: Any, queue: Any, *args: Any, **options: Any) -> Any:
         if kind == ON_DEVICE:
@@ -80,9 +79,8 @@ class _Recorder:
         yield from self._activities
         for activity, event in self._enqueued:
             event.wait()
-            yield replace(
-                activity, seconds=(event.profile.end - event.profile.start) * self._tick_s
-            )
+            ticks = event.profile.end - event.profile.start
+            yield replace(activity, seconds=ticks * self._tick_s)
 
 
 def _around(original: Any, stand_in: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,9 +93,8 @@ def _record(scale: float, wait: Job) -> Iterator[list[Activity]]:
     recorder, found = _Recorder(sys.modules["pyopencl"], scale), list[Activity]()
     with ExitStack() as stack:
         for holder, name, stand_in in recorder.patches():
-            stack.enter_context(
-                patch.object(holder, name, _around(getattr(holder, name), stand_in))
-            )
+            wrapper = _around(getattr(holder, name), stand_in)
+            stack.enter_context(patch.object(holder, name, wrapper))
         yield found
     wait()
     found += recorder.activities()

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..devices.base import Job
-from .activity import LOST, Activity, Source, kernel_name, launch_of
-from .cupti import blocks_the_host, copy_name
+from .activity import LOST, Activity, Source, kernel_name, launched, memcpy, memset
+from .cupti import blocks_the_host
 
 Event = dict[str, Any]
 _CALL = "gpuperf call"
@@ -133,18 +133,13 @@ def cuda_activities(events: Sequence[Event]) -> Iterator[Activity]:
         launcher = launchers.get(facts.get("External id"))
         origin = f" in {launcher['name']}" if launcher else ""
         if kind == "kernel":
-            launch = launch_of(
-                facts["grid"],
-                facts["block"],
-                facts.get("shared memory", 0),
-                facts.get("registers per thread", 0),
-            )
-            yield Activity(
-                f"kernel {kernel_name(name)}{origin}", seconds, "launches", launch=launch
+            taken = facts.get("shared memory", 0), facts.get("registers per thread", 0)
+            yield launched(
+                kernel_name(name) + origin, seconds, facts["grid"], facts["block"], *taken
             )
         elif kind == "gpu_memset":
-            yield Activity("kernel memset", seconds, "launches")
+            yield memset(seconds)
         elif kind == "gpu_memcpy":
-            yield Activity(copy_name(name.split()[1]), seconds, "copies", facts.get("bytes", 0))
+            yield memcpy(name.split()[1], seconds, facts.get("bytes", 0))
         elif kind in _API and blocks_the_host(name) and _is_during(event, call):
             yield Activity(f"sync {name}{origin}", seconds, "syncs")

@@ -1,17 +1,17 @@
 """Laps under each profiler that can see the timed call's work."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
-from types import TracebackType
 from typing import Self
 
 from .. import policy
 from ..devices import cuda_driver
 from ..devices.base import Job
-from ..model import COMPILES, Profile
+from ..model import COMPILES, Part, Profile
 from ..profiling import compiles, cupti, jax, opencl, python, torch
 from ..profiling.activity import COUNTED_CALLS, Activity, Source, profile_of
 from . import calibration
@@ -35,12 +35,7 @@ class _ProfiledLap(Lap):
         self.activities = self._stack.enter_context(self._source.record(self._wait))
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stack.close()
         self.result = None
 
@@ -88,17 +83,15 @@ def laps(stopwatch: Stopwatch, watch: Collection[str]) -> Generator[Lap, None, P
     if len(readers) > 1:
         return None
     _cupti_readers.update(readers)
-    whole = Profile({}, {})
+    parts, totals, most = dict[str, Part](), Counter[str](), Counter[str]()
     plain = yield from _laps_under(Source(_unprofiled), stopwatch)
     for source in [*sources, python.source(plain.parts["call"].seconds)]:
         is_counted = any(name in watch for name in source.totals)
         profile = yield from _laps_under(source, stopwatch, is_counted=is_counted)
-        whole.parts |= profile.parts
-        for name, number in profile.most.items():
-            whole.most[name] = whole.most.get(name, 0) + number
-        for name, number in profile.totals.items():
-            whole.totals[name] = whole.totals.get(name, 0) + number
-    return whole
+        parts |= profile.parts
+        totals.update(profile.totals)
+        most.update(profile.most)
+    return Profile(parts, dict(totals), most=dict(most))
 
 
 def add_compiles(profile: Profile | None, count: int | None, reasons: list[str]) -> None:
