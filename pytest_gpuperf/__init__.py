@@ -4,25 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .arrays.accuracy import assert_close
-    from .devices.base import Device, DeviceInfo
-    from .errors import DeviceUnavailable, GpuperfError
-    from .inputs.corpus import Corpus
-    from .model import Measurement
-    from .onnx.model import Model
-    from .timing.timer import Timer
-
-__all__ = [
-    "Corpus",
-    "Device",
-    "DeviceInfo",
-    "DeviceUnavailable",
-    "GpuperfError",
-    "Measurement",
-    "Model",
-    "Timer",
-    "assert_close",
-]
+    from .arrays.accuracy import assert_close as assert_close
+    from .devices.base import Device as Device
+    from .devices.base import DeviceInfo as DeviceInfo
+    from .errors import DeviceUnavailable as DeviceUnavailable
+    from .errors import GpuperfError as GpuperfError
+    from .inputs.corpus import Corpus as Corpus
+    from .model import Measurement as Measurement
+    from .onnx.model import Model as Model
+    from .timing.timer import Timer as Timer
 
 # Every pytest run in the environment imports this package, so its names load on first use.
 _MODULES = {
@@ -36,6 +26,7 @@ _MODULES = {
     "Timer": ".timing.timer",
     "assert_close": ".arrays.accuracy",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 """What a back end provides. docs/architecture.md shows how to add one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, ClassVar, Self
@@ -140,10 +140,9 @@ class Device(ABC):
         """Work that is bound by float32 arithmetic, and its count of operations."""
         return None
 
-    @contextmanager
-    def peak_memory(self) -> Iterator[list[int]]:
+    def peak_memory(self) -> AbstractContextManager[list[int]]:
         """On exit the list holds the most bytes that the block had allocated, if that is known."""
-        yield []
+        return nullcontext([])
 
 
 def import_vendor(module: str, install: str) -> Any:

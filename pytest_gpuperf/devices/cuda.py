@@ -4,6 +4,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -173,10 +174,6 @@ class _CudaEvents(Events):
             self._spin((1,), (1,), (np.int64(steps),))
 
     def spin_elsewhere(self, steps: int) -> Job:
-        other = self._cuda.Stream(non_blocking=True)
-
-        def job() -> None:
-            with other:
-                self._spin((1,), (1,), (np.int64(steps),))
-
-        return job
+        other = copy(self)
+        other._stream = self._cuda.Stream(non_blocking=True)
+        return lambda: other.spin(steps)

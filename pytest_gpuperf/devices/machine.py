@@ -14,11 +14,7 @@ from .cpu import cpu_name
 
 _DRIVER_FILES = {"/dev/nvidiactl": "an NVIDIA card", "/dev/kfd": "an AMD card"}
 _GPU_LIBRARIES = ("cupy", "torch", "jax", "onnxruntime")
-
-
-@cache
-def _nvidia_cards() -> list[DeviceInfo]:
-    return nvml.all_cards()
+_nvidia_cards = cache(nvml.all_cards)
 
 
 def hardware(info: DeviceInfo) -> Hardware:

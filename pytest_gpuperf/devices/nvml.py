@@ -1,7 +1,6 @@
 """A card's state, read through NVML. Any query may fail alone, and none changes a setting."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -39,16 +38,15 @@ def _nvml() -> Any:
 
 def _ask(query: str, *arguments: object) -> Any:
     """The answer, or None where this binding, driver or container cannot give one."""
-    function: Callable[..., Any] | None = getattr(_nvml(), f"nvml{query}", None)
-    if function:
+    if function := getattr(_nvml(), f"nvml{query}", None):
         with suppress(_nvml().NVMLError):
             return function(*arguments)
     return None
 
 
-def _ask_either(new: tuple[Any, ...], old: tuple[Any, ...]) -> Any:
-    answer = _ask(*new)
-    return _ask(*old) if answer is None else answer
+def _ask_either(new: str, old: str, *arguments: object) -> Any:
+    answer = _ask(new, *arguments)
+    return _ask(old, *arguments) if answer is None else answer
 
 
 def all_cards() -> list[DeviceInfo]:
@@ -73,9 +71,7 @@ def free_bytes() -> list[int]:
 @cache
 def card_of(info: DeviceInfo) -> "Card | None":
     """By PCI address or UUID: NVML's indices are not CUDA's."""
-    handle = None
-    if info.bus_id:
-        handle = _ask("DeviceGetHandleByPciBusId", info.bus_id)
+    handle = _ask("DeviceGetHandleByPciBusId", info.bus_id) if info.bus_id else None
     if handle is None and info.uuid:
         handle = _ask("DeviceGetHandleByUUID", f"GPU-{info.uuid}")
     if handle is None and info.is_gpu and not info.bus_id:  # JAX gives only a name
@@ -107,8 +103,7 @@ class Card:
         memory, load = _ask("DeviceGetMemoryInfo", card), _ask("DeviceGetUtilizationRates", card)
         milliwatts = _ask("DeviceGetPowerUsage", card)
         reasons = _ask_either(
-            ("DeviceGetCurrentClocksEventReasons", card),
-            ("DeviceGetCurrentClocksThrottleReasons", card),
+            "DeviceGetCurrentClocksEventReasons", "DeviceGetCurrentClocksThrottleReasons", card
         )
         throttles = [name for bit, name in _THROTTLES.items() if (reasons or 0) & bit]
         return Telemetry(
@@ -119,8 +114,7 @@ class Card:
             sm_clock_mhz=_ask("DeviceGetClockInfo", card, nvml.NVML_CLOCK_SM),
             memory_clock_mhz=_ask("DeviceGetClockInfo", card, nvml.NVML_CLOCK_MEM),
             temperature_c=_ask_either(
-                ("DeviceGetTemperatureV", card, nvml.NVML_TEMPERATURE_GPU),
-                ("DeviceGetTemperature", card, nvml.NVML_TEMPERATURE_GPU),
+                "DeviceGetTemperatureV", "DeviceGetTemperature", card, nvml.NVML_TEMPERATURE_GPU
             ),
             throttling=", ".join(throttles) or None,
         )

@@ -81,11 +81,10 @@ def _compiles(device: Any) -> bool:
 
 
 def _bus_id(device: Any) -> str | None:
-    cl = _cl()
-    with suppress(cl.Error, AttributeError):
+    with suppress(_cl().Error, AttributeError):
         domain, bus, slot = device.pci_domain_id_nv, device.pci_bus_id_nv, device.pci_slot_id_nv
         return f"{domain:04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
-    with suppress(cl.Error, AttributeError):
+    with suppress(_cl().Error, AttributeError):
         place = device.topology_amd
         return f"0000:{place.bus & 0xFF:02x}:{place.device:02x}.{place.function}"
     return None
@@ -140,8 +139,7 @@ class OpenCLDevice(Device):
         if not sys.modules.get("pyopencl"):
             return []
         _queues.refresh()
-        used = {queue.device for queue in _queues}
-        if used:
+        if used := {queue.device for queue in _queues}:
             with suppress(DeviceUnavailable):
                 return [cls(i) for i in cls.discover() if _native_devices()[i.index] in used]
         return []
@@ -156,10 +154,8 @@ class OpenCLDevice(Device):
 
     @cached_property
     def queue(self) -> Any:
-        cl = _cl()
-        queue = cl.CommandQueue(
-            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
-        )
+        with_times = _cl().command_queue_properties.PROFILING_ENABLE
+        queue = _cl().CommandQueue(self.context, properties=with_times)
         _queues.refresh()
         return queue
 

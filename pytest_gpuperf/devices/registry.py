@@ -43,9 +43,8 @@ def _discovered(backend: str) -> list[DeviceInfo] | str:
 
 
 def is_usable(backend: str) -> bool:
-    return backend == Host.backend or (
-        backend in backends() and isinstance(_discovered(backend), list)
-    )
+    is_found = backend in backends() and isinstance(_discovered(backend), list)
+    return is_found or backend == Host.backend
 
 
 def resolve(spec: str, slot: int = 0) -> DeviceInfo:
@@ -100,9 +99,7 @@ def host() -> Device:
 
 def in_use() -> list[Device]:
     """The devices that this process may have work on, through any library."""
-    return [
-        open_device(found.info) for backend in backends().values() for found in backend.in_use()
-    ]
+    return [open_device(found.info) for kind in backends().values() for found in kind.in_use()]
 
 
 def release_memory() -> None:

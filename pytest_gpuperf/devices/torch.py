@@ -113,12 +113,11 @@ class TorchDevice(Device):
 
     @property
     def cache_bytes(self) -> int:
-        # AMD reports its L2, which is not the last level.
-        if self._is_cuda and _torch().version.hip:
+        if not self._is_cuda:
+            return super().cache_bytes
+        if _torch().version.hip:  # AMD reports its L2, which is not the last level
             return 256 * 2**20
-        if self._is_cuda:
-            return int(_torch().cuda.get_device_properties(self.native).L2_cache_size)
-        return super().cache_bytes
+        return int(_torch().cuda.get_device_properties(self.native).L2_cache_size)
 
     def copy_job(self, nbytes: int) -> Job:
         source, target = (_torch().ones(nbytes // 4, device=self.native) for _ in range(2))
@@ -129,17 +128,14 @@ class TorchDevice(Device):
         matrix = _torch().ones(side, side, device=self.native)
         return lambda: matrix @ matrix, 2 * side**3
 
-    @contextmanager
-    def peak_memory(self) -> Iterator[list[int]]:
-        peak: list[int] = []
+    def peak_memory(self) -> AbstractContextManager[list[int]]:
         if not self.info.is_gpu:  # `cpu_peak_memory` adds its tensors
-            with CpuDevice(self.info).peak_memory() as peak:
-                yield peak
-            return
-        if not self._is_cuda:
-            yield peak
-            return
-        cuda = _torch().cuda
+            return CpuDevice(self.info).peak_memory()
+        return self._cuda_peak_memory() if self._is_cuda else super().peak_memory()
+
+    @contextmanager
+    def _cuda_peak_memory(self) -> Iterator[list[int]]:
+        cuda, peak = _torch().cuda, list[int]()
         cuda.reset_peak_memory_stats(self.native)
         before = cuda.memory_allocated(self.native)
         yield peak
