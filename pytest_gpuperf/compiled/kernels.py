@@ -54,19 +54,15 @@ class Kernels:
             self._gate(self._timer.claim(title), worst, threads, budgets)
 
     def _gate(self, title: str, kernel: Kernel, threads: int, budgets: dict[str, float]) -> None:
-        about = f"of {threads} threads on an {kernel.arch} multiprocessor"
         metric = Metric(VALUE, title, "figure", "blocks", "higher", exact=True, portable=True)
-        metric.about = about
+        metric.about = f"of {threads} threads on an {kernel.arch} multiprocessor"
         blocks = occupancy.blocks(
             kernel.arch, threads, kernel.registers, kernel.shared_bytes, kernel.barriers
         )
         found = figures.figure(self._timer, metric, blocks, Settings(tolerance=0))
         amounts = kernel.registers, kernel.shared_bytes, kernel.local_bytes, kernel.spilled_bytes
-        found.figures = {
-            name: amount
-            for name, amount in zip(KERNEL_FIGURES, amounts, strict=True)
-            if amount is not None
-        }
+        named = zip(KERNEL_FIGURES, amounts, strict=True)
+        found.figures = {name: amount for name, amount in named if amount is not None}
         if budgets.keys() - found.figures.keys():
             raise GpuperfError("a built file does not tell its spills. Budget its local_memory")
         found.settings = replace(found.settings, budgets=tuple(budgets.items()))

@@ -36,9 +36,7 @@ class Program:
         try:
             has: Callable[[str], bool] = self.tool.listed(self._output, self.given)
         except (LookupError, ValueError):
-            raise self._failure(
-                f"did not list its benchmarks as {self.tool.NAME} does", ""
-            ) from None
+            raise self._failure(f"did not list its benchmarks as {self.tool.NAME} does") from None
         return has
 
     def run_all(self, time_s: float, repetitions: int) -> list[Benchmark]:
@@ -47,9 +45,7 @@ class Program:
 
     def run(self, names: Sequence[str], time_s: float, repetitions: int) -> list[Benchmark]:
         parts = (names[at : at + _NAMES_AT_ONCE] for at in range(0, len(names), _NAMES_AT_ONCE))
-        ran = {
-            found.name: found for part in parts for found in self._run(part, time_s, repetitions)
-        }
+        ran = {each.name: each for part in parts for each in self._run(part, time_s, repetitions)}
         return [ran.get(name) or Benchmark(name, skipped="it did not run") for name in names]
 
     def _run(self, names: Sequence[str], time_s: float, repetitions: int) -> list[Benchmark]:
@@ -57,7 +53,7 @@ class Program:
             out = Path(folder, f"{self.path.name}.json")
             output = self._output(self.tool.arguments(self.given, names, time_s, repetitions, out))
             try:
-                reports = files.read(out) if out.exists() else None
+                reports = files.read(out)
             except GpuperfError:
                 reports = None
         # It may well exit with 0 after an error, or after its filter matched nothing.
@@ -102,7 +98,7 @@ class Program:
                 process.kill()
                 process.wait()
 
-    def _failure(self, what: str, output: str) -> GpuperfError:
+    def _failure(self, what: str, output: str = "") -> GpuperfError:
         command = shlex.join([self.path.name, *self.given])
         tail = output.strip().splitlines()[-_OUTPUT_LINES:]
         return GpuperfError(printable_lines("\n".join([f"{command} {what}", *tail])))

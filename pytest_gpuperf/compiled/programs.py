@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -55,50 +55,45 @@ class Programs:
             raise GpuperfError(f"a program takes {', '.join(_SETTINGS)}, but not {unknown.pop()}")
         file, given = built.use(self._home / path), list(map(str, arguments))
         program = Program(file, given, FORMATS[format], timer.mode.timeout_s)
-        own = timer.settings.overridden(settings, "gpu_program")
-        _Session(timer, program, f"{name}." if name else "", counters, own).measure()
+        own, prefix = timer.settings.overridden(settings, "gpu_program"), f"{name}." if name else ""
+        with Observation(timer.mode) as observation:
+            _Session(timer, observation, program, prefix, counters, own).measure()
 
 
+@dataclass
 class _Session:
     """One call of the fixture."""
 
-    def __init__(
-        self,
-        timer: Recorder,
-        program: Program,
-        prefix: str,
-        counters: Mapping[str, str],
-        settings: Settings,
-    ) -> None:
-        self._timer, self._mode, self._program = timer, timer.mode, program
-        self._prefix, self._counters, self._settings = prefix, counters, settings
+    timer: Recorder
+    observation: Observation
+    program: Program
+    prefix: str
+    counters: Mapping[str, str]
+    settings: Settings
 
     def measure(self) -> None:
-        with Observation(self._mode) as self._observation:
-            self._observation.probe()
-            self._observation.watch(self._timer.device.info)
-            self._measure(self._observation)
-
-    def _measure(self, observation: Observation) -> None:
-        program, names = self._program, self._wanted(observation.wanted)
-        time_s, repetitions = self._settings.min_time_s, self._settings.min_samples
-        if observation.is_brief or observation.takes_turns or not self._mode.measuring:
+        observation = self.observation
+        observation.probe()
+        observation.watch(self.timer.device.info)
+        names = self._wanted(observation.wanted)
+        time_s, repetitions = self.settings.min_time_s, self.settings.min_samples
+        if observation.is_brief or observation.takes_turns or not self.timer.mode.measuring:
             time_s, repetitions = _BRIEF_S, 1
         observation.contention.start()
         if names is None:
-            self._check(found := program.run_all(time_s, repetitions))
+            self._check(found := self.program.run_all(time_s, repetitions))
         elif observation.takes_turns:
             found = [Benchmark(name) for name in names]
         else:
-            found = program.run(names, time_s, repetitions)
+            found = self.program.run(names, time_s, repetitions)
         load = observation.contention.load()
         observation.probe()
         for benchmark in found:
             if benchmark.skipped:
                 skipped = f"{benchmark.name} was skipped: {benchmark.skipped}"
-                self._timer.notes.append(printable(skipped))
+                self.timer.notes.append(printable(skipped))
             elif observation.takes_turns:
-                self._take_turns(benchmark.name, observation)
+                self._take_turns(benchmark.name)
             else:
                 self._keep(benchmark, load)
 
@@ -106,30 +101,28 @@ class _Session:
         """The benchmarks that are still suspects. None means all."""
         if not only:
             return only
-        has = self._program.listed()
-        names = [name.removeprefix(self._prefix) for name in only if name.startswith(self._prefix)]
-        for counter in self._counters:
+        has = self.program.listed()
+        names = [name.removeprefix(self.prefix) for name in only if name.startswith(self.prefix)]
+        for counter in self.counters:
             names = [name.removesuffix(f".{counter}") for name in names]
         return list(filter(has, dict.fromkeys(names)))
 
     def _check(self, found: Sequence[Benchmark]) -> None:
         if all(benchmark.skipped for benchmark in found):
-            first = found[0]
-            raise GpuperfError(
-                f"every benchmark was skipped, such as {first.name}: {first.skipped}"
-            )
+            first = f"{found[0].name}: {found[0].skipped}"
+            raise GpuperfError(f"every benchmark was skipped, such as {first}")
         known = {counter for benchmark in found for counter in benchmark.counters}
-        if unknown := self._counters.keys() - known:
+        if unknown := self.counters.keys() - known:
             raise GpuperfError(
                 f"no benchmark has a counter {unknown.pop()!r}. "
                 f"Known: {', '.join(sorted(known)) or 'none'}"
             )
 
-    def _take_turns(self, name: str, observation: Observation) -> None:
+    def _take_turns(self, name: str) -> None:
         """Each turn is a short run of the program, for this benchmark alone."""
 
         def run() -> Benchmark:
-            return self._program.run([name], policy.PROGRAM_TURN_S, 1)[0]
+            return self.program.run([name], policy.PROGRAM_TURN_S, 1)[0]
 
         began_s, used_s = time.monotonic(), sum(os.times()[2:4])
         if (warm := run()).skipped:
@@ -137,23 +130,23 @@ class _Session:
         cores = (sum(os.times()[2:4]) - used_s - _TICKS_S) / (time.monotonic() - began_s)
         taken: list[Benchmark] = []
         began_s, is_alone = time.monotonic(), cores < 1.1 and not warm.gpu
-        observation.contention.start()
-        for turn in observation.turns(self._prefix + name, single_threaded=is_alone):
+        self.observation.contention.start()
+        for turn in self.observation.turns(self.prefix + name, single_threaded=is_alone):
             is_late = time.monotonic() - began_s > policy.SLOW_PAIR_S
             if (is_late and len(taken) >= policy.PROGRAM_TURNS) or (last := run()).skipped:
                 break
             taken.append(last)
             turn.seconds = max(median(last.seconds), SHORTEST_S)
-        load = observation.contention.load()
+        load = self.observation.contention.load()
         whole = replace(warm, seconds=[s for turn in taken or [warm] for s in turn.seconds])
         self._keep(whole, load, [median(turn.seconds) for turn in taken])
 
     def _keep(self, benchmark: Benchmark, load: float, turns_s: Sequence[float] = ()) -> None:
-        timer, settings, clock = self._timer, self._settings, clock_of(benchmark)
-        name, times = timer.claim(printable(self._prefix + benchmark.name)), times_of(benchmark)
+        timer, settings, clock = self.timer, self.settings, clock_of(benchmark)
+        name, times = timer.claim(printable(self.prefix + benchmark.name)), times_of(benchmark)
         if benchmark.gpu:
-            self._observation.watch(DeviceInfo("nvml", 0, benchmark.gpu, is_gpu=True))
-        self._observation.read_card()
+            self.observation.watch(DeviceInfo("nvml", 0, benchmark.gpu, is_gpu=True))
+        self.observation.read_card()
         feels_load = load and not benchmark.gpu and not benchmark.is_manual
         timer.environment |= machine.environment(timer.device)
         found = timer.measurements[name] = Measurement(
@@ -172,13 +165,12 @@ class _Session:
             doubts=[busy(load)] if feels_load else [],
             figures=benchmark.counters,
         )
-        self._observation.add_to(found)
-        for counter in (counter for counter in self._counters if counter in benchmark.counters):
+        self.observation.add_to(found)
+        for counter in (counter for counter in self.counters if counter in benchmark.counters):
             title = timer.claim(f"{name}.{counter}")
             metric = Metric(VALUE, title, "figure", timed=True)
-            metric.better = "higher" if self._counters[counter] == "higher" else "lower"
-            figure = figures.figure(
-                timer, metric, benchmark.counters[counter], Settings(settings.tolerance)
-            )
+            metric.better = "higher" if self.counters[counter] == "higher" else "lower"
+            value = benchmark.counters[counter]
+            figure = figures.figure(timer, metric, value, Settings(settings.tolerance))
             figure.source, figure.hardware = name, found.hardware
-            timer.measurements[title] = self._observation.add_to(figure)
+            timer.measurements[title] = self.observation.add_to(figure)

@@ -1,12 +1,12 @@
 """NVIDIA's compilers and cuobjdump, and what they report of each kernel. None needs a GPU."""
 
 import re
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from subprocess import PIPE, STDOUT, CompletedProcess, run
 from typing import Any
 
 from ..devices.base import import_vendor
@@ -16,10 +16,6 @@ from . import occupancy
 
 EXTRA = "'pytest-gpuperf[compiler]'"
 _FINDER, _LOG_LINES = "cuda.pathfinder", 40
-
-
-class DoesNotCompile(GpuperfError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -77,11 +73,11 @@ def from_file(path: Path, arch: str, options: Sequence[str]) -> list[Kernel]:
         return _in_log(done.stdout, arch, cubin.read_bytes())
 
 
-def _does_not_compile(file: str, arch: str, log: str) -> DoesNotCompile:
+def _does_not_compile(file: str, arch: str, log: str) -> GpuperfError:
     lines = printable_lines(log.strip()).splitlines()
     first = next((line for line in lines if re.search("error|fatal", line)), "")
     shown = [*lines[:_LOG_LINES], *["..."] * (len(lines) > _LOG_LINES)]
-    return DoesNotCompile("\n".join([f"{file} does not compile for {arch}: {first}", *shown]))
+    return GpuperfError("\n".join([f"{file} does not compile for {arch}: {first}", *shown]))
 
 
 def _in_log(log: str, arch: str, cubin: bytes) -> list[Kernel]:
@@ -89,18 +85,17 @@ def _in_log(log: str, arch: str, cubin: bytes) -> list[Kernel]:
     for part in log.split("Compiling entry function '")[1:]:
         own = part.partition("Compile time")[0]  # the functions that it calls come after that
         stack = _number(r"(\d+) bytes cumulative stack", own), _number(r"(\d+) bytes stack", own)
-        found.append(
-            Kernel(
-                symbol=part.partition("'")[0],
-                arch=arch,
-                compiler=_compiler_of(cubin),
-                registers=_number(r"Used (\d+) registers", own),
-                shared_bytes=_number(r"(\d+) bytes smem", own),
-                local_bytes=max(stack),
-                spilled_bytes=sum(map(int, re.findall(r"(\d+) bytes spill", part))),
-                barriers=_number(r"used (\d+) barriers", own),
-            )
+        kernel = Kernel(
+            symbol=part.partition("'")[0],
+            arch=arch,
+            compiler=_compiler_of(cubin),
+            registers=_number(r"Used (\d+) registers", own),
+            shared_bytes=_number(r"(\d+) bytes smem", own),
+            local_bytes=max(stack),
+            spilled_bytes=sum(map(int, re.findall(r"(\d+) bytes spill", part))),
+            barriers=_number(r"used (\d+) barriers", own),
         )
+        found.append(kernel)
     return found
 
 
@@ -115,7 +110,6 @@ def _compiler_of(cubin: bytes) -> str:
 
 def from_built(path: Path) -> list[Kernel]:
     """Of a cubin, an object, a library or a program, for every architecture that it holds."""
-    found = []
     with tempfile.TemporaryDirectory() as folder:
         done = _run("cuobjdump", "--extract-elf=all", path, cwd=folder)
         if done.returncode or not (cubins := sorted(Path(folder).glob("*.cubin"))):
@@ -123,16 +117,12 @@ def from_built(path: Path) -> list[Kernel]:
                 f"{path.name} holds no compiled kernel. Build it for a real architecture, such as "
                 f"sm_90, or name its source. {printable_lines(done.stdout.strip())}"
             )
-        for cubin in cubins:
-            found += _in_cubin(cubin, cubin.suffixes[-2].removeprefix("."))
-    return found
+        return [kernel for cubin in cubins for kernel in _in_cubin(cubin)]
 
 
-def _in_cubin(cubin: Path, arch: str) -> list[Kernel]:
-    usage, compiler = (
-        _run("cuobjdump", "-res-usage", cubin).stdout,
-        _compiler_of(cubin.read_bytes()),
-    )
+def _in_cubin(cubin: Path) -> list[Kernel]:
+    usage = _run("cuobjdump", "-res-usage", cubin).stdout
+    arch, compiler = cubin.suffixes[-2].removeprefix("."), _compiler_of(cubin.read_bytes())
     # From sm_90 on, its figure includes the driver's share of the shared memory.
     reserved = occupancy.RESERVED_BYTES if _number(r"(\d+)", arch) >= 90 else 0
     return [
@@ -156,12 +146,6 @@ def program(name: str) -> str:
     raise GpuperfError(f"{name} is not installed. Install it: pip install {EXTRA}")
 
 
-def _run(name: str, *args: object, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [program(name), *map(str, args)],
-        cwd=cwd,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
+def _run(name: str, *args: object, cwd: str | None = None) -> CompletedProcess[str]:
+    command = [program(name), *map(str, args)]
+    return run(command, cwd=cwd, stdout=PIPE, stderr=STDOUT, text=True, errors="replace")

@@ -14,6 +14,7 @@ from . import feeds, runtime
 from .feeds import Binding
 
 Values = Mapping[str, Any]
+_TIMERS = ("inference", "fill", "predict")
 
 
 def _provider_device(device: Device) -> Device:
@@ -69,9 +70,7 @@ class Model:
         A model that takes or gives anything but tensors of numbers has only `inference`.
         """
         __tracebackhide__ = True
-        inference, fill, predict = (
-            f"{name} {part}".strip() for part in ("inference", "fill", "predict")
-        )
+        inference, fill, predict = (f"{name} {part}".strip() for part in _TIMERS)
         timer, inputs = self._timer, feeds.checked(self.session, self._path.name, inputs)
         with self._explained():
             if binding := self._bound(inputs):
