@@ -151,12 +151,8 @@ def _fault(actual: Any, expected: Any, rtol: float | None, atol: float | None) -
     if got.shape != want.shape:
         return f"shapes differ: actual {got.shape}, expected {want.shape}"
     if are_text:
-        unequal = (
-            f"actual {a!r}, expected {b!r}"
-            for a, b in zip(got.flat, want.flat, strict=True)
-            if a != b
-        )
-        return next(unequal, "")
+        pairs = zip(got.flat, want.flat, strict=True)
+        return next((f"actual {a!r}, expected {b!r}" for a, b in pairs if a != b), "")
     return _difference(got, want, rtol, atol)
 
 

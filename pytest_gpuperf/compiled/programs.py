@@ -18,6 +18,7 @@ from ..other_tools.results import SHORTEST_S, clock_of, times_of
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing import figures
+from ..timing.contention import reaped_s
 from ..timing.observation import Observation
 from ..timing.recorder import Recorder
 from .program import FORMATS, Program
@@ -124,10 +125,10 @@ class _Session:
         def run() -> Benchmark:
             return self.program.run([name], policy.PROGRAM_TURN_S, 1)[0]
 
-        began_s, used_s = time.monotonic(), sum(os.times()[2:4])
+        began_s, used_s = time.monotonic(), reaped_s()
         if (warm := run()).skipped:
             return
-        cores = (sum(os.times()[2:4]) - used_s - _TICKS_S) / (time.monotonic() - began_s)
+        cores = (reaped_s() - used_s - _TICKS_S) / (time.monotonic() - began_s)
         taken: list[Benchmark] = []
         began_s, is_alone = time.monotonic(), cores < 1.1 and not warm.gpu
         self.observation.contention.start()

@@ -74,11 +74,8 @@ class Corpus:
             raise GpuperfError(f"{error}. Write, for example, random((8, 64), 'float16')") from None
         if min([*dims, seed or 0]) < 0:
             raise GpuperfError(f"neither the shape {dims} nor the seed may be negative")
-        if (
-            not is_integer
-            and kind.kind != "f"
-            and not (is_narrow(kind.name) and "float" in kind.name)
-        ):
+        is_float = kind.kind == "f" or (is_narrow(kind.name) and "float" in kind.name)
+        if not is_integer and not is_float:
             raise GpuperfError(f"cannot draw {kind} values: ask for a float or an integer type")
         if not low < high:
             raise GpuperfError(f"low ({low:g}) must be below high ({high:g})")

@@ -42,8 +42,5 @@ def _file_digest(path: Path, *_version: int) -> str:
 def files_under(folder: Path) -> dict[str, Path]:
     """Every file that is not hidden, by its portable name."""
     named = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
-    return {
-        name: path
-        for name, path in sorted(named.items())
-        if path.is_file() and "/." not in f"/{name}"
-    }
+    shown = sorted(name for name in named if "/." not in f"/{name}")
+    return {name: named[name] for name in shown if named[name].is_file()}

@@ -79,7 +79,7 @@ class Contention:
             self._workers = own_family()
             self._cores = os.sched_getaffinity(0)
             self._ran_before = self._run_times()
-            self._reaped_before_s = _reaped_s()
+            self._reaped_before_s = reaped_s()
             self._began = self._cpu_times()
 
     def find_helpers(self) -> None:
@@ -103,7 +103,7 @@ class Contention:
     @property
     def ran_commands(self) -> bool:
         """Whether processes came and went, whose waiting no counter keeps."""
-        return bool(self._own) and _reaped_s() - self._reaped_before_s > 0.02
+        return bool(self._own) and reaped_s() - self._reaped_before_s > 0.02
 
     def waited_s(self) -> float:
         """How long this thread has been ready to run, and had no core."""
@@ -183,12 +183,9 @@ class Contention:
 
     def _run_times(self) -> dict[Path, float]:
         """Of every other thread of this process and its children."""
-        found, own = {}, str(threading.get_native_id())
-        for process in self._workers:
-            for path in Path(f"/proc/{process.pid}/task").glob("*"):
-                if path.name != own:
-                    found[path] = activity([path])[0]
-        return found
+        own = str(threading.get_native_id())
+        threads = (path for p in self._workers for path in Path(f"/proc/{p.pid}/task").glob("*"))
+        return {path: activity([path])[0] for path in threads if path.name != own}
 
 
 def _rows_of(cores: set[int]) -> list[Any]:
@@ -235,6 +232,7 @@ def move_to(core: int) -> None:
         os.sched_setaffinity(0, allowed)  # the thread stays where it now is
 
 
-def _reaped_s() -> float:
+def reaped_s() -> float:
+    """The CPU time of the child processes that have ended."""
     times = os.times()
     return times.children_user + times.children_system

@@ -84,15 +84,9 @@ class Metrics:
         given = {} if tolerance is None else {"tolerance": tolerance}
         most = None if budget is None else amount_in(unit, budget, f"{where}: the budget")
         settings = replace(timer.settings.overridden(given, where), budget_s=most)
-        metric = Metric(
-            VALUE,
-            name,
-            "figure",
-            str(unit),
-            "higher" if better == "higher" else "lower",
-            floor=abs(amount_in(unit, floor, f"{where}: the floor")),
-            portable=bool(portable),
-        )
+        metric = Metric(VALUE, name, "figure", str(unit), portable=bool(portable))
+        metric.better = "higher" if better == "higher" else "lower"
+        metric.floor = abs(amount_in(unit, floor, f"{where}: the floor"))
         found = figure(timer, metric, number(value, f"{where}: the value"), settings)
         observation = Observation(timer.mode, name, self._contention)
         if timer.mode.measuring and metric.depends_on_machine_speed:

@@ -27,7 +27,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
     """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
     stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
     clock, notes = _clock(sampler)
-    taken = sampler.samples
+    taken, contention, turns = sampler.samples, stopwatch.contention, sampler.turns
     overhead_s = sampler.overhead_s if clock == "device" else 0.0
     samples = [net_s(reading_s, overhead_s) for reading_s in taken.seconds(clock)]
     ordered = sorted(samples)
@@ -36,10 +36,8 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
     gflops, gbps = (amount / median_s / 1e9 if amount else None for amount in (flops, bytes_moved))
     doubts, share = [Doubt("unseen", sampler.unseen)] if sampler.unseen else [], None
     if clock in taken.spoiled:
-        doubts.append(
-            busy(taken.load, ", and spoiled nearly every sample", stopwatch.contention.taker)
-        )
-    if stopwatch.contention.exceeds_quota:
+        doubts.append(busy(taken.load, ", and spoiled nearly every sample", contention.taker))
+    if contention.exceeds_quota:
         notes.append(_OVER_QUOTA)
     if ratio := drift(samples):
         # With no figure, so that a report says it once for all such tests.
@@ -75,9 +73,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         warmup_s=[float(f"{s:.4g}") for s in _thinned(sampler.warmup_s, _KEPT_WARMUP)],
         samples_s=[float(f"{s:.4g}") for s in _thinned(samples, _KEPT_SAMPLES)],
         telemetry=_thinned(sampler.observation.telemetry, _KEPT_TELEMETRY),
-        turns_s={
-            name: taken.turns(name, sampler.turns) for name in taken.by_clock if sampler.turns
-        },
+        turns_s={name: taken.turns(name, turns) for name in taken.by_clock if turns},
         load=taken.load,
         job={name: n for name, n in (("items", work.items), ("flops", flops)) if n},
         dtype=stopwatch.dtype,

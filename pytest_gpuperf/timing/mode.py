@@ -19,14 +19,11 @@ class Turns(Protocol):
         """Report a turn's fastest call, and wait for another. False when there are no more."""
 
 
-def _every_timer() -> None:
-    return None
-
-
 @dataclass(frozen=True)
 class Mode(Assignment):
     # Waits until this process has the device to itself, and gives the timers that are wanted.
-    wanted: Callable[[], list[str] | None] = _every_timer
+    # None stands for all of them.
+    wanted: Callable[[], list[str] | None] = lambda: None
     turns: Turns | None = None
     # In a worker: the pytest process that started it.
     run_pid: int | None = None

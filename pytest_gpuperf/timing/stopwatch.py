@@ -6,16 +6,18 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from statistics import median, median_low
-from types import TracebackType
 from typing import Any, Self
 
 from ..arrays import precision
 from ..devices import registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError
+from ..settings import Settings
 from . import calibration, usage
 from .checks.lazy import refuse_if_lazy
 from .contention import Contention
+
+Now = Callable[[], float]
 
 SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.
@@ -44,22 +46,15 @@ class Reading:
 
 class Stopwatch:
     def __init__(
-        self,
-        device: Device,
-        contention: Contention,
-        *,
-        use_events: bool,
-        cold: bool,
-        sync: Job | None = None,
-        now: Callable[[], float] = time.perf_counter,
+        self, device: Device, contention: Contention, settings: Settings, sync: Job | None, now: Now
     ) -> None:
         self.device, self.contention, self.sync, self.now = device, contention, sync, now
         # A library's own queue is not the one that the device's events are on.
-        self.events = device.events if use_events and not sync else None
+        self.events = device.events if settings.clock == "device" and not sync else None
         self._scale = (self.events and calibration.scale(self.events)) or 0.0
         if not self._scale:
             self.events = None
-        self._cold = cold
+        self._cold = settings.cache == "cold"
         self._flushes: dict[Device, Job | None] = {}
         self._idle_wait_s = 0.0
         self._is_first = True
@@ -147,9 +142,7 @@ class Stopwatch:
             self._mark = self.events.mark()
         self._began = self.now()
 
-    def stop(
-        self, returned: float, result: object, calls: int, *, watched: bool = False
-    ) -> Reading:
+    def stop(self, returned: float, result: object, calls: int, watched: bool = False) -> Reading:
         """`returned` is the host time at which the body ended."""
         if self.sync:
             self.sync()
@@ -164,10 +157,8 @@ class Stopwatch:
         if self._is_first:  # the first call may have started a library
             self._is_first, paused = False, self.now()
             refuse_if_lazy(result)
-            self.others, self.dtype = (
-                self._others_in_use(),
-                precision.describe(precision.dtypes_in(result)),
-            )
+            self.others = self._others_in_use()
+            self.dtype = precision.describe(precision.dtypes_in(result))
             overhead_s += self.now() - paused
         if watched:
             self._note_use(result)
@@ -219,11 +210,7 @@ class Lap:
     """One timed region, entered once. Set `result` to hand over kernel events or JAX arrays."""
 
     def __init__(
-        self,
-        stopwatch: Stopwatch | None,
-        calls: int = 1,
-        hold_s: float = 0.0,
-        watched: bool = False,
+        self, stopwatch: Stopwatch | None, calls: int = 1, hold_s: float = 0, watched: bool = False
     ) -> None:
         self.calls = calls
         self.result: Any = None
@@ -262,12 +249,7 @@ class Lap:
                 self._used = self._watch.enter_context(usage.watching(sys._getframe(1)))
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: Any, traceback: Any) -> None:
         stopwatch = self._stopwatch
         returned = stopwatch.now() if stopwatch else 0.0
         if stopwatch and self._watched:
@@ -279,9 +261,7 @@ class Lap:
             return
         with self._observing:
             if stopwatch:
-                self.reading = stopwatch.stop(
-                    returned, self.result, self.calls, watched=self._watched
-                )
+                self.reading = stopwatch.stop(returned, self.result, self.calls, self._watched)
             else:
                 refuse_if_lazy(self.result)
         self.result = None

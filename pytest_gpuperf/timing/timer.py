@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -167,14 +168,8 @@ class Timer(Recorder):
             yield lap
             self.measurements[name] = mode.measured.get(name)
             return
-        stopwatch = Stopwatch(
-            self.device,
-            request.observation.contention,
-            use_events=settings.clock == "device",
-            cold=settings.cache == "cold",
-            sync=request.sync,
-            now=mode.now,
-        )
+        contention = request.observation.contention
+        stopwatch = Stopwatch(self.device, contention, settings, request.sync, mode.now)
         if mode.rank_sync and mode.rank_sync.rank:
             self.measurements[name] = yield from mode.rank_sync.follow(stopwatch)
             return
@@ -241,9 +236,8 @@ class Timer(Recorder):
 
     def on(self, device: Device) -> "Timer":
         """A timer for another device, whose measurements count as this one's."""
-        other = Timer(device, self.settings, self.mode, self._sync, self._corpus)
-        other.measurements, other.environment = self.measurements, self.environment
-        other.libraries, other.unproven = self.libraries, self.unproven
+        other = copy(self)
+        other.device = device
         return other
 
 

@@ -48,9 +48,8 @@ class Arguments:
         self._untouched = {at: self._untouched[at] for at in self._places(positions)}
 
     def _places(self, positions: Collection[int]) -> list[int]:
-        return sorted(
-            {at for n, places in enumerate(self._held) if n in positions for at in places}
-        )
+        held = (places for n, places in enumerate(self._held) if n in positions)
+        return sorted({at for places in held for at in places})
 
     def _write(self, arrays: dict[int, Any]) -> None:
         for at, array in arrays.items():

@@ -2,7 +2,7 @@
 
 import inspect
 import io
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import is_dataclass
 from itertools import islice
@@ -36,12 +36,10 @@ def refuse_if_lazy(result: object, depth: int = _DEPTH) -> None:
             "Finish it inside the timed code, for example with list(), .result() or .compute(). "
             "If its work is done, return something else."
         )
-    if isinstance(result, SimpleNamespace) or (
-        is_dataclass(result) and not isinstance(result, type)
-    ):
+    if isinstance(result, SimpleNamespace) or is_dataclass(type(result)):
         result = dict(getattr(result, "__dict__", {}))
     if depth and isinstance(result, list | tuple | dict):
-        for part in islice(result.values() if isinstance(result, Mapping) else result, _WIDTH):
+        for part in islice(result.values() if isinstance(result, dict) else result, _WIDTH):
             refuse_if_lazy(part, depth - 1)
 
 

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
@@ -26,6 +26,7 @@ _LEAST_REQUESTS = 100
 # At a rate with no `concurrency`, there are workers for requests that take this much longer.
 _HEADROOM, _LEAST_WORKERS, _MOST_WORKERS = 8, 16, 1024
 _SHORTEST_S = 1e-9
+MakeClients = Callable[[Callable[[], Any]], Threads | Tasks]
 
 
 @dataclass
@@ -75,14 +76,10 @@ class Load:
         """Returns the responses, in the order of their requests."""
         __tracebackhide__ = True
         if not (inspect.iscoroutinefunction(request) or inspect.isasyncgenfunction(request)):
-            try:
-                return self._run(lambda fn: Threads(fn, self._finish, self._activated), request)
-            except NeedsALoop:
-                pass
+            activated = self._timer.device.activated
+            with suppress(NeedsALoop):
+                return self._run(lambda fn: Threads(fn, self._finish, activated), request)
         return self._run(lambda fn: Tasks(fn, self._finish), request)
-
-    def _activated(self) -> Any:
-        return self._timer.device.activated()
 
     def _finish(self, response: object) -> None:
         for device in self._devices:
@@ -94,7 +91,7 @@ class Load:
         clients.serve(batch)
         return batch
 
-    def _run(self, make: Callable[[Any], Threads | Tasks], request: Any) -> list[Any]:
+    def _run(self, make: MakeClients, request: Any) -> list[Any]:
         __tracebackhide__ = True
         mode = self._mode
         with Observation(mode, self._name) as observation, closing(make(request)) as clients:
@@ -107,9 +104,8 @@ class Load:
                 return [first.response]
             used = usage.libraries_of(first.response)
             self._devices += [d for d in registry.in_use() if used.intersection(d.libraries)]
-            clients.start_clients(
-                workers := self._workers(self._serve(clients, 1).served[0].total_s)
-            )
+            workers = self._workers(self._serve(clients, 1).served[0].total_s)
+            clients.start_clients(workers)
             observation.contention.start()
             observation.watch(self._devices[-1].info)
             self._serve(clients, max(workers, self._plan.requests // 10))  # the warm-up
@@ -151,9 +147,7 @@ class Load:
             turn.seconds = max(median(one.total_s for one in last.served.values()), _SHORTEST_S)
         return batches
 
-    def _lag(
-        self, make: Callable[[Any], Threads | Tasks], workers: int, served: list[Served]
-    ) -> list[Doubt]:
+    def _lag(self, make: MakeClients, workers: int, served: list[Served]) -> list[Doubt]:
         """Requests that start late are the service's fault, unless empty ones start late too."""
         rate = self._plan.rate
         with closing(make(int)) as idle:
