@@ -56,7 +56,8 @@ class Programs:
             raise GpuperfError(f"a program takes {', '.join(_SETTINGS)}, but not {unknown.pop()}")
         file, given = built.use(self._home / path), list(map(str, arguments))
         program = Program(file, given, FORMATS[format], timer.mode.timeout_s)
-        own, prefix = timer.settings.overridden(settings, "gpu_program"), f"{name}." if name else ""
+        own = timer.settings.overridden(settings, "gpu_program")
+        prefix = f"{name}." if name else ""
         with Observation(timer.mode) as observation:
             _Session(timer, observation, program, prefix, counters, own).measure()
 

@@ -99,9 +99,9 @@ def profile_of(
             "the profiler lost records of the GPU's work, so its counts would be wrong. "
             "CUPTI 12.6 to 13.0 is known for that: use a build for CUDA 13.1 or later."
         )
-    if not any(calls := whole):
+    if not any(whole):
         return Profile()
-    each = list(map(_by_name, calls))
+    calls, each = whole, list(map(_by_name, whole))
     parts = {}
     for name in sorted({name for call in each for name in call if name}):
         count = median_low(sum(a.count for a in call[name]) for call in each[:COUNTED_CALLS])

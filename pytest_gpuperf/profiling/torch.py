@@ -133,10 +133,9 @@ def cuda_activities(events: Sequence[Event]) -> Iterator[Activity]:
         launcher = launchers.get(facts.get("External id"))
         origin = f" in {launcher['name']}" if launcher else ""
         if kind == "kernel":
-            taken = facts.get("shared memory", 0), facts.get("registers per thread", 0)
-            yield launched(
-                kernel_name(name) + origin, seconds, facts["grid"], facts["block"], *taken
-            )
+            shared, registers = facts.get("shared memory", 0), facts.get("registers per thread", 0)
+            title = kernel_name(name) + origin
+            yield launched(title, seconds, facts["grid"], facts["block"], shared, registers)
         elif kind == "gpu_memset":
             yield memset(seconds)
         elif kind == "gpu_memcpy":
