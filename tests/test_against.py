@@ -65,7 +65,7 @@ def test_a_build_that_fails_shows_its_output(project):
     project.ini(gpuperf_build="echo no compiler; exit 3")
     outcome = project.gate(AGAINST)
     assert outcome.status != 0
-    assert "with status 3: no compiler" in outcome
+    assert "with status 3 | no compiler" in outcome
 
 
 def test_a_shallow_clone_gets_a_fetch_command_that_works(project):
@@ -77,18 +77,6 @@ def test_a_shallow_clone_gets_a_fetch_command_that_works(project):
     command = refused.output.partition("To fetch it: ")[2].strip()
     assert project.call("sh", "-c", command, cwd="../clone").status == 0
     assert project.gate("--gpuperf-against=origin/main", cwd="../clone").verdicts == {"a": "pass"}
-
-
-def test_data_that_git_ignores_is_missed_and_can_be_linked(project):
-    project.write(".gitignore", "data")
-    project.write("data/weights", "1")
-    project.tests(a="1 if os.path.exists('data') else pytest.skip()")
-    project.commit()
-    outcome = project.gate("--gpuperf-against=HEAD", "--gpuperf-strict")
-    assert outcome.verdicts == {"a": "inconclusive"}
-    assert "lacks files that git ignores" in outcome
-    project.ini(gpuperf_build='ln -s "$GPUPERF_TREE/data" data')
-    assert project.gate("--gpuperf-against=HEAD").verdicts == {"a": "pass"}
 
 
 def test_a_pair_shares_its_hash_seed_and_the_next_has_another(project):

@@ -71,13 +71,15 @@ def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
     assert (project.path / "gpuperf.html").exists()
 
 
-@pytest.mark.parametrize("recipe", ["against", "baseline", "comment", "history"])
+@pytest.mark.parametrize("recipe", ["against", "baseline", "comment", "history", "uv"])
 def test_the_gpu_machine_gets_no_fork_and_no_token_that_can_write(recipe):
     workflow = load(f"github-{recipe}")
     (job,) = (job for job in workflow["jobs"].values() if "self-hosted" in job["runs-on"])
     assert job.get("permissions", workflow["permissions"]) == {"contents": "read"}
-    if workflow[True] == "pull_request":  # YAML reads the key `on` as true
+    if recipe != "history":
+        assert workflow[True] == ["pull_request", "merge_group"]  # YAML reads the key `on` as true
         guard = job["steps"][0]
+        assert guard["if"].startswith("github.event_name == 'pull_request' &&")
         assert "head.repo.full_name != github.repository" in guard["if"]
         assert guard["run"].endswith("exit 1\n")
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.baselines import renames
-from pytest_gpuperf.checkout import export, pins
+from pytest_gpuperf.checkout import export
 from pytest_gpuperf.commands.saved.accept import accept
 from pytest_gpuperf.commands.saved.merge import merge
 from pytest_gpuperf.formats import store
@@ -44,41 +44,12 @@ def test_a_branch_is_compared_where_it_left_and_a_tag_as_it_is(project):
     assert f"--gpuperf-against={fork[:12]}" in tag.note
 
 
-@pytest.mark.parametrize(
-    ("file", "text"),
-    [
-        ("requirements.txt", "other==1\nDep[x]=={} \\\n  --hash=sha256:0\n"),
-        ("requirements/gpu.txt", "dep=={}  # why\n"),
-        ("pyproject.toml", '[project]\nversion = "{0}"\ndependencies = ["dep=={0}"]'),
-        ("uv.lock", '[[package]]\nname = "dep"\nversion = "{}"'),
-        ("setup.py", "setup(install_requires=['dep=={}'])"),
-        ("environment.yml", "dependencies:\n  - dep={}"),
-    ],
-)
-def test_a_changed_pin_is_found(tmp_path, file, text):
-    for version in ("1.0", "2.0"):
-        (tmp_path / version / file).parent.mkdir(parents=True)
-        (tmp_path / version / file).write_text(text.format(version))
-    found = pins.changed(tmp_path / "1.0", tmp_path / "2.0", {file})
-    assert list(found) == [(file, {"dep": ("==1.0", "==2.0")})]
-
-
-@pytest.mark.parametrize(
-    ("version", "oldest"),
-    [("==1.2", "==1.2"), ("<2,>=1.2", "==1.2"), ("~=1.2", "==1.2"), ("<2", "<2")],
-)
-def test_a_range_is_compared_at_its_oldest_version(version, oldest):
-    assert pins.oldest(version) == oldest
-
-
-def test_only_what_the_change_skipped_or_deleted_is_removed_and_a_pin_is_named(project):
+def test_only_what_the_change_skipped_or_deleted_is_removed(project):
     project.write("splitter.py", SPLITTER)
     project.env["PYTHONPATH"] += f":{project.path}"
-    project.write("requirements.txt", "numpy==1.0")
     project.tests(file="test_far.py", far=1)
     project.tests(deleted=1, skipped=1, kept=1, other_shard=1)
     project.commit()
-    project.write("requirements.txt", "numpy==2.0")
     project.tests("@pytest.mark.skip", skipped=1, kept=1, other_shard=1)
     outcome = project.gate("--gpuperf-against=HEAD", "-p", "splitter", "-k", "test")
     assert outcome.verdicts == {"kept": "pass"}, outcome
@@ -86,11 +57,6 @@ def test_only_what_the_change_skipped_or_deleted_is_removed_and_a_pin_is_named(p
     assert [id for id, *_ in outcome.run["missing"]] == [
         f"test_it.py::test_{n}" for n in ("deleted", "skipped")
     ]
-    assert "requirements.txt changes numpy==1.0 -> ==2.0, which was not compared" in outcome
-    assert (
-        """-o 'gpuperf_build=pip install --no-deps --target "$GPUPERF_SITE" numpy==1.0'"""
-        in outcome.output
-    )
 
 
 @pytest.mark.parametrize(

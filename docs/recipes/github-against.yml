@@ -2,7 +2,7 @@
 # WARNING: this runs a pull request's code on your own machine. Use it in a private repository,
 # or first read "Pull requests from forks" in docs/ci.md.
 name: gpuperf
-on: pull_request
+on: [pull_request, merge_group]
 permissions:
   contents: read
 
@@ -12,15 +12,15 @@ jobs:
     steps:
       # A skipped job would count as a passed check, so this one fails.
       - name: Refuse a fork
-        if: github.event.pull_request.head.repo.full_name != github.repository
+        if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository
         run: |
           echo "A fork's code does not run on this machine. Review it, and push it to a branch here."
           exit 1
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install --editable '.[test]' # your project, with pytest-gpuperf
@@ -28,11 +28,12 @@ jobs:
       - name: Gate
         shell: bash
         env:
-          BASE: HEAD^1 # the base that this merge commit was made from, also on a re-run
+          # The base that this merge commit was made from, also on a re-run.
+          BASE: ${{ github.event.merge_group.base_sha || 'HEAD^1' }}
         run: |
           mapfile -t allow < <(git log "$BASE..HEAD" --format='%(trailers:key=Gpuperf-Allow,valueonly)' | sed -n 's/^./--gpuperf-allow=&/p')
           pytest --gpuperf-against="$BASE" --gpuperf-device=cuda --gpuperf-html=gpuperf.html "${allow[@]}"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: gpuperf

@@ -2,7 +2,7 @@
 # WARNING: this runs a pull request's code on your own machine. Use it in a private repository,
 # or first read "Pull requests from forks" in docs/ci.md.
 name: gpuperf
-on: pull_request
+on: [pull_request, merge_group]
 permissions:
   contents: read
 
@@ -12,22 +12,22 @@ jobs:
     steps:
       # A skipped job would count as a passed check, so this one fails.
       - name: Refuse a fork
-        if: github.event.pull_request.head.repo.full_name != github.repository
+        if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository
         run: |
           echo "A fork's code does not run on this machine. Review it, and push it to a branch here."
           exit 1
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install --editable '.[test]' # your project, with pytest-gpuperf
       # An intended slowdown: download the artifact, run `gpuperf accept gpuperf.json`, commit.
       - name: Gate
         run: pytest --gpuperf --gpuperf-device=cuda --gpuperf-json=gpuperf.json --gpuperf-html=gpuperf.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: gpuperf

@@ -2,7 +2,7 @@
 # WARNING: this runs a pull request's code on your own machine. Use it in a private repository,
 # or first read "Pull requests from forks" in docs/ci.md.
 name: gpuperf
-on: pull_request
+on: [pull_request, merge_group]
 permissions:
   contents: read
 concurrency:
@@ -15,21 +15,21 @@ jobs:
     steps:
       # A skipped job would count as a passed check, so this one fails.
       - name: Refuse a fork
-        if: github.event.pull_request.head.repo.full_name != github.repository
+        if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository
         run: |
           echo "A fork's code does not run on this machine. Review it, and push it to a branch here."
           exit 1
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install --editable '.[test]' # your project, with pytest-gpuperf
       - name: Gate
         run: pytest --gpuperf --gpuperf-device=cuda --gpuperf-json=gpuperf.json --gpuperf-markdown=gpuperf.md
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: gpuperf
@@ -44,7 +44,7 @@ jobs:
     permissions:
       pull-requests: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         continue-on-error: true # an old report must be replaced even if there is no new one
         with:
           name: gpuperf

@@ -11,11 +11,11 @@ jobs:
   gpuperf:
     runs-on: [self-hosted, linux]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install --editable '.[test]' # your project, with pytest-gpuperf
@@ -23,7 +23,7 @@ jobs:
       - name: Measure
         continue-on-error: true # a red run belongs in the history too
         run: pytest --gpuperf --gpuperf-no-strict --gpuperf-device=cuda --gpuperf-json=gpuperf.json
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: gpuperf
           overwrite: true # a re-run finds the last attempt's
@@ -39,14 +39,14 @@ jobs:
       # Artifacts outlive an attempt, and Pages refuses two of one name.
       site: site-${{ github.run_attempt }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0 # the runs are put in the order of their commits
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install --editable '.[test]' # or only pytest-gpuperf[history]
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: gpuperf
       - name: Keep
@@ -69,7 +69,7 @@ jobs:
           push || { git pull --rebase origin gpuperf-runs && push; }
       - name: Draw
         run: gpuperf history "$RUNNER_TEMP/runs" --html "$RUNNER_TEMP/site/index.html"
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           name: site-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
@@ -83,6 +83,6 @@ jobs:
       id-token: write
     environment: github-pages
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5
         with:
           artifact_name: ${{ needs.keep.outputs.site }}

@@ -1,6 +1,6 @@
 # Gates what the compiler makes of CUDA kernels, on a hosted runner that has no GPU.
 name: kernels
-on: pull_request
+on: [pull_request, merge_group]
 permissions:
   contents: read
 
@@ -8,11 +8,11 @@ jobs:
   kernels:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       # Your project, with pytest-gpuperf[compiler]. Pin the toolkit that you release with.

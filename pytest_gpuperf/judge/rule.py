@@ -122,8 +122,8 @@ def _why_no_old_side(series: Series, conditions: Conditions) -> str:
         return ""
     figures = _from_to(metric, entry.typical(metric, ranked), sides[0].old)
     return (
-        f"the old code is far from its own entry ({figures}). It may lack files that git "
-        "ignores, which the ini key gpuperf_build can link"
+        f"the old code is far from its own entry ({figures}). It may lack a generated file, which "
+        "the ini key gpuperf_build can make"
     )
 
 
