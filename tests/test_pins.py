@@ -124,5 +124,5 @@ def test_the_old_side_installs_a_raised_pin_and_a_dropped_one_once(project):
     project.ini(gpuperf_install_old="true")
     outcome = project.gate("--gpuperf-against=HEAD")
     assert outcome.verdicts == {"a": "regressed"}
-    assert "dep==1.0 -> 2.0" in outcome
+    assert "software changed: dep 1.0 -> 2.0" in outcome
     assert len(list(Path(project.scratch, "cache/gpuperf").iterdir())) == 2

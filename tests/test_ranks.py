@@ -11,6 +11,7 @@ UNEVEN = """
 
 
 def test_a_lap_lasts_as_long_as_its_slowest_rank_which_a_failure_names(project):
+    project.env["TMPDIR"] = str(project.write(f"../{'long' * 30}/kept", "").parent)  # for a socket
     project.record(UNEVEN.format(2))
     assert project.recorded_ms() == {"a": 2}
     project.commit()

@@ -237,7 +237,9 @@ class GateSession:
             return []
         used = self._code.used_by(case.trial.id)
         names = sorted(side.proof.differing(), key=lambda n: (n not in used, "test" in n, n))
-        return [*side.packages[side.old].own.values(), *names]
+        said = {change.partition(" ")[0] for change in judgement.evidence.changed_software}
+        own = side.packages[side.old].own
+        return [*(own[package] for package in own if package not in said), *names]
 
     def _is_gone(self, case: Case, key: Key) -> bool:
         is_own = key.id == case.trial.id
