@@ -84,7 +84,7 @@ def _locate(name: str, folder: Path) -> Path:
 def _compare(args: argparse.Namespace) -> bool:
     given = [args.baseline, *args.files] if args.baseline else args.files
     paths = list(dict.fromkeys(_locate(name, args.baseline_dir) for name in given))
-    if len(paths) < 2:
+    if len(paths) < 2 and (len(given) > 1 or args.fail or args.strict or args.tolerance):
         raise GpuperfError("name at least two different runs or baselines")
     stems_differ = len({path.stem for path in paths}) == len(paths)
     every = [sources.read(path, path.stem if stems_differ else str(path)) for path in paths]
@@ -92,6 +92,8 @@ def _compare(args: argparse.Namespace) -> bool:
     options = GateOptions("compare", args.strict, args.allow)
 
     def view(base: sources.Source) -> side_by_side.View:
+        if len(every) == 1:  # as it was judged
+            return side_by_side.View(base.run.baseline or "baseline", {base.name: base.run})
         runs = {s.name: compare.judge(s, base, options, tolerance) for s in every if s is not base}
         said = base.run.problems + (base.run.notes if base.is_baseline else [])
         return side_by_side.View(base.name, runs, base.run.results, said)

@@ -20,9 +20,11 @@ TOLERANCES_OF = {"median": 3, "p90": 6, "mean": 4}
 # A load's figures are medians or worse, and its pairs take few turns.
 LOAD_TOLERANCES = {"p50": 3, "p99": 6, "throughput": 3, "first_item": 3, "per_item": 3}
 LOAD_TURNS = 10
-# The device's clock is blind to work on the host, whose own clock is noisier, and is another's
-# altogether beside another CPU.
-HOST_LIMIT, OTHER_CPU_LIMIT = 0.5, 2.0
+# The device's clock is blind to work on the host, so the caller's wait is judged too. A launch
+# jitters by microseconds, and an entry's wait is another's altogether beside another CPU.
+HOST_FLOOR_S, OTHER_CPU_LIMIT = 10e-6, 2.0
+# A call is bound by the host if its caller waits this many times what the device works.
+HOST_BOUND = 1.5
 # The host's clock speaks for a slowdown if it lost this many times what the device's did.
 MORE_ON_THE_HOST = 3
 # The host's clock takes over if the device's gained this share, and the host under that of it.

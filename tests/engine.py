@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from pytest_gpuperf.judge.inputs import GateOptions
 from pytest_gpuperf.model import Entry, Measurement
 from pytest_gpuperf.processes.messages import Finished
-from pytest_gpuperf.schedule.case import Case, Step
-from pytest_gpuperf.schedule.crew import PairResult
+from pytest_gpuperf.schedule.case import Case, PairResult, Step
 from pytest_gpuperf.schedule.scheduler import Scheduler
 from pytest_gpuperf.schedule.suite import Suite
 
@@ -41,6 +40,10 @@ class ScriptedCrew:
     def serve(self, group, case, timers):
         self.served.append(group.kind)
         return self._answer(group.kind, case)
+
+    def beside_reference(self, group, match):
+        self.served.append(group.kind)
+        return self._answer("variants", match.step.case), dict.fromkeys(match.references, 0)
 
     def profile(self, group, step, timers, *, old_too):
         return self._answer("profiles" if old_too else "profile", step.case)

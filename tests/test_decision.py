@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from pytest_gpuperf.evidence import saved
 from pytest_gpuperf.judge import strict
 from pytest_gpuperf.judge.inputs import GateOptions
-from pytest_gpuperf.model import Doubt, Hardware, Key, Metric, Recording, Variant
-from pytest_gpuperf.reports import terminal, variants
+from pytest_gpuperf.model import Doubt, Hardware, Key, Metric, Recording
+from pytest_gpuperf.reports import terminal
 from pytest_gpuperf.schedule.case import Case, ProcessResult
 from pytest_gpuperf.settings import Settings
 
@@ -350,6 +350,13 @@ def test_host_work_is_guarded_beside_another_cpu_too():
     assert on_a_card(0.1, 5.1, "Another CPU").verdict == "regressed"
 
 
+def test_a_call_that_waits_longer_for_the_host_is_red_and_says_which_clock_moved():
+    result = on_a_card(1, 1.2)
+    assert (result.verdict, result.clock) == ("regressed", "host")
+    assert "lost on the host, and the device's own reads 1.00 s -> 1.00 s" in result.notes[-1]
+    assert on_a_card(1, 1.04).verdict == "pass"
+
+
 def test_the_clock_that_saw_most_of_a_slowdown_is_reported():
     assert (on_a_card(2, 2.2).clock, on_a_card(1.1, 6).clock) == ("device", "host")
 
@@ -365,29 +372,3 @@ def test_any_of_several_outputs_may_lose_precision(dtype):
 
 def test_two_lucky_pairs_do_not_clear_a_slowdown():
     assert against(chain([(1, 0.73), (1, 0.93)], repeat((1, 1.5)))).verdict == "regressed"
-
-
-def way(name, clock, method="events", **medians):
-    seconds = {on: measurement(taken).seconds["host"] for on, taken in medians.items()}
-    taken = measurement(1, method=method, clock=clock, seconds=seconds)
-    variant = Variant("job", "", name, "plain", None if name == "plain" else 1.5)
-    return Case(replace(TRIAL, id=name, measurements=[taken], variants={"main": variant}))
-
-
-@pytest.mark.parametrize(
-    ("plain", "fused", "speedup"),
-    [
-        (way("plain", "device", device=3, host=120), way("fused", "device", device=1, host=99), 3),
-        (way("plain", "device", device=3, host=240), way("fused", "host", device=1, host=120), 2),
-        (way("plain", "host", device=1, host=120), way("fused", "device", device=3, host=120), 1),
-        (way("plain", "host", "host", host=6), way("fused", "device", device=3, host=120), 2),
-    ],
-)
-def test_a_variant_that_fell_back_to_the_host_clock_takes_its_rivals_along(plain, fused, speedup):
-    suite = suite_of(plain)
-    suite.add(fused)
-    results = suite.results(plain) + suite.results(fused)
-    [required] = results[1].comparisons
-    assert 1.5 * required.old / required.new == pytest.approx(speedup)
-    assert (required.outcome == "pass") == (speedup > 1.5)
-    assert variants.groups(results)[0].speedup("") == pytest.approx(speedup)

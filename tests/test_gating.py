@@ -186,7 +186,7 @@ def test_variants_name_a_winner_and_must_keep_their_speedup(project):
         gpu_timer(lambda: spend(size * {"plain": 4, "tiled": size, "fused": 3}[way]))
     """)
     outcome = project.gate()
-    assert "geometric mean 1.33x 2.83x 2.83x" in outcome
+    assert "geometric mean fused 1.33x geometric mean tiled 2.83x" in outcome
     assert "tiled wins 2 of 2" in outcome
     assert "1.33x as fast as 'plain', and 1.5x is required" in outcome
     assert "2 failed, 4 passed" in outcome

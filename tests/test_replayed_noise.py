@@ -14,12 +14,13 @@ from statistics import fmean, median
 
 import pytest
 
+from pytest_gpuperf.model import Hardware
 from pytest_gpuperf.schedule.turns import is_clear
 from pytest_gpuperf.settings import Settings
 from pytest_gpuperf.timing.statistics import summarize
 
 from .engine import gated
-from .records import DATA, measurement
+from .records import DATA, MACHINE, measurement
 
 TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 60))  # for each workload
 WORKLOADS, SUITE_SIZE, PROBES = 5, 100, ("python", "stream")
@@ -49,7 +50,9 @@ def host(name):
 
 
 class Replay:
-    def __init__(self, name, work, tolerance):
+    def __init__(self, name, work, tolerance, behind_a_kernel=False):
+        """`behind_a_kernel`, the noise is the host's work in front of a short and steady one."""
+        self._behind_a_kernel = behind_a_kernel
         (self._alone, turns), self._work = host(name), work
         self._turns, self._settings = turns[work], Settings(tolerance=tolerance)
         self.length = len(self._alone[work])
@@ -59,9 +62,15 @@ class Replay:
         seconds = {name: figures[name] * factor * 1e-9 for name in kept}
         # A workload cannot be its own probe, or a slowdown of it would look like the machine's.
         probes = {p: self._alone[p][at]["min"] * 1e-9 for p in PROBES if p != self._work}
-        return measurement(
-            1, seconds={"host": seconds}, probes_s=probes, settings=self._settings, **more
-        )
+        clocks = {"host": seconds}
+        if self._behind_a_kernel:
+            clocks["device"] = dict.fromkeys(seconds, 5e-6)
+            more |= {
+                "method": "events",
+                "clock": "device",
+                "hardware": Hardware("Card", MACHINE.cpu),
+            }
+        return measurement(1, seconds=clocks, probes_s=probes, settings=self._settings, **more)
 
     def processes(self, start, factor=1):
         for at in range(start, self.length):
@@ -96,6 +105,7 @@ class Replay:
         return gated(
             self.processes(now, change),
             recorded,
+            hardware=Hardware("Card", MACHINE.cpu) if self._behind_a_kernel else MACHINE,
             size=SUITE_SIZE,
             pairs=None if gate == "no history" else pairs,
             stand_in="it was rebased" * (gate == "stand-in"),
@@ -105,7 +115,7 @@ class Replay:
 
 def shares(name, gate, change):
     chance, tolerance = random.Random(0), 0.025 if gate == "ref" else 0.05
-    replays = [Replay(name, work, tolerance) for work in host(name)[1]]
+    replays = [Replay(name, work, tolerance, gate == "host work") for work in host(name)[1]]
     results = [replay.verdict(gate, change, chance) for replay in replays for _ in range(TRIALS)]
     found = Counter(result.verdict for result in results)
     pairs = fmean(r.processes if r.judged_by == "pairs" else 0 for r in results)
@@ -125,6 +135,7 @@ def luck(share):
     ("name", "gate", "most_red", "most_unsure"),
     [
         *((name, "repository", 0.001, 0.005) for name in ("calm", "shared")),
+        *((name, "host work", 0.001, 0.005) for name in ("calm", "shared")),
         *((name, "ref", 0.001, 0.025) for name in ("calm", "shared")),
         *(("calm", gate, 0.003, 0.035) for gate in ("no history", "stand-in")),
         *(("shared", gate, 0.003, 0.3) for gate in ("no history", "stand-in")),
@@ -143,6 +154,7 @@ def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
         *((name, "repository", 1.1, 0.95) for name in ("calm", "shared")),
         *((name, "stand-in", 1.1, 0.95) for name in ("calm", "shared")),
         *((name, "repository", 1.25, 0.98) for name in ("calm", "shared")),
+        *((name, "host work", 1.25, 0.95) for name in ("calm", "shared")),
         ("calm", "ref", 1.05, 0.95),
         ("shared", "ref", 1.05, 0.93),
         ("calm", "no history", 1.25, 0.9),

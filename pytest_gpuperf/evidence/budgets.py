@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ..judge.inputs import Finding, Series
-from ..model import Clock, Comparison, Metric, Variant
+from ..model import Comparison, Metric
 from ..units import amount
 from . import kernels
 from .evidence import Evidence
@@ -18,7 +18,8 @@ def checks(evidence: Evidence) -> Iterator[Series | Finding]:
         return Series(metric, alone=evidence.values(metric, new), budget=budget, describe=_over)
 
     if settings.budget_s is not None:
-        metric = replace(new.metric, floor=0) if new.metric else _median("median", new.clock)
+        metric = replace(Metric.of_latency(new.clock, "median"), title="median")
+        metric = replace(new.metric, floor=0) if new.metric else metric
         yield held_to(metric, settings.budget_s)
     if settings.memory_budget_bytes is not None and new.of("memory"):
         yield held_to(Metric("memory", "peak memory", unit="B"), settings.memory_budget_bytes)
@@ -27,27 +28,6 @@ def checks(evidence: Evidence) -> Iterator[Series | Finding]:
         yield Finding("inconclusive", f"{reason}. Take the budget away", is_final=True)
     for name, most in settings.budgets:
         yield held_to(kernels.metric(name), most)
-    if evidence.variant and evidence.variant.required_speedup:
-        yield _speed_up(evidence, evidence.variant, evidence.variant.required_speedup)
-
-
-def _speed_up(evidence: Evidence, variant: Variant, required: float) -> Series | Finding:
-    if (reference := evidence.reference) is None:
-        reason = f"it must beat {variant.reference!r}, which was not measured. Select that too"
-        return Finding("inconclusive", reason)
-
-    def describe(found: Comparison) -> str:
-        speedup = required * found.old / found.new
-        return f"{speedup:.2f}x as fast as {variant.reference!r}, and {required:g}x is required"
-
-    new = evidence.new
-    metric = _median("speed-up", new.beside(reference).clock)
-    budget = reference.beside(new).typical / required
-    return Series(metric, alone=evidence.values(metric, new), budget=budget, describe=describe)
-
-
-def _median(title: str, clock: Clock) -> Metric:
-    return Metric(f"{clock}.median", title, "latency", "s", clock=clock, statistic="median")
 
 
 def _over(found: Comparison) -> str:

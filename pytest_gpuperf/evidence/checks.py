@@ -8,7 +8,7 @@ from .. import policy
 from ..judge.decision import Decision, decide
 from ..judge.inputs import Finding, GateOptions, Kind, Series
 from ..model import Entry
-from . import budgets, kernels, latencies, likeness, precision, watches
+from . import budgets, kernels, latencies, likeness, precision, variants, watches
 from .evidence import Evidence
 
 
@@ -44,10 +44,13 @@ def _checks(
     if options.mode == "update":
         yield from _of_a_recording(evidence, new, options)
     yield from budgets.checks(evidence)
+    yield from variants.checks(evidence, options)
     if old and not evidence.foreign:
         yield from precision.of_the_types(old, new)
     if old and not likeness.why_foreign(evidence):
         yield from precision.of_the_error(evidence, old)
+    if old and is_comparable and not new.metric:
+        yield from latencies.of_the_host(evidence, old, options)
     if old and is_comparable and new.compiler:
         yield from kernels.checks(evidence, old, options)
     for name in evidence.settings.watch:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
+from .. import policy
 from ..judge.inputs import Conditions, Pair, Series
 from ..model import PROBE, Clock, Entry, Hardware, Measurement, Metric, Trial, Variant, net_s
 from ..settings import Settings
@@ -18,6 +19,8 @@ class PairConditions:
     took_turns: bool
     # New over old, for each turn. Sides that ran one after the other have none.
     turn_ratios: dict[Clock, list[float]]
+    # About a 95% interval for the median of each.
+    turn_intervals: dict[Clock, tuple[float, float]]
     # The errors that `assert_close` saw on the old side, and on the new.
     errors: tuple[Sequence[float], Sequence[float]]
 
@@ -50,8 +53,9 @@ class Evidence:
     profiled_old: Entry | None = None
     changed_software: Sequence[str] = ()
     variant: Variant | None = None
-    # The variant that it must beat.
-    reference: Entry | None = None
+    # Whether its reference has been measured, and the turns that they took.
+    has_reference: bool = False
+    beside_reference: Sides | None = None
     # Whether the test's assertions have yet to be shown to hold for the first call's result.
     is_unproven: bool = False
     # Why there is nothing to compare with; and why the entry says nothing about this code.
@@ -63,6 +67,12 @@ class Evidence:
     @property
     def old(self) -> Entry | None:
         return self.entry or (self.sides.old if self.sides else None)
+
+    @property
+    def is_host_bound(self) -> bool:
+        """Its caller waits far longer than the device works."""
+        host, device = (self.new.of(f"{clock}.min") for clock in ("host", "device"))
+        return bool(host and device) and min(host) > policy.HOST_BOUND * min(device)
 
     def values(self, metric: Metric, entry: Entry | None) -> list[float]:
         """Every side loses today's overhead, so that its noise is in no ratio."""
@@ -114,7 +124,7 @@ class Evidence:
 
     def probes(self) -> list[tuple[list[float], list[float]]]:
         """Each probe's time in the entry's processes, and in today's."""
-        on_gpu = self.hardware.gpu and self.new.clock == "device"
+        on_gpu = self.hardware.gpu and self.new.clock == "device" and not self.is_host_bound
         today = [self.new, *([self.sides.new] if self.sides else [])]
         return [
             (recorded, [seconds for side in today for seconds in side.of(name)])

@@ -1,13 +1,16 @@
 """The main metrics of a result: its figure, or its latencies on the clock that is fair."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
 
 from msgspec import structs
 
 from .. import policy
-from ..judge.inputs import Series
+from ..judge.inputs import Finding, GateOptions, Series
+from ..judge.vote import first_pairs
 from ..model import Clock, Entry, Metric, Statistic
+from ..units import change
 from . import kernels
 from .evidence import Evidence
 
@@ -19,7 +22,7 @@ def of(evidence: Evidence, old: Entry) -> list[Series]:
     sides, settings = evidence.sides, evidence.settings
     old, new = (sides.old, sides.new) if sides else (old, evidence.new)
     has_host = "host" in old.seconds and "host" in new.seconds
-    same_cpu = bool(sides) or evidence.entry_hardware.cpu == evidence.hardware.cpu
+    same_cpu = bool(sides) or not _has_another_cpu(evidence)
     clock = _fair_clock(old, new) if has_host and same_cpu else new.clock
     if clock not in old.seconds or (clock == "device" and not _held_alike(old, new)):
         return []
@@ -37,11 +40,33 @@ def of(evidence: Evidence, old: Entry) -> list[Series]:
     found = [evidence.series(latency(lead, 1), latency("median", 1) if took_turns else None)]
     found += [evidence.series(latency(name, policy.TOLERANCES_OF[name])) for name in others]
     if clock == "device" and has_host and "min" in old.seconds["host"]:
-        widest = policy.HOST_LIMIT if same_cpu else policy.OTHER_CPU_LIMIT
-        tolerance = max(widest, policy.TOLERANCES_OF["median"] * settings.tolerance)
-        host_floor_s = max(settings.floor_s, 2 * new.empty_lap_s)
-        found.append(evidence.series(Metric.of_latency("host", "min", tolerance, host_floor_s)))
+        # The entry says little of the host's work beside another CPU, but pairs do.
+        tolerance = policy.OTHER_CPU_LIMIT if _has_another_cpu(evidence) else settings.tolerance
+        paired = Metric.of_latency("host", "median", settings.tolerance, _host_floor_s(evidence))
+        alone = Metric.of_latency("host", "min", tolerance, _host_floor_s(evidence))
+        found.append(evidence.series(alone, paired if took_turns else None))
     return [series for series in found if series.pairs or not sides]
+
+
+def of_the_host(evidence: Evidence, old: Entry, options: GateOptions) -> Iterator[Finding]:
+    """What else follows from the time that the caller waits, beside a device's clock."""
+    before, now = old.of("host.min"), evidence.new.of("host.min")
+    if not (before and evidence.entry and evidence.is_host_bound):
+        return
+    metric = Metric.of_latency("host", "min", evidence.settings.tolerance, _host_floor_s(evidence))
+    if _has_another_cpu(evidence):
+        if options.confirms and evidence.series(metric).can_pair:
+            yield Finding("pass", wants=first_pairs(policy.GREEN_VOTES))
+    elif options.mode == "update" and metric.is_better(min(before), median(now)):
+        yield Finding("pass", update_reason=f"{change(median(now) / min(before))} on the host")
+
+
+def _has_another_cpu(evidence: Evidence) -> bool:
+    return bool(evidence.entry) and evidence.entry_hardware.cpu != evidence.hardware.cpu
+
+
+def _host_floor_s(evidence: Evidence) -> float:
+    return max(evidence.settings.floor_s, policy.HOST_FLOOR_S, 2 * evidence.new.empty_lap_s)
 
 
 def _of_a_figure(evidence: Evidence, figure: Metric) -> Series:

@@ -9,6 +9,8 @@ from ..judge import strict
 from ..judge.decision import Decision
 from ..judge.inputs import GateOptions
 from ..model import Comparison, Entry, Metric, Profile, Result, Statistic
+from ..units import seconds
+from . import variants
 from .evidence import Evidence
 
 _MOST_FILES = 5
@@ -76,7 +78,7 @@ def result_of(
         old_commit=old_commit or (recording.commit if recording else None),
         old_entry=evidence.entry.digest if evidence.entry else None,
         update_reason=decision.update_reason,
-        notes=list(dict.fromkeys([*notes, *decision.notes, *_notes(evidence, shown)])),
+        notes=list(dict.fromkeys([*notes, *decision.notes, *_notes(evidence, decision)])),
         is_final=decision.is_final,
         depends_on_order=decision.needs_full_pairs,
         tolerance=evidence.settings.tolerance,
@@ -87,7 +89,7 @@ def result_of(
         old_distribution_s=old.distribution_s if old else [],
         path=trial.path,
         line=trial.line,
-        variant=trial.variants.get(new.timer),
+        variant=variants.with_its_speed_up(evidence),
         hardware=evidence.hardware,
         entry=new if decision.is_recordable else None,
         unrecorded=None if decision.is_recordable else new,
@@ -121,10 +123,16 @@ def _named_first(differing: Sequence[str], causes: Sequence[str]) -> list[str]:
     return [f"what differs: {', '.join(ranked[:_MOST_FILES])}{more}"] if ranked else []
 
 
-def _notes(evidence: Evidence, shown: Comparison | None) -> Iterator[str]:
+def _notes(evidence: Evidence, decision: Decision) -> Iterator[str]:
+    shown, compared = decision.shown, decision.comparisons
     old, new, failure = evidence.old, evidence.new, evidence.conditions.profile_failure
     if shown and shown.judged_by and shown.metric.clock not in (None, new.clock):
-        yield _MOVED
+        device = next((found for found in compared if found.metric.clock == "device"), None)
+        if device is None:
+            yield _MOVED
+        elif shown.outcome == "regressed":
+            times = f"{seconds(device.old)} -> {seconds(device.new)}"
+            yield f"the time was lost on the host, and the device's own reads {times}"
     if shown and shown.judged_by and old and old.model != new.model:
         yield _OTHER_MODEL
     if failure and not (new.profile or new.method == "reported"):

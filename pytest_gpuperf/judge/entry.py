@@ -23,7 +23,7 @@ def typical(metric: Metric, values: Sequence[float]) -> float:
 def screen(series: Series, options: GateOptions, *, leads: bool) -> Comparison:
     """Noise only adds time, so the entry's best process saw the code itself."""
     metric, recorded, now = series.metric, list(series.recorded), list(series.alone)
-    old = metric.best_first(recorded)[0] if leads else median(recorded)
+    old = metric.best(recorded) if leads or series.paired_metric else median(recorded)
     # Later processes are the fallback's: among many, one may be fast by luck.
     ranked = metric.best_first(now[:1] if options.confirms else now)
     within = (value for value in ranked if not metric.is_worse(old, value))

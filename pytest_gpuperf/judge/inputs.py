@@ -9,8 +9,8 @@ from .. import policy
 from ..model import Comparison, Doubt, Metric, Verdict
 
 # A fresh process of the new code; a pair, which is `full` if it runs as the run itself did; a
-# profile of the new code, or of both; or a run of the test as plain pytest would run it.
-Kind = Literal["full pair", "pair", "process", "plain", "profile", "profiles"]
+# profile of the new code, or of both; a run as under plain pytest; or turns with a reference.
+Kind = Literal["full pair", "pair", "process", "plain", "profile", "profiles", "variants"]
 TIMING: tuple[Kind, ...] = ("full pair", "pair", "process")
 # How many of each will probably be needed. Full pairs count among the pairs.
 Wants = Mapping[Kind, int]
@@ -69,6 +69,8 @@ class Series:
     can_pair: bool = False
     # With this, it is held to a limit of the test's own, and not to the old code.
     budget: float | None = None
+    # Its pairs are with another variant, whose time is divided by the speed-up that is required.
+    is_speed_up: bool = False
     describe: Callable[[Comparison], str] = str
 
     @property

@@ -17,13 +17,21 @@ def judge(series: Series, conditions: Conditions, options: GateOptions, *, leads
     metric = series.metric
     if series.budget is not None:
         return vote.on_a_budget(series, series.budget, conditions, options)
+    if series.is_speed_up:
+        judged = vote.by_pairs(series, options, leads=False)
+        more: Wants = {"variants": max(judged.wants.values())} if judged.wants else {}
+        return Judged(replace(judged.comparison, is_budget=True), more, judged.obstacle)
     if metric.exact:
         return _by_one_reading(series, conditions, options, leads)
     if series.pairs:
         paired = vote.by_pairs(series, options, leads=leads)
         return _if_valid(paired, series, conditions, options, leads) if series.recorded else paired
     found = entry.screen(series, options, leads=leads)
-    is_hidden = leads and metric.depends_on_machine_speed and conditions.machine_is_faster
+    is_hidden = (
+        (leads or series.paired_metric)
+        and metric.depends_on_machine_speed
+        and conditions.machine_is_faster
+    )
     if found.outcome == "pass" and not is_hidden:
         return Judged(found)
     unsure = replace(found, outcome="inconclusive")

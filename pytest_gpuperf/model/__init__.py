@@ -36,5 +36,5 @@ from .entry import (
     changed_software,
     environment_of,
 )
-from .measurement import SHARES, Doubt, Measurement, Telemetry, Trial, Variant, busy
+from .measurement import SHARES, Doubt, Measurement, SpeedUp, Telemetry, Trial, Variant, busy
 from .run import RUN_FORMAT, Result, Run

@@ -16,6 +16,8 @@ class Assignment:
     # Look for work that the clock misses, or that is not done. Once for each side is enough.
     checks_clock: bool = True
     lists_packages: bool = False
+    # Even if no limit is set on it.
+    reads_memory: bool = False
     # Go on to profile each timer. The timings of such a run decide nothing.
     profiles: bool = False
     # The timers that an earlier process has profiled.

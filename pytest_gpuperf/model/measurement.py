@@ -155,6 +155,16 @@ class Measurement(Record, kw_only=True):
         return self.seconds["host"]["median"]
 
 
+class SpeedUp(Record):
+    """Of a variant over its reference, from the turns that they took."""
+
+    factor: float
+    interval: tuple[float, float]
+    reference_s: float
+    reference_peak_bytes: float | None
+    peak_bytes: float | None
+
+
 class Variant(Record):
     """A timer's place among the ways of doing one job. With no `reference`, they are ranked."""
 
@@ -163,6 +173,7 @@ class Variant(Record):
     name: str
     reference: str
     required_speedup: float | None = None
+    speed_up: SpeedUp | None = None
 
 
 class Trial(Record, kw_only=True):

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from traceback import walk_stack
 from typing import Self
@@ -129,7 +129,9 @@ class Runner:
         __tracebackhide__ = True
         self._held.close()
         self._body_ended = self._body_passed = False
-        state = item.stash[STATE] = FixtureState(item, self._defaults, self.mode, self.slot)
+        watched = (*self._defaults.watch, *["memory"] * self.mode.reads_memory)
+        defaults = replace(self._defaults, watch=watched)
+        state = item.stash[STATE] = FixtureState(item, defaults, self.mode, self.slot)
         if not _USES_DEVICE.isdisjoint(getattr(item, "fixturenames", ())):
             state.locks = state.needed_locks()
             if self._lock:

@@ -173,7 +173,7 @@ class GateSession:
         return (is_red or wants_timing) and not self._suite.awaits_reference(case)
 
     def _settle(self, cases: Sequence[Case], *, beside_run: bool = False) -> None:
-        references = {found for case in cases for found in self._suite.references(case)}
+        references = {c for case in cases for c, _ in self._suite.references(case).values()}
         released = [case for case in references - set(self._unsettled) if not case.failure]
         if cases:
             self._make_room()

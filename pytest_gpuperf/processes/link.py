@@ -36,8 +36,8 @@ class Link:
     def first(self, timer: str, single_threaded: bool, is_counted: bool) -> bool:
         return self._has_turn(Ready(timer, single_threaded, is_counted))
 
-    def next(self, seconds: float, calls: int) -> bool:
-        return self._has_turn(TurnTaken(seconds, calls))
+    def next(self, seconds: float, calls: int, host_s: float = 0.0) -> bool:
+        return self._has_turn(TurnTaken(seconds, calls, host_s))
 
     def _has_turn(self, reply: Reply) -> bool:
         command = self.exchange(reply)

@@ -116,6 +116,8 @@ class TurnTaken(Struct, tag=True):
 
     seconds: float
     calls: int
+    # What the caller waited, if that is judged beside a device's clock.
+    host_s: float = 0.0
 
 
 class Finished(Struct, tag=True):

@@ -119,7 +119,7 @@ def _column(name: str, run: Run) -> Json:
         "failures": [_failure(printable(names[result.key]), result, run) for result in failing],
         "problems": [*run.problems, *table.untimed_failures(run)],
         "notes": notes,
-        "groups": [{"title": g.title(), "rows": g.rows()} for g in groups(run.results)],
+        "groups": [{"title": g.title(), "rows": g.table()} for g in groups(run.results)],
     }
 
 

@@ -65,8 +65,7 @@ def _render(run: Run, most: int) -> str:
     if len(ordered) > most:
         lines += [f"{len(ordered) - most} more rows are left out, for size.", ""]
     for group in groups(run.results)[:most]:
-        *cases, means = group.rows()
-        lines += [f"**{escaped(group.title())}**", "", *_table([*cases[: most + 1], means])]
+        lines += [f"**{escaped(group.title())}**", "", *_table(group.table(most))]
     lines += _bullets([*run.notes[:most], *table.remarks(run, 5)[: min(most, 50)]])
     lines += _bullets([f"{name}: {text}" for name, text in table.setting(run).items()])
     return "\n".join(lines)

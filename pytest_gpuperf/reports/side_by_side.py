@@ -10,6 +10,7 @@ from ..model import Key, Result, Run
 from . import columns, table
 from .layout import aligned, wrapped
 from .text import log_lines
+from .variants import groups
 
 _ABSENT = "absent"
 # More rows than this would push the deltas off the screen.
@@ -164,6 +165,8 @@ def render(view: View, width: int, verbose: bool = False) -> list[str]:
         said = [*table.remarks(run, 3), *run.notes]
         said += [f"{test} failed" for test in run.failed_tests]
         said += [f"error: {problem}" for problem in run.problems]
+        for group in groups(run.results) if not view.own_results else ():
+            lines += ["", wrapped(group.title(), width), *aligned(group.table(), width)]
         lines += ["", wrapped(f"{name}: {table.conclusion(run)}", width)]
         lines += [indent(wrapped(text, width - 2), "  ") for text in said if text]
     return log_lines(lines)

@@ -3,15 +3,27 @@
 import csv
 import io
 import re
+from collections.abc import Mapping
 
 from ..model import Result
 from .side_by_side import View
 from .text import printable
+from .variants import Timed, groups
 
 _HEADINGS = (
     *("source", "id", "timer", "backend", "hardware", "clock", "statistic", "now_s", "median_s"),
     *("baseline_s", "ratio", "ratio_low", "ratio_high", "limit", "verdict", "reason"),
     *("value", "baseline_value", "unit"),
+    *(
+        "group",
+        "case",
+        "variant",
+        "variant_s",
+        "peak_bytes",
+        "speedup",
+        "speedup_low",
+        "speedup_high",
+    ),
 )
 
 
@@ -32,11 +44,26 @@ def _row(source: str, result: Result, verdict: str) -> list[object]:
     return [*own, *judged, verdict, reason, result.value, result.baseline_value, _text(result.unit)]
 
 
+def _as_a_variant(result: Result, timed: Mapping[tuple[str, ...], Timed]) -> list[object]:
+    variant = result.variant
+    names = (variant.group, variant.case, variant.name) if variant else ()
+    if (found := timed.get(names)) is None:
+        return [None] * 8
+    return [*map(_text, names), *found[:3], *(found.interval or (None, None))]
+
+
 def render(view: View) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(_HEADINGS)
-    writer.writerows(_row(view.baseline, result, "baseline") for result in view.own_results)
+    writer.writerows([*_row(view.baseline, r, "baseline"), *[None] * 8] for r in view.own_results)
     for name, run in view.runs.items():
-        writer.writerows(_row(name, result, result.verdict) for result in run.results)
+        timed: dict[tuple[str, ...], Timed] = {
+            (group.name, case, variant): each
+            for group in groups(run.results)
+            for case, variants in group.cases.items()
+            for variant, each in variants.items()
+        }
+        for result in run.results:
+            writer.writerow([*_row(name, result, result.verdict), *_as_a_variant(result, timed)])
     return text.getvalue()

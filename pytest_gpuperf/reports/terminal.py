@@ -11,7 +11,7 @@ from .layout import aligned, under_their_functions, width_of, wrapped
 from .text import log_lines
 from .variants import Group, groups
 
-_ROWS, _FAILURES, _BESIDE_FAILURES, _REMARKS, _CASES, _PARTS = 20, 40, 5, 10, 12, 5
+_ROWS, _FAILURES, _BESIDE_FAILURES, _REMARKS, _CASES, _PARTS = 20, 40, 5, 10, 24, 5
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "1", "2", "31", "32", "33", "36"
 _COLOURS = {"pass": _GREEN, "improved": _CYAN, "reference": _DIM}
 # Every table has the first columns. It takes the others, in this order, while they fit.
@@ -115,16 +115,9 @@ def _profile(result: Result, width: int, verbose: bool) -> Iterator[str]:
 
 def _variants(group: Group, width: int, verbose: bool) -> Iterator[str]:
     yield _painted(wrapped(group.title(), width), _BOLD)
-    rows = group.rows()
-    if width_of(zip(*rows, strict=True)) > width and "best" in rows[0]:
-        best = rows[0].index("best")  # it only repeats another column
-        rows = [row[:best] + row[best + 1 :] for row in rows]
-    hidden = 0 if verbose else max(len(rows) - 2 - _CASES, 0)
-    *body, means = aligned(rows[: len(rows) - 1 - hidden] + rows[-1:], width)
-    yield from body
-    if hidden:
+    yield from aligned(group.table(None if verbose else _CASES), width)
+    if not verbose and (hidden := len(group.rows()) - 1 - _CASES) > 0:
         yield _painted(f"... and {hidden} more {_ALL}", _DIM)
-    yield means
 
 
 def _remarks(run: Run, width: int, verbose: bool) -> Iterator[str]:

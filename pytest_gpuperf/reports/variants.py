@@ -1,85 +1,122 @@
 """Variants of one job: who wins, and by how much."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import geometric_mean
+from statistics import geometric_mean, median
+from typing import NamedTuple
 
-from ..model import Result
-from ..units import seconds
+from ..model import Result, SpeedUp
+from ..units import amount, seconds
 from .text import in_natural_order
+
+# A mean over forward and backward passes would describe neither.
+_PASS = re.compile(r"(?<![a-z])(forward|backward|fwd|bwd|full|both)(?![a-z])")
+
+
+class Timed(NamedTuple):
+    seconds: float
+    peak_bytes: float | None
+    # Over the reference. It has an interval if the two took turns.
+    factor: float | None = None
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
 class Group:
     name: str
+    # Such as `backward`, if its cases name one.
+    passes: str
     reference: str
-    # case -> variant -> median latency
-    medians_s: dict[str, dict[str, float]]
+    # By case, and then by variant.
+    cases: dict[str, dict[str, Timed]]
 
-    def winner(self, case: str) -> str:
-        return min(self.medians_s[case], key=self.medians_s[case].__getitem__)
-
-    def speedup(self, case: str, variant: str | None = None) -> float | None:
-        """Over the reference: of `variant`, or else of the best of the others."""
-        timed = self.medians_s[case]
-        rivals = [s for n, s in timed.items() if n != self.reference and variant in (n, None)]
-        return timed[self.reference] / min(rivals) if rivals and self.reference in timed else None
-
-    def mean_speedup(self, variant: str | None = None) -> float | None:
-        found = [ratio for case in self.medians_s if (ratio := self.speedup(case, variant))]
-        return geometric_mean(found) if found else None
+    def winner(self, case: str) -> str | None:
+        """Only one whose interval lies above all the others'."""
+        timed = self.cases[case]
+        ends = {name: each.interval for name, each in timed.items() if each.interval}
+        if len(ends) < max(len(timed), 2):
+            return None
+        first, *others = sorted(ends, key=ends.__getitem__, reverse=True)
+        return first if all(ends[first][0] > ends[other][1] for other in others) else None
 
     def title(self) -> str:
+        name = f"{self.name} ({self.passes})" if self.passes else self.name
         if not self.reference:
-            return f"{self.name}: from fastest to slowest"
-        leader, wins = Counter(map(self.winner, self.medians_s)).most_common(1)[0]
-        score = f"{leader} wins {wins} of {len(self.medians_s)}"
-        return f"{self.name}: speed-up over {self.reference}; {score}"
+            return f"{name}: from fastest to slowest"
+        leaders = Counter(filter(None, map(self.winner, self.cases))).most_common(1)
+        scores = (f"{leader} wins {wins} of {len(self.cases)}" for leader, wins in leaders)
+        return f"{name}: speed-up over {self.reference}; {next(scores, 'no clear winner')}"
 
     def rows(self) -> list[list[str]]:
-        """Headings, a row to each case, and the geometric means."""
-        if not self.reference:
-            return _ranking(self.medians_s[""])
-        rivals = {name for case in self.medians_s.values() for name in case} - {self.reference}
-        names: list[str | None] = [*sorted(rivals, key=in_natural_order)]
-        if len(names) > 1:
-            names.append(None)  # the best of them, case by case
-        cases = (
-            [case or "-", *(_factor(self.speedup(case, name)) for name in names), self.winner(case)]
-            for case in sorted(self.medians_s, key=in_natural_order)
-        )
-        means = ["geometric mean", *(_factor(self.mean_speedup(name)) for name in names), ""]
-        return [["case", *(name or "best" for name in names), "winner"], *cases, means]
+        """Headings, and a row to each variant of each case, from the fastest."""
+        rows = [["case", "variant", "time", "peak memory", "speed-up", "interval"]]
+        for case in sorted(self.cases, key=in_natural_order):
+            for name, timed in sorted(self.cases[case].items(), key=lambda item: item[1].seconds):
+                peak = "" if timed.peak_bytes is None else amount(timed.peak_bytes, "B")
+                ends = " to ".join(f"{end:.2f}" for end in timed.interval or ())
+                ends = "" if name == self.reference else ends
+                rows.append([case, name, seconds(timed.seconds), peak, _factor(timed.factor), ends])
+        return rows
+
+    def means(self) -> list[list[str]]:
+        """Rows for each variant and, of several, for the best of them case by case."""
+        factors = defaultdict(list)
+        for timed in self.cases.values() if self.reference else ():
+            own = {
+                n: each.factor for n, each in timed.items() if each.factor and n != self.reference
+            }
+            for name, factor in (own | ({"": max(own.values())} if own else {})).items():
+                factors[name].append(factor)
+        names = [*sorted(filter(None, factors), key=in_natural_order), *[""] * (len(factors) > 2)]
+        means = ((name or "the best", geometric_mean(factors[name])) for name in names)
+        return [["geometric mean", name, "", "", _factor(mean), ""] for name, mean in means]
+
+    def table(self, most: int | None = None) -> list[list[str]]:
+        """With at most so many rows before the means, and no empty column."""
+        headings, *rows = self.rows()
+        rows = [*rows[:most], *self.means()]
+        kept = [at for at in range(len(headings)) if any(row[at] for row in rows)]
+        return [[row[at] for at in kept] for row in (headings, *rows)]
 
 
 def _factor(ratio: float | None) -> str:
     return f"{ratio:.2f}x" if ratio else "-"
 
 
-def _ranking(medians_s: dict[str, float]) -> list[list[str]]:
-    ranked = sorted(medians_s.items(), key=lambda item: item[1])
-    rows = ([name, seconds(s), _factor(s / ranked[0][1])] for name, s in ranked)
-    return [["test", "median", "time"], *rows]
-
-
 def groups(results: Iterable[Result]) -> list[Group]:
     """A wrong result wins nothing, so failed tests are left out; so are groups of one."""
-    found: dict[tuple[str, str], dict[str, dict[str, Result]]] = defaultdict(dict)
+    found: dict[tuple[str, str, str], dict[str, dict[str, Result]]] = defaultdict(dict)
     for result in results:
         if (variant := result.variant) and result.verdict != "failed":
-            cases = found[variant.group, variant.reference]
+            passes = "+".join(_PASS.findall(variant.case.lower()))
+            cases = found[variant.group, passes, variant.reference]
             cases.setdefault(variant.case, {})[variant.name] = result
     return [
-        Group(name, reference, {case: _on_one_clock(timed) for case, timed in cases.items()})
-        for (name, reference), cases in sorted(found.items())
-        if any(len(timed) > 1 for timed in cases.values())
+        Group(
+            name, passes, reference, {c: _timed(rivals, reference) for c, rivals in cases.items()}
+        )
+        for (name, passes, reference), cases in sorted(found.items())
+        if any(len(rivals) > 1 for rivals in cases.values())
     ]
 
 
-def _on_one_clock(rivals: dict[str, Result]) -> dict[str, float]:
+def _timed(rivals: dict[str, Result], reference: str) -> dict[str, Timed]:
+    """Times that were taken in turns stand before those of single processes."""
     entries = {name: result.measured for name, result in rivals.items() if result.measured}
-    return {
-        name: entries[name].beside(*entries.values()).typical if name in entries else result.typical
+    alone = {name: result.typical for name, result in rivals.items()}
+    alone |= {name: entry.beside(*entries.values()).typical for name, entry in entries.items()}
+    peaks = {name: max(entry.of("memory"), default=None) for name, entry in entries.items()}
+    base_s = alone.get(reference) if reference else max(alone.values())
+    timed = {n: Timed(s, peaks.get(n), base_s and base_s / s) for n, s in alone.items()}
+    turns: dict[str, SpeedUp] = {
+        name: result.variant.speed_up
         for name, result in rivals.items()
+        if result.variant and result.variant.speed_up
     }
+    for name, each in turns.items():
+        base_s = median(other.reference_s for other in turns.values())
+        timed[reference] = Timed(base_s, each.reference_peak_bytes, 1.0, (1.0, 1.0))
+        timed[name] = Timed(base_s / each.factor, each.peak_bytes, each.factor, each.interval)
+    return timed

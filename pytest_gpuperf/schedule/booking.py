@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from ..model import Profile
 from ..processes.messages import Finished
-from .case import Case, ProcessResult
-from .crew import PairResult
+from .case import Case, PairResult, ProcessResult
 from .old_side import OldSource
 from .plan import Group
 

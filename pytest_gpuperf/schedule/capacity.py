@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from .case import Step
-from .crew import PairResult
+from .case import PairResult, Step
 
 
 class Capacity:

@@ -23,6 +23,16 @@ class ProcessResult:
     took_turns: bool = False
 
 
+@dataclass(frozen=True)
+class PairResult:
+    """How one test ended on each side. The new one is not measured if the old one lacks it."""
+
+    new: Finished | None
+    old: Finished | None = None
+    # The timers that took turns. None where the sides ran one after the other.
+    took_turns: Collection[str] | None = None
+
+
 def _lists() -> dict[str, list[Profile]]:
     return defaultdict(list)
 
@@ -37,6 +47,8 @@ class Case:
     # How its sides differ in more, or in less, than the change.
     unlike: str = ""
     results: list[ProcessResult] = field(default_factory=list)
+    # Of its variants, with the reference in place of the old code.
+    beside_reference: list[ProcessResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # How a run as under plain pytest went. None until there has been one.
     passed_plainly: bool | None = None

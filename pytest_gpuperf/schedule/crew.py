@@ -10,23 +10,15 @@ from ..processes.messages import Arrived, Collision, Finished, Go, RunTest
 from ..processes.process import Blocked
 from ..processes.worker import Worker, together
 from . import turns
-from .case import Case, Step
+from .case import Case, PairResult, Step
 from .old_side import OldSide, Progress
 from .plan import PAIRS, Group, Wave, steps_for
 from .starter import Starter
+from .variants import Match
 
 # A process may be blocked once it has waited this long, and so many times the slowest test.
 _BLOCKED_S, _BLOCKED_TESTS = 3, 3
-
-
-@dataclass(frozen=True)
-class PairResult:
-    """How one test ended on each side. The new one is not measured if the old one lacks it."""
-
-    new: Finished | None
-    old: Finished | None = None
-    # The timers that took turns. None where the sides ran one after the other.
-    took_turns: Collection[str] | None = None
+_OF_VARIANTS = replace(AGAIN, reads_memory=True)
 
 
 class BlockedAt(Exception):
@@ -192,6 +184,31 @@ class Crew:
             _finish(m.worker, only) if m else self._of_first_side[address] for m in (old, new)
         )
         return PairResult(of_new, of_old)
+
+    def beside_reference(self, group: Group, match: Match) -> tuple[PairResult, dict[str, int]]:
+        """The processes swap roles from group to group. One alone runs both tests in turn."""
+        ring = [member for member in self._members if member.group.kind == "variants"]
+        at = [member.group for member in ring].index(group)
+        own, theirs = ring[at].worker, ring[at - 1].worker
+        takes_turns = own is not theirs and match.can_take_turns
+        parts = (
+            (theirs, match.reference_step, list(dict.fromkeys(match.references.values()))),
+            (own, match.step, list(match.references)),
+        )
+        endings, offsets = [], {}
+        with self._with_the_device(match.step):
+            for worker, step, only in parts:
+                command = RunTest(
+                    step.address, _OF_VARIANTS, None, step.slot, takes_turns, only=only
+                )
+                worker.begin(command, _patience_s(step))
+                _settle(worker)
+                endings.append(worker.said)
+            if takes_turns:
+                offsets = turns.beside_reference(theirs, own, match.references, match.threshold)
+                endings = [theirs.said, own.said]
+        of_reference, of_variant = (said for said in endings if isinstance(said, Finished))
+        return PairResult(of_variant, of_reference), offsets
 
     def _member(self, group: Group, side: OldSide | None) -> _Member | None:
         return next((m for m in self._members if m.group is group and m.side is side), None)

@@ -8,7 +8,8 @@ from ..evidence.entries import entry_of
 from ..evidence.evidence import Evidence, PairConditions, Sides
 from ..evidence.likeness import mismatch
 from ..judge.inputs import Conditions
-from ..model import Doubt, Measurement, Trial, busy
+from ..model import Doubt, Measurement, busy
+from ..timing.statistics import median_interval
 from .case import Case, ProcessResult
 
 # Noise looks like these now and then, so they count only if several processes all have them.
@@ -29,7 +30,7 @@ def evidence_of(case: Case, timer: str, mode: str) -> Evidence:
     # A doubt about the code outlives the process that raised it.
     of_any = [*trials, *(result.new for result in results), *olds]
     lasting = [d for t in of_any for d in t.measurement_of(timer).doubts if d.is_about_the_code]
-    sides, no_pairs = _sides(pairs, olds, timer) if pairs else None, case.no_pairs.get(timer, "")
+    sides, no_pairs = _sides(pairs, timer), case.no_pairs.get(timer, "")
     if sides and mode != "against" and (differences := mismatch(sides.old, sides.new)):
         sides, no_pairs = None, f"the recorded code does another job: {differences}"
     cause, old_profiles = case.no_profile.get(timer), case.old_profiles[timer]
@@ -52,6 +53,7 @@ def evidence_of(case: Case, timer: str, mode: str) -> Evidence:
         ),
         sides=sides,
         profiled_old=entry_of(olds or trials, timer, old_profiles) if old_profiles else None,
+        beside_reference=_sides([r for r in case.beside_reference if timer in r.paired], timer),
         variant=case.trial.variants.get(timer),
         is_unproven=case.trial.is_unproven and not case.passed_plainly,
         unlike=case.unlike,
@@ -71,8 +73,10 @@ def _shared(measurements: Sequence[Measurement]) -> list[Doubt]:
     return [d for d in doubts if d.kind not in _TRENDS or doubts.count(d) >= needed]
 
 
-def _sides(pairs: Sequence[ProcessResult], olds: Sequence[Trial], timer: str) -> Sides:
-    conditions = []
+def _sides(pairs: Sequence[ProcessResult], timer: str) -> Sides | None:
+    if not pairs:
+        return None
+    conditions, olds = [], [result.old for result in pairs if result.old]
     for result, old_trial in zip(pairs, olds, strict=True):
         old, new = old_trial.measurement_of(timer), result.new.measurement_of(timer)
         ratios = {
@@ -83,7 +87,9 @@ def _sides(pairs: Sequence[ProcessResult], olds: Sequence[Trial], timer: str) ->
         }
         is_rough, errors = _is_rough(old) or _is_rough(new), (old_trial.errors, result.new.errors)
         took_turns = result.took_turns and not new.is_the_users
-        conditions.append(PairConditions(result.is_full, is_rough, took_turns, ratios, errors))
+        intervals = {clock: median_interval(each) for clock, each in ratios.items() if each}
+        how = PairConditions(result.is_full, is_rough, took_turns, ratios, intervals, errors)
+        conditions.append(how)
     return Sides(entry_of(olds, timer), entry_of([r.new for r in pairs], timer), conditions)
 
 

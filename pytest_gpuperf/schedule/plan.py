@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
 
 from .. import policy
 from ..judge.inputs import TIMING, Kind
@@ -14,6 +13,7 @@ from .suite import Need
 
 PAIRS: tuple[Kind, ...] = ("full pair", "pair")
 WITH_OLD_CODE: tuple[Kind, ...] = (*PAIRS, "profiles")
+_UNTIMED: tuple[Kind, ...] = ("plain", "profile", "profiles")
 Needs = Mapping[Case, Mapping[Kind, Need]]
 
 
@@ -84,6 +84,8 @@ def next_wave(
     for group in _groups(needs, old_sides, steps):
         if not groups or sum(each.size for each in (*groups, group)) <= limit:
             groups.append(group)
+    if sum(group.kind == "variants" for group in groups) == 1 < len(groups):
+        groups = [group for group in groups if group.kind != "variants"]  # it may soon have room
     first_side = None
     if groups[0].size > limit:  # old, new, new, old: a drift of the machine then favours neither
         first_side = "new" if max(len(case.results) for case in groups[0].timers) % 2 else "old"
@@ -109,7 +111,11 @@ def _groups(
         yield group("full pair" if is_full else "pair", wanting(number, *PAIRS), is_full)
     for number in range(max(_most(own, ["process"]) for own in needs.values())):
         yield group("process", wanting(number, "process"), True)
-    for kind in (kind for kind in get_args(Kind) if kind not in TIMING):
+    # These run their tests after the wave's last step, each with its neighbour.
+    for number in range(max(_most(own, ["variants"]) for own in needs.values())):
+        timers = {case: needs[case]["variants"].timers for case in wanting(number, "variants")}
+        yield Group("variants", timers, [], {}, replays=False)
+    for kind in _UNTIMED:
         asking = wanting(0, kind)
         if kind == "plain":
             # The tests before are replayed only for those that have failed without them.

@@ -12,9 +12,9 @@ from ..checkout.proof.files import Collides
 from ..errors import GpuperfError
 from ..judge.inputs import TIMING, Kind
 from ..units import seconds
-from . import booking, plan, status
+from . import booking, plan, status, variants
 from .capacity import Capacity
-from .case import Case, Step
+from .case import Case, PairResult, Step
 from .crew import BlockedAt, Crew
 from .old_side import OldSide, OldSource, Outdated, Progress
 from .plan import WITH_OLD_CODE, Group, Wave
@@ -61,7 +61,6 @@ class Scheduler:
                 return exhausted
             began = time.monotonic()
             if (old_sides := self._old_sides(needs)) is not None:
-                self._add_rivals(needs)
                 at_once = self._capacity.by_address(history)
                 self._run(plan.next_wave(needs, old_sides, history, at_once), began + left_s)
             self._spent_s += 0 if is_required else time.monotonic() - began
@@ -70,8 +69,10 @@ class Scheduler:
         most = max(policy.MOST_PAIRS, self._suite.options.processes) + policy.SPARE_WAVES
         found = {}
         for case in cases:
-            needs = self._suite.needs(case, exhausted).items()
-            if left := {kind: need for kind, need in needs if self._waves[case, kind] < most}:
+            needs = self._suite.needs(case, exhausted)
+            if exhausted:
+                needs.pop("variants", None)
+            if left := {kind: needs[kind] for kind in needs if self._waves[case, kind] < most}:
                 found[case] = left
         return found
 
@@ -90,16 +91,6 @@ class Scheduler:
                 if timers := frozenset(t for t, side in sides.items() if side is found.get(case)):
                     by_kind[kind] = Need(need.count, timers)
         return found if has_all else None
-
-    def _add_rivals(self, needs: dict[Case, dict[Kind, Need]]) -> None:
-        """A test that another must beat is measured in the same processes."""
-        self._rivals = set()
-        for case in [case for case in needs if "process" in needs[case]]:
-            for rival in (rival for rival in self._suite.references(case) if not rival.failure):
-                own = needs.get(rival, {}).get("process", needs[case]["process"])
-                count = max(own.count, needs[case]["process"].count)
-                needs.setdefault(rival, {})["process"] = Need(count, frozenset(rival.timers))
-                self._rivals.add(rival)
 
     def _run(self, wave: Wave, deadline: float) -> None:
         served = {(case, group.kind) for group in wave.groups for case in group.timers}
@@ -143,6 +134,7 @@ class Scheduler:
                     if step.case in cases and (done := done + 1) < len(cases):
                         self._progress.advance(label, done, len(cases))
                 self._check_sides(wave, "", is_over=True)
+                self._time_variants(wave, deadline)
                 self._profile(wave)
         finally:
             self._progress.advance(label, len(cases), len(cases))
@@ -163,16 +155,13 @@ class Scheduler:
         """Each vote is counted at once, so processes that were started in vain cost no more."""
         case = step.case
         for group in wave.groups:
-            if case is None or case not in group.timers:
+            if case is None or case not in group.timers or group.kind == "variants":
                 continue
             if not (timers := self._still_wanted(group, case)):
                 continue
             ended = self._crew.serve(group, case, timers)
             self._check_sides(wave, step.address)  # before anything is made of it
-            if (wave.is_crowded or self._is_beside_run) and self._capacity.collided(step, ended):
-                if self._is_beside_run:
-                    raise Postponed
-                booking.collision(case, ended)
+            if self._has_collided(wave, step, ended):
                 return
             if group.kind in TIMING:
                 booking.timing(
@@ -186,9 +175,30 @@ class Scheduler:
             else:
                 booking.profiles(case, timers, ended, is_fresh=True)
 
+    def _has_collided(self, wave: Wave, step: Step, ended: PairResult) -> bool:
+        if not ((wave.is_crowded or self._is_beside_run) and self._capacity.collided(step, ended)):
+            return False
+        if self._is_beside_run:
+            raise Postponed
+        assert step.case
+        booking.collision(step.case, ended)
+        return True
+
+    def _time_variants(self, wave: Wave, deadline: float) -> None:
+        steps = {step.case: step for step in self._history if step.case}
+        groups = [group for group in wave.groups if group.kind == "variants"]
+        for case, step in steps.items():
+            for group in (group for group in groups if case in group.timers):
+                timers = self._still_wanted(group, case)
+                if not timers or time.monotonic() > deadline:
+                    break
+                match = variants.match_of(step, timers, self._suite.references(case), steps)
+                ended, offsets = self._crew.beside_reference(group, match)
+                if self._has_collided(wave, step, ended):
+                    break
+                variants.book(case, match, ended, offsets)
+
     def _still_wanted(self, group: Group, case: Case) -> frozenset[str]:
-        if group.kind == "process" and case in self._rivals and not case.failure:
-            return group.timers[case]
         return group.timers[case] & plan.timers_served(group.kind, self._suite.needs(case))
 
     def _profile(self, wave: Wave) -> None:

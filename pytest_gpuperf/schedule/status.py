@@ -23,6 +23,8 @@ def label(wave: Wave, mode: str) -> str:
     if processes := kinds["process"]:
         activity = "recording" if mode == "update" else "confirming"
         return f"{activity} {tests} in {count(processes, 'more process', 'more processes')}"
+    if kinds["variants"]:
+        return f"timing the variants of {tests} in turns"
     return f"checking the first result of {tests}" if kinds["plain"] else f"profiling {tests}"
 
 

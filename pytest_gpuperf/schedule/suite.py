@@ -103,7 +103,10 @@ class Suite:
     def needs(self, case: Case, exhausted: str = "") -> dict[Kind, Need]:
         """Each kind of evidence that could still matter."""
         if self.options.mode == "against" and not case.results and not case.failure:
-            return _merged((timer, _first_wants(case, timer)) for timer in case.timers)
+            rivals = (t for t, (other, _) in self.references(case).items() if not other.failure)
+            turns: Wants = {} if case.beside_reference else {"variants": policy.GREEN_VOTES}
+            first = [(timer, _first_wants(case, timer)) for timer in case.timers]
+            return _merged([*first, *((timer, turns) for timer in rivals)])
         return _merged(
             (j.evidence.new.timer, j.decision.wants) for j in self.judge(case, exhausted)
         )
@@ -131,23 +134,23 @@ class Suite:
         return [judgement.result() for judgement in self.judge(case, exhausted)]
 
     def awaits_reference(self, case: Case) -> bool:
-        required = (v for v in case.trial.variants.values() if v.required_speedup)
-        return any(self._reference(variant) is None for variant in required)
+        rivals = (v for v in case.trial.variants.values() if v.reference not in ("", v.name))
+        return any(self._reference(variant) is None for variant in rivals)
 
-    def references(self, case: Case) -> list[Case]:
-        """The tests that this one must beat, and so is measured again with."""
-        return [found[0] for v in case.trial.variants.values() if (found := self._reference(v))]
+    def references(self, case: Case) -> dict[str, tuple[Case, str]]:
+        """By timer: the test and the timer that it takes turns with."""
+        variants = case.trial.variants.items()
+        return {timer: found for timer, v in variants if (found := self._reference(v))}
 
-    def _reference(self, variant: Variant | None) -> tuple[Case, str] | None:
-        if variant and variant.required_speedup:
-            return self._variants.get((variant.group, variant.case, variant.reference))
-        return None
+    def _reference(self, variant: Variant) -> tuple[Case, str] | None:
+        found = self._variants.get((variant.group, variant.case, variant.reference))
+        return None if variant.name == variant.reference else found
 
     def _judge(self, case: Case, timer: str, exhausted: str) -> Judgement:
         mode, today = self.options.mode, case.trial.environment
         evidence = evidence_of(case, timer, mode)
-        if (rival := self._reference(evidence.variant)) and not rival[0].failure:
-            evidence = replace(evidence, reference=evidence_of(*rival, mode).new)
+        if reference := self.references(case).get(timer):
+            evidence = replace(evidence, has_reference=not reference[0].failure)
         before = next((result.old.environment for result in case.results if result.old), {})
         if entry := self.entry(case, timer):
             before = entry.recording.environment if entry.recording else {}

@@ -3,11 +3,11 @@
 import os
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .. import policy
 from ..model import Measurement
-from ..processes.messages import Command, EndTurns, Ready, TakeTurn, TurnTaken
+from ..processes.messages import Command, EndTurns, Finished, Ready, TakeTurn, TurnTaken
 from ..processes.worker import Worker
 from ..timing.statistics import median_interval
 from .case import Case
@@ -35,6 +35,26 @@ def alternate(old: Worker, new: Worker, case: Case, *, is_full: bool) -> set[str
     return {m.timer for m in every if (m.source or m.timer) in paired or m.is_the_users}
 
 
+def beside_reference(
+    reference: Worker, variant: Worker, names: Mapping[str, str], threshold: float
+) -> dict[str, int]:
+    """One timer of the reference may serve several. Each gets how many turns it had had by then."""
+    offsets, current, taken = dict[str, int](), _waiting(reference), 0
+    while (timer := _waiting(variant)) or not isinstance(reference.said, Finished):
+        if timer and isinstance(reference.said, Finished):
+            _give_turns([variant])
+        elif timer and current == names.get(timer):
+            offsets[timer] = taken
+            taken += _take_turns([reference, variant], threshold - 1)
+            _let_go(variant)
+        else:
+            if _waiting(reference):
+                _take_turns([reference])
+            _let_go(reference)
+            current, taken = _waiting(reference), 0
+    return offsets
+
+
 def _waiting(worker: Worker) -> str | None:
     return worker.said.timer if isinstance(worker.said, Ready) else None
 
@@ -54,11 +74,22 @@ def least_calls(own: Measurement, *, is_full: bool) -> int:
 
 
 def _give_turns(sides: list[Worker], tolerance: float = 0.0, calls_left: int = 0) -> None:
-    """Until there are enough, or a side fails; then let the tests go on."""
+    _take_turns(sides, tolerance, calls_left)
+    for side in sides:
+        _let_go(side)
+
+
+def _let_go(side: Worker) -> None:
+    if isinstance(side.said, TurnTaken):
+        _tell(side, EndTurns())
+
+
+def _take_turns(sides: list[Worker], tolerance: float = 0.0, calls_left: int = 0) -> int:
+    """Until there are enough, or a side fails. Returns how many each has taken."""
     core, ready = None, [side.said for side in sides if isinstance(side.said, Ready)]
     if all(each.single_threaded for each in ready) and hasattr(os, "sched_getaffinity"):
         core = _shuffler.choice(sorted(os.sched_getaffinity(0)))
-    ratios, began = list[float](), time.monotonic()
+    ratios, on_the_host, began = list[float](), list[float](), time.monotonic()
     while len(ratios) < policy.MOST_TURNS:
         for side in _shuffler.sample(sides, len(sides)):
             _tell(side, TakeTurn(core))
@@ -66,14 +97,17 @@ def _give_turns(sides: list[Worker], tolerance: float = 0.0, calls_left: int = 0
         if len(turns) < len(sides):
             break
         ratios.append(turns[-1].seconds / turns[0].seconds)
+        if all(turn.host_s for turn in turns):
+            on_the_host.append(turns[-1].host_s / turns[0].host_s)
         calls_left -= turns[-1].calls
         is_long = len(sides) == 1 or time.monotonic() - began > policy.SLOW_PAIR_S
         is_over = is_long and len(ratios) >= policy.FEW_TURNS
-        if (is_over or is_clear(ratios, tolerance, calls_left)) and not ready[0].is_counted:
+        is_known = all(
+            is_clear(each, tolerance, calls_left) for each in (ratios, on_the_host) if each
+        )
+        if (is_over or is_known) and not ready[0].is_counted:
             break
-    for side in sides:
-        if isinstance(side.said, TurnTaken):
-            _tell(side, EndTurns())
+    return len(ratios)
 
 
 def is_clear(ratios: Sequence[float], tolerance: float, calls_left: int) -> bool:

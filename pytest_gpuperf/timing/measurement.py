@@ -14,7 +14,6 @@ from .work import Work
 
 T = TypeVar("T")
 _KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
-_NOTABLE_HOST_WORK_S = 200e-6
 _IDLE_DEVICE = "next to nothing ran on the device, so it is timed on the host clock"
 _BLOCKS = "it synchronises or blocks, so its device time includes host delays"
 _OVER_QUOTA = (
@@ -101,7 +100,6 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
     slack_s = (empty.host_s + empty.elsewhere_s) / sampler.batch
     unheld = [sample.reading for sample in sampler.samples.by_clock["host"]]
     elsewhere_s = median(reading.elsewhere_s for reading in unheld)
-    submit_s = median(reading.submit_s for reading in unheld)
     if elsewhere_s > max(slack_s, device_s / 4):
         escaped = f"{seconds(elsewhere_s)} of work ran on another stream or queue"
         return "host", [f"{escaped}, so it is timed on the host clock. {_IF_INTENDED}"]
@@ -110,7 +108,4 @@ def _clock(sampler: Sampler) -> tuple[Clock, list[str]]:
         return "host", [f"{_IDLE_DEVICE}. {_IF_INTENDED}"]
     if not sampler.hold_s and not sampler.settings.calls:
         return "device", [f"{_BLOCKS}. {_IF_INTENDED}"]
-    if submit_s > max(_NOTABLE_HOST_WORK_S, device_s):
-        left_out = f"{seconds(submit_s)} of host work per call is not in the device time"
-        return "device", [f'{left_out}. To gate that too, set clock="host"']
     return "device", []

@@ -15,7 +15,7 @@ class Turns(Protocol):
     def first(self, timer: str, single_threaded: bool, is_counted: bool) -> bool:
         """Wait for the first turn. A source that `is_counted` ends its turns by itself."""
 
-    def next(self, seconds: float, calls: int) -> bool:
+    def next(self, seconds: float, calls: int, host_s: float = 0.0) -> bool:
         """Report a turn's fastest call, and wait for another. False when there are no more."""
 
 

@@ -23,6 +23,7 @@ class Turn:
 
     seconds: float = 1.0
     calls: int = 1
+    host_s: float = 0.0
 
 
 class Observation:
@@ -79,7 +80,9 @@ class Observation:
                 return
             yield (turn := Turn())
             self.read_card()
-            has_turn = link is not None and has_turn and link.next(turn.seconds, turn.calls)
+            has_turn = (
+                link is not None and has_turn and link.next(turn.seconds, turn.calls, turn.host_s)
+            )
 
     def add_to(self, found: Measurement) -> Measurement:
         """What the machine was doing meanwhile, if the figure depends on that."""

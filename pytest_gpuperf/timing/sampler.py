@@ -217,7 +217,8 @@ class Sampler:
         if reading.device_s is not None:
             taken["device"].append(Sample(reading.device_s, reading, self.turns))
         if self.hold_s > 0.02 * self.batch * self._call_s:  # enough to distort the host's figure
-            if len(taken["device"]) % _HOST_SAMPLE_EVERY != 1:
+            is_due = not taken["host"] or taken["host"][-1].turn < self.turns  # one in each turn
+            if not is_due and len(taken["device"]) % _HOST_SAMPLE_EVERY != 1:
                 return
             reading = yield from self._lap(self.batch)
         taken["host"].append(Sample(reading.host_s, reading, self.turns))
@@ -264,3 +265,8 @@ class Sampler:
                 yield from self._sample()
             self.turns += 1
             turn.seconds, turn.calls = min(s.seconds for s in gated[start:]), len(gated) - start
+            if (
+                self.clock == "device"
+                and self._call_s * self.settings.tolerance > policy.HOST_FLOOR_S
+            ):
+                turn.host_s = self.samples.by_clock["host"][-1].seconds

@@ -23,7 +23,7 @@ class _PipeTurns:
     def first(self, timer: str, single_threaded: bool, is_counted: bool) -> bool:
         return self.next(0.0, 0)
 
-    def next(self, seconds: float, calls: int) -> bool:
+    def next(self, seconds: float, calls: int, host_s: float = 0.0) -> bool:
         self._pipe.send(seconds)
         return bool(self._pipe.recv())
 
