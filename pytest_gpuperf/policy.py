@@ -82,6 +82,6 @@ USABLE_MEMORY, MOST_AT_ONCE = 0.8, 48
 # Some waves may be lost to a disturbance, or to processes that cannot live together.
 SPARE_WAVES = 4
 # Sides start again whenever they turn out to share a cache, or to need other packages.
-MOST_RESTARTS = 20
+MOST_RESTARTS = 100
 # The most time that a fresh process spends on the untimed tests before a suspect.
 UNTIMED_REPLAY_S = 30

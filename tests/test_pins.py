@@ -40,6 +40,9 @@ GIT = {"dep @ git+https://host/dep@abc"}
             ROW + 'source = {type = "git", url = "https://host/dep", resolved_reference = "abc"}',
             GIT,
         ),
+        ("uv.lock", ROW + 'source = {path = "wheels/dep-1.0-py3-none-any.whl"}', {"dep==1.0"}),
+        ("requirements.txt", "./wheels/dep-1.0-py3-none-any.whl", {"dep==1.0"}),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ndep = "^1.2"', {"dep==1.*,>=1.2"}),
         ("pdm.lock", ROW + 'git = "https://host/dep"\nrevision = "abc"', GIT),
         ("pylock.toml", ROW.replace("package", "packages"), {"dep==1.0"}),
         ("Pipfile.lock", '{"_meta": {}, "default": {"dep": {"version": "==1.0"}}}', {"dep==1.0"}),
@@ -66,6 +69,7 @@ def test_a_damaged_lock_is_named(tmp_path):
     ("before", "now", "imported", "said"),
     [
         ("dep==1.0", "dep==2.0", ["dep"], "both sides ran 2.0"),
+        ("dep", "dep==2.0", ["dep"], "both sides ran 2.0"),
         ("dep<2", "", ["dep"], "both sides ran 2.0"),
         ("dep==2.0", "dep==3.0", ["dep"], "2.0 is installed"),
         (
@@ -110,9 +114,7 @@ def test_the_old_side_installs_a_raised_pin_and_a_dropped_one_once(project):
     install(site, "dep", "2.0", {"dep.py": "MS = 2"})
     project.env["PYTHONPATH"] += f":{site}"
     project.env |= {"XDG_CACHE_HOME": str(project.scratch / "cache"), "UV_OFFLINE": "1"}
-    project.env |= dict.fromkeys(["PIP_FIND_LINKS", "UV_FIND_LINKS"], str(wheels))
-    project.env["PIP_NO_INDEX"] = "1"
-    project.write("requirements.txt", "dep==1.0\npadding==1.0")
+    project.write("requirements.txt", f"--no-index\n-f {wheels}\ndep==1.0\npadding==1.0")
     project.write("tiles.py", "import padding\nfrom dep import MS")
     project.tests(USES.format("tiles"))
     project.commit()
@@ -124,5 +126,5 @@ def test_the_old_side_installs_a_raised_pin_and_a_dropped_one_once(project):
     project.ini(gpuperf_install_old="true")
     outcome = project.gate("--gpuperf-against=HEAD")
     assert outcome.verdicts == {"a": "regressed"}
-    assert "software changed: dep 1.0 -> 2.0" in outcome
+    assert "dep==1.0 -> 2.0" in outcome
     assert len(list(Path(project.scratch, "cache/gpuperf").iterdir())) == 2

@@ -54,8 +54,10 @@ def seen_by(side, variable, name):
 
 def test_ignored_data_is_shared_but_not_code_builds_or_outputs(tmp_path):
     ignored = ["data/a.npy", "lib.so", "made.py", "k.ptx", "build/CMakeCache.txt", "build/t.bin"]
-    files = dict.fromkeys([*ignored, "linked"], "1") | {"big": "1" * 2**21}
+    files = dict.fromkeys([*ignored, "linked"], "1") | {"big": ""}
     trees = sides(tmp_path, {"linked": "own"}, files | {".gitignore": "*"})
+    os.truncate(trees.new.tree / "big", 2**29)
+    os.utime(trees.new.tree / "big", (0, 0))
     written_by_the_run(trees, trees.new.tree / "output.json")
     trees.working.share_data(trees.old)
     old = trees.old.tree
@@ -145,6 +147,28 @@ def test_each_side_tunes_for_itself_whoever_filled_the_cache(project):
         assert "what differs: tiles.py" in outcome
 
 
+def test_old_code_changes_only_its_own_copy_of_what_it_sees_through_a_link(tmp_path):
+    data = write(tmp_path / "data", {"rows": "the user's", "out/a": "1"})
+    trees = sides(tmp_path, {}, {})
+    trees.working.share_data(trees.old)
+    code = "import shutil; open('../data/rows', 'a').write('!'); shutil.rmtree('../data/out')"
+    launch = trees.old.launch
+    subprocess.run([sys.executable, "-c", code], cwd=launch.cwd, env=launch.environ, check=True)
+    assert (trees.old.tree / "../data/rows").read_text() == "the user's!"
+    assert ((data / "rows").read_text(), (data / "out/a").exists()) == ("the user's", True)
+
+
+def test_the_choices_for_all_shapes_are_tried_at_once_whatever_their_folder(tmp_path):
+    home = write(
+        tmp_path / "home", dict.fromkeys([".m/gemm-8x8", ".m/gemm-4x16", ".m/config"], "1")
+    )
+    trees = sides(tmp_path, {"m.py": "file.write_text(best)"}, {}, HOME=home)
+    logs = both_open(trees, home / ".m/gemm-8x8")
+    logs[1].openers[home / ".m/gemm-8x8"] = trees.old.tree / "m.py"
+    assert SharedFiles(trees.working, trees.new, trees.old).arrange(*logs, "test_a")
+    assert os.listdir(seen_by(trees.old, "HOME", ".m")) == ["config"]
+
+
 def test_sides_whose_fixtures_write_one_path_run_one_after_the_other(project):
     source = f"""
     import pathlib
@@ -176,11 +200,11 @@ def test_a_build_gets_the_projects_python_and_an_empty_build_folder(tmp_path):
     assert os.listdir(seen_by(trees.old, "BUILD_DIR", "")) == ["made"]
 
 
-@pytest.mark.parametrize("rest", ["wait", "while true; do echo again; sleep 0.05; done"])
+@pytest.mark.parametrize("rest", ["sleep 300", "while true; do echo again; sleep 0.05; done"])
 def test_a_build_that_hangs_ends_with_all_that_it_started(tmp_path, rest):
     trees = sides(tmp_path, {}, {}, PATH=os.environ["PATH"])
     with pytest.raises(GpuperfError, match="hung for"):
-        built(trees, f"setsid sleep 300 & echo $! > pid; {rest}", timeout_s=0.2)
+        built(trees, f"(setsid sleep 300 & echo $! > pid); {rest}", timeout_s=0.2)
     pid, deadline = int((trees.old.tree / "pid").read_text()), time.monotonic() + 20
     while psutil.pid_exists(pid) and psutil.Process(pid).status() != "zombie":
         assert time.monotonic() < deadline

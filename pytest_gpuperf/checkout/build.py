@@ -7,7 +7,7 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -60,7 +60,7 @@ class Builder:
         environ = version | working.launch.environ | side.views.variables
         self._run("gpuperf_build", self.command, folder, environ, working.new_folder())
 
-    def install(self, requirement: str, side: Side) -> Path:
+    def install(self, requirement: str, side: Side, options: Sequence[str], cwd: Path) -> Path:
         """Into the side's own folder. Returns where it is kept for later runs."""
         assert side.site
         key = f"{requirement} {sys.implementation.cache_tag} {sysconfig.get_platform()}"
@@ -72,9 +72,15 @@ class Builder:
             cache.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=cache) as unfinished:
                 target = Path(unfinished, "site")
-                command = ["pip", "install", "--no-deps", "--target", str(target), requirement]
+                command = ["pip", "install", "--no-deps", "--target", str(target), *options]
                 tools = Path(unfinished)
-                self._run(f"installing {name}", shlex.join(command), side.tree, os.environ, tools)
+                self._run(
+                    f"installing {name}",
+                    shlex.join([*command, requirement]),
+                    cwd,
+                    os.environ,
+                    tools,
+                )
                 if not kept.is_dir():  # or another run has been quicker
                     target.rename(kept)
         shutil.copytree(kept, side.site, copy_function=_link, dirs_exist_ok=True)

@@ -78,7 +78,8 @@ class Dependencies:
         for file in names - changed if found else ():
             for name, rows in pins.read(new.tree, file).items():
                 installed = _installed(name, self._path) if name in found else None
-                if installed and installed.meets(list(filter(_is_exact, rows))):
+                exact = list(filter(_is_exact, rows))
+                if installed and installed.meets(exact) and not installed.meets(found[name].now):
                     del found[name]
         return found
 
@@ -99,7 +100,7 @@ class Dependencies:
             change = f"{file} changes {_shown(max(before))} to {_shown(max(now, default='none'))}"
             if is_used and now and not installed.meets(now):
                 unlike.append(f"{change}, but {installed.version} is installed. Install that pin")
-            elif is_used and not (self._own(name) or installed).meets(before):
+            elif is_used and not self._has_its_own(name, installed):
                 wanted.append(name)
                 unlike.append(f"{change}, but both sides ran {installed.version}. {_INSTALL_OLD}")
         dropped = self._dropped(log, other_log) if other_log else []
@@ -111,6 +112,13 @@ class Dependencies:
         self.lacking = f"{needs}. {_INSTALL_OLD}" if dropped else ""
         self.unlike = "\n".join(filter(None, [*unlike, self.lacking]))
         return False
+
+    def _has_its_own(self, name: str, installed: _Installed) -> bool:
+        """A first upper limit holds back a version that the old code would have had."""
+        _, before, now = self._changes[name]
+        is_held_back = any(map(_has_a_limit, now)) and not any(map(_has_a_limit, before))
+        own = self._own(name)
+        return own.meets(before) if own else installed.meets(before) and not is_held_back
 
     def _own(self, name: str) -> _Installed | None:
         """Its build may have installed it too."""
@@ -131,7 +139,10 @@ class Dependencies:
         name = str(canonicalize_name(Requirement(row).name))
         installed = self._installed.get(name)
         self.own[name] = f"{_shown(row)} -> {installed.version if installed else 'none'}"
-        folder = self._builder.install(row, self._side)
+        tree, change = (self._side.original or self._side).tree, self._changes.get(name)
+        options = pins.where_to_find(tree, change.file, name) if change else []
+        cwd = (tree / change.file).parent if change else tree
+        folder = self._builder.install(row, self._side, options, cwd)
         for needed in _requirements_in(folder):
             other = canonicalize_name(needed.name)
             if other not in self.own and not _installed(other, self._path):
@@ -147,6 +158,10 @@ def _shown(row: str) -> str:
 
 def _is_exact(row: str) -> bool:
     return "==" in row or "@" in row
+
+
+def _has_a_limit(row: str) -> bool:
+    return _is_exact(row) or "<" in row or "~=" in row
 
 
 def _requirements_in(folder: Path) -> Iterator[Requirement]:

@@ -35,7 +35,9 @@ def copy_onto(
     side = working.side(old.name, tree, old.site, old.views)
     Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
     shared = {tree / path.relative_to(old.tree): source for path, source in old.shared.items()}
-    return replace(side, files=old.files, copied=frozenset(copied), shared=shared, original=old)
+    side = replace(side, files=old.files, copied=frozenset(copied), shared=shared, original=old)
+    working.share_data(side)
+    return side
 
 
 def _needed_by(tests: set[str], old: Side, working: WorkingTree, all_helpers: bool) -> set[str]:

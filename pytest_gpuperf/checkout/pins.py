@@ -4,6 +4,7 @@ import ast
 import configparser
 import json
 import re
+import shlex
 import tomllib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -21,10 +22,13 @@ from ..errors import GpuperfError
 
 # By package: its rows in one file, of which an environment meets one.
 Pins = dict[str, set[str]]
+_OF_NO_TEST = re.compile(r"(^|/)(docs?|demos?|examples?|templates?)/")
+_PYPI = "https://pypi.org/simple"
+_INDEX_OPTION = re.compile(r"(-i|-f|--(extra-)?index-url|--find-links|--no-index)\b")
 
 
 def is_read(name: str) -> bool:
-    return _reader(name) is not None
+    return _reader(name) is not None and not _OF_NO_TEST.search(name)
 
 
 def read(tree: Path, name: str) -> Pins:
@@ -32,7 +36,10 @@ def read(tree: Path, name: str) -> Pins:
     try:
         rows = list(reader(tree / name)) if reader and (tree / name).is_file() else []
     except Exception as error:  # each parser has its own, and a file may have any shape
-        raise GpuperfError(f"the pins in {name} cannot be read ({type(error).__name__})") from None
+        if "/" in name:  # such as a test's sample
+            return {}
+        cause = type(error).__name__
+        raise GpuperfError(f"the pins in {name} cannot be read ({cause}). Repair it.") from None
     for row in rows:
         with suppress(InvalidRequirement):
             found = Requirement(row)
@@ -43,19 +50,48 @@ def read(tree: Path, name: str) -> Pins:
     return dict(pins)
 
 
+def where_to_find(tree: Path, name: str, package: str) -> list[str]:
+    """The installer's options for the indexes and folders that the file names."""
+    file, places, options = tree / name, list[str](), list[str]()
+    if _reader(name) is _requirements:
+        parsed = _parsed(file)
+        lines = (option.requirement_line.line for option in parsed.options)
+        options = [
+            word for line in lines if _INDEX_OPTION.match(line) for word in shlex.split(line)
+        ]
+        places = [row.link.url for row in parsed.requirements if _is_a_local_wheel(row)]
+    elif _reader(name) is _toml_lock:
+        rows = tomllib.loads(_text(file)).get("package", [])
+        for source in (
+            r.get("source", {}) for r in rows if canonicalize_name(r["name"]) == package
+        ):
+            places += filter(None, [source.get("path")])
+            if (index := source.get("registry", _PYPI)) != _PYPI:
+                options += ["--extra-index-url" if "://" in index else "--find-links", index]
+    return options + [f"--find-links={Path(place).parent}" for place in places]
+
+
+def _parsed(file: Path) -> Any:
+    from pip_requirements_parser import RequirementsFile  # it is slow to import
+
+    return RequirementsFile.from_file(str(file))
+
+
+def _is_a_local_wheel(row: Any) -> bool:
+    return bool(row.link and row.link.url.endswith(".whl") and "://" not in row.link.url)
+
+
 def _text(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig")
 
 
 def _requirements(file: Path) -> Iterator[str]:
-    from pip_requirements_parser import RequirementsFile  # it is slow to import
-
-    for row in RequirementsFile.from_file(str(file)).requirements:
-        if row.link and (row.name or row.is_vcs_url):
+    for row in _parsed(file).requirements:
+        if row.link and (row.name or row.is_vcs_url) and not _is_a_local_wheel(row):
             name = row.name or Path(row.link.path.rpartition("@")[0] or row.link.path).stem
             yield f"{name} @ {row.link.url} {f'; {row.marker}' if row.marker else ''}"
         elif row.req:
-            yield f"{row.name}{row.specifier} {f'; {row.marker}' if row.marker else ''}"
+            yield f"{row.name}{row.req.specifier} {f'; {row.marker}' if row.marker else ''}"
 
 
 def _pyproject(file: Path) -> Iterator[str]:
@@ -74,6 +110,21 @@ def _pyproject(file: Path) -> Iterator[str]:
         source = sources.get(name, {})
         ref = source.get("rev") or source.get("tag") or source.get("branch") or "HEAD"
         yield f"{name} @ git+{source['git']}@{ref}" if source else row
+    poetry = content.get("tool", {}).get("poetry", {})
+    for table in (poetry, *poetry.get("group", {}).values()):
+        yield from (name + _of_poetry(row) for name, row in table.get("dependencies", {}).items())
+
+
+def _of_poetry(row: str | dict[str, str] | list[object]) -> str:
+    """A caret or a tilde lets the later parts of a version rise."""
+    if isinstance(row, dict) and "git" in row:
+        return f" @ git+{row['git']}@{row.get('rev') or row.get('tag') or 'HEAD'}"
+    version = row.get("version", "") if isinstance(row, dict) else row
+    if not isinstance(version, str) or not (found := re.fullmatch(r"([~^]?)(\d\S*)", version)):
+        return version.strip("*") if isinstance(version, str) else ""
+    sign, number = found.groups()
+    fixed = number.split(".")[: 1 if sign == "^" and not number.startswith("0.") else 2]
+    return f">={number},=={'.'.join(fixed)}.*" if sign else f"=={number}"
 
 
 def _toml_lock(file: Path) -> Iterator[str]:
@@ -83,7 +134,9 @@ def _toml_lock(file: Path) -> Iterator[str]:
         source = row | row.get("source", {}) | row.get("vcs", {}) | row.get("archive", {})
         forks = row.get("resolution-markers") or row.get("marker")
         markers = [forks] if isinstance(forks, str) else forks or []
-        is_local = source.keys() & {"editable", "virtual", "directory", "path"}
+        is_local = source.keys() & {"editable", "virtual", "directory"} or not source.get(
+            "path", ".whl"
+        ).endswith((".whl", ".gz"))
         if not is_local and (not markers or any(map(_applies, markers))):
             yield row["name"] + _locked(source)
 

@@ -57,6 +57,8 @@ class WorkingTree:
         self.nested_trees = [os.path.realpath(str(tree)) for tree in nested]
         self.files = frozenset(n for n in git.listing(path) or walk(path) if self.holds(path / n))
         self.builds = Builds(path, self.files)
+        # The files that every other side must make for itself.
+        self.caches: set[Path] = set()
 
     def holds(self, path: Path) -> bool:
         return sitecustomize.in_tree(str(path), str(self.path), self.nested_trees)
@@ -77,31 +79,48 @@ class WorkingTree:
         return [file for file in outside if not self.own_side.views.is_safe_to_share(file)]
 
     @cached_property
-    def _ignored_data(self) -> list[Path]:
+    def _ignored_data(self) -> dict[Path, bool]:
         return ignored.data_in(self.path, self.holds)
 
     def share_data(self, side: Side) -> None:
-        """After its build, which has the first say."""
-        for original in self._ignored_data:
+        """After its build, which has the first say. A folder that the user named is left alone."""
+        if not side.tree.is_relative_to(self._scratch):
+            return
+        for original, is_copied in self._ignored_data.items():
             if original.exists() and not self.is_written(original):
-                self.share(original, side)
+                self._share(original, side, is_copied=is_copied)
+        # What lies beside the tree, which a relative path or a committed link may lead to.
+        for folder in ignored.folders_beside(self.path):
+            if not os.path.lexists(link := side.tree.parent / folder.name):
+                link.symlink_to(folder)
 
-    def share(self, original: Path, side: Side) -> None:
-        target = side.tree / self.name_of(original)
+    def _share(self, original: Path, side: Side, *, is_copied: bool) -> None:
+        target = self.place(original, side)
         is_free = not os.path.lexists(target) or (original.is_dir() and not target.is_symlink())
-        # A folder that the build linked leads out of that tree. One that the user named is theirs.
-        is_inside = target.parent.resolve().is_relative_to(side.tree)
-        if is_free and is_inside and side.tree.is_relative_to(self._scratch):
+        # A folder that the build linked leads out of that tree.
+        if is_free and target.parent.resolve().is_relative_to(side.tree):
             with suppress(FileExistsError, NotADirectoryError):  # the old code has a file there
                 target.parent.mkdir(parents=True, exist_ok=True)
-                ignored.share(original, target)
+                ignored.share(original, target, is_copied=is_copied)
                 side.shared[target] = original
 
-    def unshare(self, original: Path, side: Side) -> bool:
-        """False if that side did not get it by itself."""
-        if is_shared := bool(side.shared.pop(target := side.tree / self.name_of(original), None)):
+    def place(self, file: Path, side: Side) -> Path:
+        """Where that side has a file of its own in place of this one."""
+        return side.tree / self.name_of(file) if self.holds(file) else side.views.place(file)
+
+    def hide(self, file: Path, side: Side) -> bool:
+        """False if that side does not see it, or cannot be kept from it."""
+        if not self.holds(file):
+            return side.views.hide(file)
+        if is_shared := bool(side.shared.pop(target := self.place(file, side), None)):
             target.unlink(missing_ok=True)
         return is_shared
+
+    def show(self, file: Path, side: Side) -> None:
+        if not self.holds(file):
+            side.views.show(file)
+        elif side.site:
+            self._share(file, side, is_copied=True)
 
     def moved(self, location: object, tree: Path) -> str:
         return sitecustomize.moved(str(location), str(self.path), str(tree), self.nested_trees)

@@ -26,6 +26,7 @@ from .messages import Launch, Reply
 _EXIT_WAIT_S = 30
 # In timeouts: what prints or computes for ever must end too.
 _LONGEST_BUILD = 10
+_BUILD_VARIABLE = "GPUPERF_BUILD"
 _POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
 
 
@@ -55,7 +56,8 @@ def run_shell(
     log = cleanup.folder / "shell.log"
     with log.open("wb") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process = _start(command, cleanup, shell=True, cwd=folder, env=environ, **streams)
+        marked = {**environ, _BUILD_VARIABLE: str(log)}
+        process = _start(command, cleanup, shell=True, cwd=folder, env=marked, **streams)
     began = alive_at = time.monotonic()
     printed, used_s, failure = 0, 0.0, ""
     try:
@@ -67,9 +69,10 @@ def run_shell(
             if now > min(alive_at + timeout_s, began + _LONGEST_BUILD * timeout_s):
                 failure = _hung(now - began)
     finally:
-        for each in family(process.pid) if process.poll() is None else ():
-            with suppress(psutil.Error):  # it may have left the group
-                each.kill()
+        for each in psutil.process_iter() if process.poll() is None else ():
+            with suppress(psutil.Error):  # a daemon has left both the group and its parent
+                if each.environ().get(_BUILD_VARIABLE) == str(log):
+                    each.kill()
         cleanup.kill(process.pid)
     if process.wait():
         failure = failure or f"ended with status {process.returncode}"

@@ -6,10 +6,11 @@ import time
 
 now = 0.0
 
-with open(os.environ["STARTS_LOG"], "a+") as log:
+with open(os.environ["STARTS_LOG"], "a") as log:
     # 0 in the run itself, then 1, 2, ... in the processes that it starts.
-    PROCESS = len((log.seek(0), log.readlines())[1])
-    log.write(f"{os.getpid()}\n")
+    log.write(f"{os.getpid():9}\n")
+    log.flush()
+    PROCESS = log.tell() // 10 - 1
 
 
 def spend(milliseconds):

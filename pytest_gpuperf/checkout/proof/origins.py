@@ -61,6 +61,8 @@ class Origins:
         self.missing: set[Origin] = set()
         # Whether each file was first `read`, or the side `wrote` it.
         self.opened: dict[Path, str] = {}
+        # The module of the tree that opened it, if one did.
+        self.openers: dict[Path, Path] = {}
 
     def read(self) -> None:
         with self._log.open("rb") as file:
@@ -70,5 +72,6 @@ class Origins:
         for what, name, path in map(json.loads, dict.fromkeys(lines)):
             if what in ("read", "wrote"):
                 self.opened.setdefault(Path(path), what)
+                self.openers |= {Path(path): Path(name)} if name else {}
             else:
                 (self.loaded if what == "loaded" else self.missing).add(Origin(name, Path(path)))

@@ -17,7 +17,11 @@ from types import FrameType, ModuleType
 from typing import Any
 
 SIDE_VARIABLE = "GPUPERF_SIDE"
-_OPENINGS = frozenset(("open", "os.rename", "sqlite3.connect"))
+# The events that concern a file, each as if it were opened so. Appending alone is not logged.
+_FLAGS = {"open": 0, "os.rename": os.O_WRONLY, "sqlite3.connect": os.O_RDWR}
+_FLAGS.update(dict.fromkeys(["shutil.rmtree", "os.truncate"], os.O_WRONLY | os.O_APPEND))
+# A database is opened for writing even to be read, and may be vast.
+_LARGEST_COPY_BYTES = 2**32
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -103,30 +107,63 @@ class SideFinder:
         return PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder])
 
 
-def file_logger(log: str) -> Callable[[str, tuple[Any, ...]], None]:
-    """An audit hook. It logs whether each file was first read or written."""
-    seen: set[object] = set()
-    installed = (sys.prefix + os.sep, sys.base_prefix + "/lib", "/proc/", "/sys/", "/etc/")
+def file_hook(log: str, tree: str, scratch: str) -> Callable[[str, tuple[Any, ...]], None]:
+    """An audit hook. It logs how each file was first opened, and by which of the tree's modules."""
+    seen: set[tuple[str, bool]] = set()
+    installed = (sys.prefix + os.sep, sys.base_prefix + "/lib", "/proc/", "/sys/", "/etc/", log)
 
     def note(event: str, args: tuple[Any, ...]) -> None:
-        if event not in _OPENINGS:
+        if event not in _FLAGS:
             return
-        name = args[event == "os.rename"]
-        flags = args[2] if event == "open" else os.O_WRONLY * (event == "os.rename")
-        if not isinstance(name, (str, bytes, os.PathLike)) or flags & os.O_APPEND:
+        name, flags = args[event == "os.rename"], args[2] if event == "open" else _FLAGS[event]
+        if not isinstance(name, (str, bytes, os.PathLike)):
             return
         name = os.fsdecode(name)
-        if name in seen or name.endswith((".py", ".pyc")) or name.startswith(installed):
+        if event == "sqlite3.connect" and name.startswith("file:"):
+            name = name[len("file:") :].partition("?")[0]
+        key = name, bool(flags & (os.O_WRONLY | os.O_RDWR))
+        if key in seen or name.endswith((".py", ".pyc")) or name.startswith(installed):
             return
         with suppress(OSError, ValueError):  # the test's own call will fail in the same way
+            if key[1] and is_under(os.path.abspath(name), scratch):
+                seen.add(key)
+                _copy_on_write(os.path.abspath(name), scratch)
             is_written = flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
-            if os.path.exists(name) and not os.path.isfile(name):
-                seen.add(name)
-            elif is_written or os.path.getsize(name):
-                seen.add(name)
-                append(log, [("wrote" if is_written else "read", "", os.path.realpath(name))])
+            is_plain = os.path.isfile(name) or not os.path.exists(name)
+            is_logged = is_plain and not (is_written and flags & os.O_APPEND)
+            if is_logged and (is_written or os.path.getsize(name)):
+                how = "wrote" if is_written else "read"
+                append(log, [(how, _caller_in(tree), os.path.realpath(name))])
+            if not is_logged or is_written or os.path.getsize(name):
+                seen.add(key)
 
     return note
+
+
+def _copy_on_write(path: str, scratch: str) -> None:
+    """A side sees the user's files through links, and must change only copies of its own."""
+    import shutil
+
+    if path != scratch:
+        _copy_on_write(os.path.dirname(path), scratch)
+    real, draft = os.path.realpath(path), f"{path}.{os.getpid()}"
+    if not os.path.islink(path) or is_under(real, scratch):
+        return
+    if os.path.isdir(real):
+        os.mkdir(draft)
+        for name in os.listdir(real):
+            os.symlink(os.path.join(real, name), os.path.join(draft, name))
+        os.unlink(path)
+        os.rename(draft, path)
+    elif os.path.getsize(real) <= _LARGEST_COPY_BYTES:
+        os.rename(shutil.copy2(real, draft), path)
+
+
+def _caller_in(tree: str) -> str:
+    frame: FrameType | None = sys._getframe(2)
+    while frame and not in_tree(frame.f_code.co_filename, tree, ()):
+        frame = frame.f_back
+    return frame.f_code.co_filename if frame else ""
 
 
 def _importer() -> str:
@@ -146,7 +183,9 @@ def main() -> None:
     if SIDE_VARIABLE in os.environ:
         side = json.loads(os.environ[SIDE_VARIABLE])
         finder = SideFinder(**side)
-        sys.addaudithook(file_logger(side["log"]))
+        sys.addaudithook(
+            file_hook(side["log"], side["tree"], os.path.dirname(os.path.dirname(side["log"])))
+        )
         sys.path[:] = [finder.moved(entry) if entry else entry for entry in sys.path]
         sys.meta_path.insert(0, finder)
 
