@@ -85,11 +85,13 @@ class AgainstRef:
         usual = "pytest does not collect it there" if how == "absent" else "it is not timed there"
         reason = f"it does not run in {self.old}: {cause or usual}"
         was_there = case in self._broken or (how == "failed" and case not in self._lacking)
+        # A script's sizes are not in the test's file, so a change can add one elsewhere.
+        may_be_added = how == "untimed" and holding("gpu_script", files) and side.proof.differing()
         if how == "reordered":
             case.no_pairs[timer] = _REORDERED
         elif any(timer in result.paired for result in case.results):  # a crash clears no suspect
             case.no_pairs[timer] = f"it ran only some times in {self.old}: {cause}"
-        elif was_there or same_content(*files):
+        elif was_there or (same_content(*files) and not may_be_added):
             hint = f"\n{_NOT_BUILT}" if how != "failed" or "such file" in cause else ""
             case.no_pairs[timer] = reason + hint
         else:
