@@ -6,9 +6,9 @@ from .project import ROOT
 PACKAGE = ROOT / "pytest_gpuperf"
 # Imports point down this list, as docs/architecture.md shows it.
 LAYERS = """
-    __main__ plugin cli commands schedule checkout processes benchmark onnx compiled timing
-    profiling other_tools baselines reports devices evidence judge causes inputs arrays formats
-    model settings policy units errors
+    __main__ plugin cli commands schedule checkout processes benchmark onnx compiled scripts
+    timing profiling other_tools baselines reports devices evidence judge causes inputs arrays
+    formats model settings policy units errors
 """.split()  # noqa: SIM905
 
 

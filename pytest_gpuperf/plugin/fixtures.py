@@ -15,6 +15,7 @@ __all__ = [
     "gpu_metric",
     "gpu_model",
     "gpu_program",
+    "gpu_script",
     "gpu_session_device",
     "gpu_timer",
 ]
@@ -105,3 +106,12 @@ def gpu_program(request: pytest.FixtureRequest) -> Callable[..., None]:
     from ..compiled.programs import Programs
 
     return Programs(_timer(request), request.path.parent)
+
+
+@pytest.fixture
+def gpu_script(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Gates each `do_bench` of a Python script, unedited: `gpu_script("bench.py", "--fast")`."""
+    from ..scripts.fixture import Scripts
+
+    scripts = _state(request).scripts = Scripts(_timer(request), request.path.parent)
+    return scripts

@@ -14,7 +14,14 @@ from typing import Any
 import pytest
 
 REPEAT_PARAMETER = "__pytest_repeat_step_number"
-MEASURING_FIXTURES = {"gpu_timer", "gpu_model", "gpu_metric", "gpu_kernel", "gpu_program"}
+MEASURING_FIXTURES = {
+    "gpu_timer",
+    "gpu_model",
+    "gpu_metric",
+    "gpu_kernel",
+    "gpu_program",
+    "gpu_script",
+}
 _SHORT = 16
 
 

@@ -29,6 +29,7 @@ from .markers import Marker
 if TYPE_CHECKING:
     from ..benchmark.fixture import Benchmark
     from ..onnx.model import Model
+    from ..scripts.fixture import Scripts
 
 
 STATE = pytest.StashKey["FixtureState"]()
@@ -45,6 +46,7 @@ class FixtureState:
         # What the test's ranks measured, if it has any.
         self.of_rank_0: Trial | None = None
         self.benchmark: Benchmark | None = None
+        self.scripts: Scripts | None = None
         accuracy.observed.clear()
 
     @cached_property
@@ -76,7 +78,8 @@ class FixtureState:
     def needed_locks(self) -> list[str]:
         if not keys.takes_device(self._item):
             fixtures = getattr(self._item, "fixturenames", ())
-            return machine.locks(None, runs_program="gpu_program" in fixtures)
+            runs_program = "gpu_program" in fixtures or "gpu_script" in fixtures
+            return machine.locks(None, runs_program=runs_program)
         try:
             slots = range(self.ranks) if self.ranks > 1 else [self._slot]
             infos = map(self._device_info, slots)
@@ -130,7 +133,8 @@ class FixtureState:
                 f"the timer {abandoned[0]!r} was left before it had measured. "
                 "Let its loop run to the end, and do not catch its errors."
             )
-        if timer and timer.measurements:
+        # A script that is run only for the state it leaves times none of its calls.
+        if timer and (timer.measurements or (self.scripts and self.scripts.names.given)):
             self._marker.variants(timer.measurements)
         elif not self.of_rank_0 and (promise := self._marker.promise):
             raise GpuperfError(f"this test has a {promise}, but timed nothing: call gpu_timer")
@@ -159,7 +163,7 @@ class FixtureState:
             parameters=keys.numbered_parameters(self._item),
             params=keys.short_parameters(self._item),
             extra_info=_as_json(self.benchmark.extra_info) if self.benchmark else {},
-            variants=self._variants([m.timer for m in measurements if not m.metric])
+            variants=self._variants(names.id, [m.timer for m in measurements if not m.metric])
             if passed
             else {},
             environment=self._environment(timer, packages) if timer and packages else {},
@@ -171,10 +175,13 @@ class FixtureState:
             locks=self.locks,
         )
 
-    def _variants(self, timers: list[str]) -> dict[str, Variant]:
-        group = self.benchmark.group if self.benchmark else None
-        if (marked := self._marker.variants(timers)) or group is None:
+    def _variants(self, test: str, timers: list[str]) -> dict[str, Variant]:
+        if marked := self._marker.variants(timers):
             return marked
+        group = self.benchmark.group if self.benchmark else None
+        if group is None:
+            found = self.scripts.names.variants(test) if self.scripts else {}
+            return {timer: found[timer] for timer in timers if timer in found}
         name = self._item.nodeid.partition("::")[2]
         ranked = Variant(printable(str(group)), case="", name=printable(name), reference="")
         return {timer: ranked for timer in timers if timer == DEFAULT_TIMER}

@@ -1,0 +1,1 @@
+"""Benchmark scripts that already exist, run unedited."""

@@ -1,0 +1,1 @@
+"""The parts of FlashInfer that benchmark scripts meet."""

@@ -1,0 +1,1 @@
+"""The parts of Triton that benchmark scripts meet."""
