@@ -66,7 +66,7 @@ def test_a_report_names_its_calls_and_compares_its_providers(run, timer, scripts
 @pytest.mark.parametrize(
     ("source", "names"),
     [
-        ("for n in SIZES: do_bench(f)", ["n=4"]),
+        ("for n in SIZES: do_bench(f, return_mode='min')", ["n=4"]),
         ("for i, n in enumerate(SIZES): do_bench(f)", ["n=4"]),
         ("for i in range(len(SIZES)): n = SIZES[i]; do_bench(f)", ["n=4"]),
         ("n = max(SIZES)\n[do_bench(f) for n in SIZES]", ["n=4"]),
@@ -235,3 +235,20 @@ def test_against_a_ref_each_side_runs_its_own_script(project):
     expected = {"it add n=2": "pass", "it add n=3": "new", "it add n=4": "regressed"}
     assert outcome.verdicts == expected, outcome
     assert "what differs: bench/add.py" in outcome
+
+
+def test_a_script_is_timed_on_the_clock_of_the_gpu_that_it_uses(project):
+    project.use_gpus()
+    project.env["PYTHONPATH"] += f"{os.pathsep}{LIBRARIES}"
+    source = """
+        import cupy
+        from cupyx.profiler._time import benchmark
+        found = benchmark(cupy._enqueue, (2,), name="copy", devices=(0,))
+        assert abs(found.gpu_times.mean() - 0.002) < 1e-4
+    """
+    project.write("bench.py", source)
+    project.tests("def test_it(gpu_script):\n    gpu_script('bench.py')")
+    outcome = project.gate()
+    assert outcome.status == 0, outcome
+    assert outcome.results["it bench copy"]["backend"] == "cuda"
+    assert "on the device clock" in outcome

@@ -44,7 +44,8 @@ def _triton(time: Time, given: dict[str, Any], *, is_cold: bool = True) -> objec
         for tensor in tensors:
             tensor.grad = None
 
-    call = Call(given["fn"], "torch", is_cold, None if tensors is None else clear_gradients)
+    setup = None if tensors is None else clear_gradients
+    call = Call(given["fn"], "torch", is_cold, setup, labels={} if is_cold else {"cache": "warm"})
     times_ms = 1000 * np.array(time(call))
     if given.get("quantiles") is not None:
         return np.quantile(times_ms, given["quantiles"]).squeeze().tolist()
@@ -61,7 +62,7 @@ def _cupy(time: Time, given: dict[str, Any]) -> object:
     name = given["name"] or getattr(given["func"], "__name__", "")
     devices = given["devices"] or (sys.modules["cupy"].cuda.get_device_id(),)
     fn = partial(given["func"], *given["args"], **given["kwargs"])
-    rows = np.tile(time(Call(fn, "cuda", labels={"name": name})), (1 + len(devices), 1))
+    rows = np.tile(time(Call(fn, "cuda", labels={"name": given["name"]})), (1 + len(devices), 1))
     return sys.modules["cupyx.profiler._time"]._PerfCaseResult(name, rows, devices)
 
 

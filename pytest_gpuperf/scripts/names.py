@@ -1,5 +1,6 @@
 """What a script's calls are named, and which of them are variants of one job."""
 
+import os
 import re
 import sys
 from collections import defaultdict
@@ -16,6 +17,7 @@ _PROVIDER = re.compile(r"(.*_)?(provider|impl|implementation|backend|variant)")
 _REFERENCE = re.compile(r"(py)?torch|huggingface|cublas|baseline|ref(erence)?|eager|naive", re.I)
 _NEEDS_ITS_KEY = re.compile(r"[-\d].*|True|False")
 _SIZE = re.compile(r".*=\d[\dx.]*")
+_OURS = os.path.dirname(__file__) + os.sep
 _INSTALLED = re.compile(r"[/\\](site-packages|dist-packages|lib[/\\]python3[.\d]+)[/\\]")
 
 
@@ -23,7 +25,7 @@ def callers() -> list[FrameType]:
     """From the script's top level inwards."""
     frames = (frame for frame, _ in walk_stack(sys._getframe()))
     inside = takewhile(lambda frame: frame.f_globals.get("__name__") != "runpy", frames)
-    return [frame for frame in inside if frame.f_globals.get("__package__") != __package__][::-1]
+    return [frame for frame in inside if not frame.f_code.co_filename.startswith(_OURS)][::-1]
 
 
 class Names:

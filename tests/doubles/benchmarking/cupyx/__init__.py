@@ -1,0 +1,1 @@
+"""The parts of CuPy that benchmark scripts meet."""
