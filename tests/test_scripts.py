@@ -251,4 +251,4 @@ def test_a_script_is_timed_on_the_clock_of_the_gpu_that_it_uses(project):
     outcome = project.gate()
     assert outcome.status == 0, outcome
     assert outcome.results["it bench copy"]["backend"] == "cuda"
-    assert "on the device clock" in outcome
+    assert outcome.results["it bench copy"]["clock"] == "device", outcome.output

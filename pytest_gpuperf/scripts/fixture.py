@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,10 @@ class Scripts:
         self._is_timing, began = True, mode.now()
         try:
             if wanted is None or name in wanted or is_profiled:
-                timer(call.fn, name=name, setup=call.setup, **cache)
+                timer.device.synchronize()
+                # CuPy's work must go to the stream that our events are on.
+                with timer.device.activated() if call.backend == "cuda" else nullcontext():
+                    timer(call.fn, name=name, setup=call.setup, **cache)
                 timer.unproven.discard(name)  # the script sees no result of the call
             else:  # once, since the script may go on to check what the call wrote
                 if call.setup:
