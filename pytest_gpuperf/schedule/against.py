@@ -85,8 +85,9 @@ class AgainstRef:
         usual = "pytest does not collect it there" if how == "absent" else "it is not timed there"
         reason = f"it does not run in {self.old}: {cause or usual}"
         was_there = case in self._broken or (how == "failed" and case not in self._lacking)
-        # A script's sizes are not in the test's file, so a change can add one elsewhere.
-        may_be_added = how == "untimed" and holding("gpu_script", files) and side.proof.differing()
+        # A script or a program names its own timers, so a change can add one elsewhere.
+        is_named_there = case.trial.runs_a_program or holding("gpu_script", files)
+        may_be_added = how == "untimed" and is_named_there and side.proof.differing()
         if how == "reordered":
             case.no_pairs[timer] = _REORDERED
         elif any(timer in result.paired for result in case.results):  # a crash clears no suspect
