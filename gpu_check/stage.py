@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,14 @@ class Stage:
         if why := self.machine.absent.get("torch"):
             self.not_run("torch", why)
         return [] if why else [self.machine.devices["torch"]]
+
+    def triton(self) -> list[str]:
+        """PyTorch's device, if Triton is here. A rehearsal interprets its kernels."""
+        if not find_spec("triton"):
+            self.not_run("triton", "Triton is not installed")
+            return []
+        self._environ["TRITON_INTERPRET"] = str(int(self.machine.rehearsal))
+        return self.torch()
 
     @contextmanager
     def part(self, what: str, later_parts: int = 0) -> Iterator[None]:

@@ -139,6 +139,27 @@ def test_a_count_that_rose_in_only_some_calls(most, verdict, said):
     assert said in " ".join([result.reason, *result.notes])
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "said"),
+    [
+        ((1, 1), (0, 0), "regressed", "nothing is compiled any more"),
+        ((1, 1), (1, 0), "regressed", "nothing is compiled any more"),
+        ((1, None), (0, 0), "regressed", "nothing is compiled any more"),
+        ((3, 2), (1, 1), "pass", "Keep the gain"),
+        ((2, None), (3, 1, 2), "pass", "Record it anew"),
+        ((2, None), (4, 1, 3), "regressed", "compiles 2 -> 3"),
+        ((2, 1), (3, 1, 2), "regressed", "compiles 2 -> 3"),
+    ],
+)
+def test_compiles_that_vanish_or_that_an_older_entry_did_not_count(old, new, verdict, said):
+    def counted(compiles, graphs, former=None):
+        return Profile(totals={"compiles": compiles}, graphs=graphs, former_compiles=former)
+
+    result = judged(counted(*old), counted(*new), 2, watch=("compiles",))
+    assert result.verdict == verdict
+    assert said in " ".join([result.reason, *result.notes])
+
+
 def test_a_count_fails_however_busy_the_machine():
     busy = Doubt("busy", "other jobs took all of the CPU")
     assert judged(ONE, TWO, 2, watch=("launches",), doubts=[busy], load=1.0).verdict == "regressed"

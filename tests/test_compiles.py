@@ -34,7 +34,21 @@ for function in (plain, breaks, breaks_in_a_loop, scales):
     found[function.__name__] = compiles.take()
 for size in (1, 2, 1):
     jax.jit(doubles)(jax.numpy.ones(size))
-print(json.dumps(found | {"doubles": compiles.take()}))
+found["doubles"] = compiles.take()
+
+whole = torch.compile(plain, backend="eager", fullgraph=True, dynamic=False)
+for _ in range(2):
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+    whole(x)
+torch.compile(breaks_in_a_loop, backend="eager")(x)
+found["mixed"] = compiles.take()
+from pytest_gpuperf.devices import registry
+registry.open_device(registry.resolve("jax")).synchronize()
+for _ in range(3):
+    jax.lax.scan(lambda total, value: (total + value, total), 0.0, jax.numpy.ones(2))
+    compiles.first_call_ended()
+print(json.dumps(found | {"loop": compiles.take()}))
 """
 # It logs as JAX does, which the first test shows.
 JAX = """
@@ -60,15 +74,19 @@ def test_breaks_and_recompilations_are_counted_with_their_reason_and_line(projec
     script = project.write("calls.py", CALLS)
     outcome = project.call("sh", "-c", f"{sys.executable} {script} 2> log", **compiles.VARIABLES)
     found = json.loads(outcome.output)
-    assert found.pop("plain") == [1, []]
+    assert found.pop("plain") == [1, [], 1, 1]
+    assert found.pop("mixed")[::2] == [4, 2]
+    count, reasons, graphs, former = found.pop("loop")
+    assert (count - former, graphs) == (2, 0)
+    assert "JAX compiled scan after the first call" in reasons
     said = {
         "breaks": ("calls.py:7", "Data-dependent branching"),
         "breaks_in_a_loop": ("calls.py:11", "print"),
         "scales": ("calls.py:13", "mode == 'a'"),
         "doubles": ("calls.py:15", "now f32[2] and before f32[1]"),
     }
-    for name, (count, reasons) in found.items():
-        assert count == 2, name
+    for name, (count, reasons, _, former) in found.items():
+        assert count == former == 2, name
         assert any(all(part in reason for part in said[name]) for reason in reasons), reasons
     assert str(project.path) not in outcome.output
 

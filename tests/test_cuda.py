@@ -158,6 +158,8 @@ def test_rates_are_held_against_the_peak(gpu):
 def test_peak_memory_can_be_gated(gpu):
     outcome = timed(gpu, "kernel(1); cupy.zeros(10**6)", "memory_budget='5MB'")
     assert "peak memory 8.00 MB is over its budget of 5.00 MB" in outcome
+    outcome = timed(gpu, "kernel(1)", "memory_budget='5MB'", FAKE_ALLOCATOR="1")
+    assert "cannot report peak memory" in outcome
 
 
 def test_a_missing_back_end_skips_and_fails_a_strict_run(gpu):

@@ -83,7 +83,11 @@ def test_the_manual_agrees_with_the_stages_and_their_last_run_on_a_gpu():
         for name, stage in STAGES.items()
     ]
     batches = command.batches(list(STAGES))
-    assert batches[:3] == [["gate"], ["waits"], ["causes", "answers", "kernels"]]
+    assert batches[:3] == [
+        ["gate"],
+        ["waits"],
+        ["causes", "answers", "backward", "tuning", "kernels"],
+    ]
     assert sum(max(STAGES[name].MINUTES for name in batch) for batch in batches) == 8
 
 

@@ -40,6 +40,13 @@ def test_the_parts_of_a_prediction_are_timed_apart(timer, tmp_path):
     assert_close(model.predict({"x": 2 * X[:1]})["y"], 256 * X[:1])
 
 
+def test_a_captured_graph_takes_no_second_shape(timer, tmp_path):
+    model = Model(write_model(tmp_path, 2), timer, provider_options={"enable_cuda_graph": True})
+    assert_close(model.predict({"x": X})["y"], model.predict({"x": X})["y"])
+    with pytest.raises(GpuperfError, match="only one shape"):
+        model.predict({"x": X[:1]})
+
+
 def test_the_fingerprint_covers_external_data_and_options(timer, tmp_path):
     def fingerprint(weight, **options):
         return Model(write_model(tmp_path, weight), timer, options).fingerprint

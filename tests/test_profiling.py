@@ -161,6 +161,46 @@ def test_cupti_on_an_h100():
     assert activity.kernel_name(cupti._demangled(mangled)) == "vectorized_elementwise_kernel"
 
 
+def test_cupti_has_one_session_and_notices_a_launch_with_no_record(monkeypatch):
+    kinds, moments, opened = IntEnum("Kind", cupti._KINDS), iter(range(10, 99, 10)), []
+    kernel = next(fields for fields in H100["cupti"] if "grid_x" in fields)
+
+    def record(kind, start, number, function=""):
+        own = {"kind": kinds[kind], "start": start, "end": start + 1, "correlation_id": number}
+        return SimpleNamespace(**kernel | own, cbid=function)
+
+    records = [record("DRIVER", start, start, "cuLaunchKernel") for start in (11, 35, 41)]
+    records += [record("CONCURRENT_KERNEL", start + 2, start) for start in (11, 35)]
+    records += [record("DRIVER", start, start, "cuCtxSynchronize") for start in (15, 25)]
+    library = SimpleNamespace(
+        ActivityKind=kinds,
+        CallbackDomain={"DRIVER_API": 1},
+        get_callback_name=lambda _, function: function,
+        get_timestamp=lambda: next(moments),
+        activity_register_callbacks=lambda _, take: opened.append(take),
+        activity_flush_all=lambda _: opened[0](records),
+        activity_enable=id,
+        activity_disable=id,
+    )
+    monkeypatch.setattr(cupti, "import_vendor", lambda *_: library)
+    source, calls = cupti.source(), []
+    with source.session():
+        for _ in range(2):
+            with source.record(lambda: None) as found:
+                calls.append(found)
+    names = [[done.name for done in call] for call in calls]
+    assert (names, len(opened)) == ([["kernel tconv", "sync cuCtxSynchronize"], ["lost"]], 1)
+
+
+def test_a_kernel_of_a_hip_graph_has_no_grid():
+    def bare(event):
+        facts = {k: v for k, v in (event.get("args") or {}).items() if k not in ("grid", "block")}
+        return event | {"args": facts}
+
+    found = list(torch.cuda_activities(list(map(bare, H100["torch"]))))
+    assert sum(done.total == "launches" for done in found) == 8
+
+
 def test_cupti_counts_a_copy_between_gpus():
     library = SimpleNamespace(
         ActivityKind=IntEnum("Kind", {"MEMCPY2": 22}),

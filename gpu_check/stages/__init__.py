@@ -2,13 +2,27 @@
 
 from typing import Any
 
-from . import answers, causes, devices, gate, kernels, services, suite, timers, waits
+from . import (
+    answers,
+    backward,
+    causes,
+    devices,
+    gate,
+    kernels,
+    services,
+    suite,
+    timers,
+    tuning,
+    waits,
+)
 
 STAGES: dict[str, Any] = {
     "gate": gate,
     "waits": waits,
     "causes": causes,
     "answers": answers,
+    "backward": backward,
+    "tuning": tuning,
     "kernels": kernels,
     "timers": timers,
     "suite": suite,

@@ -22,6 +22,8 @@ def is_narrow(name: str) -> bool:
 
 
 def dtype_of(name: DTypeLike) -> np.dtype[Any]:
+    if type(name).__module__ == "torch":
+        name = str(name).removeprefix("torch.")
     if is_narrow(str(name)):
         import_module("ml_dtypes")  # teaches NumPy the name; it can take a second, so only now
     return np.dtype(name)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -35,16 +34,26 @@ def copy_of(array: Any) -> Any:
     return array.copy(order="K") if library in ("numpy", "cupy") else array.copy()
 
 
-def overwrite(target: Any, source: Any) -> Any:
-    """Returns `target` with the values of `source` or, if it cannot take them, a copy of that."""
+def overwrite(target: Any, source: Any, *, tells_autograd: bool = False) -> Any:
+    """Returns `target` with the values of `source` or, if it cannot take them, a copy of that.
+
+    A graph refuses a tensor that it knows to have been written, even with the same values.
+    """
     library = library_of(target)
     if library == "jax" or (target.shape, target.dtype) != (source.shape, source.dtype):
         return copy_of(source)
     try:
-        with sys.modules["torch"].inference_mode() if library == "torch" else nullcontext():
+        if library == "torch":
+            # It refuses to write to one place twice, as it would along a broadcast.
+            once = tuple(slice(None if stride else 1) for stride in target.stride())
+            with sys.modules["torch"].inference_mode():
+                (target if tells_autograd else target.data)[once].copy_(source[once])
+        else:
             target[...] = source
     except (IndexError, NotImplementedError, RuntimeError, TypeError, ValueError):  # read-only
-        return copy_of(source)
+        # It may be a view of another array, which has been restored.
+        is_equal = library == "numpy" and target.tobytes() == source.tobytes()
+        return target if is_equal else copy_of(source)
     return target
 
 

@@ -141,7 +141,10 @@ class Device(ABC):
         return None
 
     def peak_memory(self) -> AbstractContextManager[list[int]]:
-        """On exit the list holds the most bytes that the block had allocated, if that is known."""
+        """On exit the list holds the most bytes that the block had allocated, if that is known.
+
+        A second item is how many of them it still holds.
+        """
         return nullcontext([])
 
 

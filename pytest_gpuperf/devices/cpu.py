@@ -18,6 +18,10 @@ from numpy.typing import NDArray
 from ..units import count
 from .base import Device, DeviceInfo, Job
 
+# Of what a call leaves behind, arrays count, and Python's own blocks only if they are so large.
+# The rest is modules and compiled code, which depend on what ran before.
+_BUFFER_BYTES, _BUFFER_BESIDE_IMPORTS_BYTES = 2**20, 2**24
+
 
 @cache
 def cpu_name() -> str:
@@ -73,10 +77,14 @@ class CpuDevice(Device):
         if tracemalloc.is_tracing():  # someone else's trace is not ours to reset
             yield peak
             return
+        modules = len(sys.modules)
         tracemalloc.start()
         try:
             yield peak
             peak.append(tracemalloc.get_traced_memory()[1])
+            least = _BUFFER_BYTES if len(sys.modules) == modules else _BUFFER_BESIDE_IMPORTS_BYTES
+            blocks = tracemalloc.take_snapshot().traces
+            peak.append(sum(block.size for block in blocks if block.domain or block.size >= least))
         finally:
             tracemalloc.stop()
 

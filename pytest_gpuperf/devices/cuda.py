@@ -135,9 +135,9 @@ class CudaDevice(Device):
     @contextmanager
     def peak_memory(self) -> Iterator[list[int]]:
         """Of CuPy's pool, which keeps no peak of its own."""
-        held = [0]
+        cuda, held = _cupy().cuda, [0]
 
-        class Watcher(_cupy().cuda.MemoryHook):  # type: ignore[misc]
+        class Watcher(cuda.MemoryHook):  # type: ignore[misc, name-defined]
             name = "pytest-gpuperf"
 
             def malloc_postprocess(self, *, mem_size: int, mem_ptr: int, **_: int) -> None:
@@ -149,7 +149,9 @@ class CudaDevice(Device):
         peak: list[int] = []
         with Watcher():
             yield peak
-        peak.append(max(held))
+            # No other allocator, such as RMM's or the asynchronous pool, calls the hooks.
+            if isinstance(getattr(cuda.get_allocator(), "__self__", None), cuda.MemoryPool):
+                peak += [max(held), held[-1]]
 
 
 class _CudaEvents(Events):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ..arrays.convert import is_narrow, require_array
 from .base import Device, DeviceInfo, Events, Job, import_vendor
 from .cpu import CpuDevice, cpu_name
+from .spying import after_each_call
 
 
 def _torch() -> Any:
@@ -71,7 +72,11 @@ class TorchDevice(Device):
         cuda = _torch().cuda
         if not cuda.is_initialized():
             return [cls(info) for info in _other_gpus()]
-        return [cls(_cuda_info(i)) for i in range(cuda.device_count()) if cuda.memory_reserved(i)]
+        try:
+            used = [index for index in range(cuda.device_count()) if cuda.memory_reserved(index)]
+        except RuntimeError:  # a pluggable allocator, such as RMM's, keeps no statistics
+            used = [cuda.current_device()]
+        return [cls(_cuda_info(index)) for index in used]
 
     @property
     def stream(self) -> Any:
@@ -95,8 +100,8 @@ class TorchDevice(Device):
             getattr(_torch(), self.native.type).synchronize(self.native)
 
     def release_memory(self) -> None:
-        if self._is_cuda:
-            _torch().cuda.empty_cache()
+        if self.info.is_gpu:
+            getattr(_torch(), self.native.type).empty_cache()
 
     @cached_property
     def events(self) -> Events | None:
@@ -136,10 +141,29 @@ class TorchDevice(Device):
     @contextmanager
     def _cuda_peak_memory(self) -> Iterator[list[int]]:
         cuda, peak = _torch().cuda, list[int]()
-        cuda.reset_peak_memory_stats(self.native)
-        before = cuda.memory_allocated(self.native)
-        yield peak
-        peak.append(cuda.max_memory_allocated(self.native) - before)
+        try:
+            cuda.reset_peak_memory_stats(self.native)
+            before = cuda.memory_allocated(self.native)
+        except RuntimeError:  # a pluggable allocator
+            yield peak
+            return
+        with after_each_call(cuda.CUDAGraph, "replay", (replayed := list[object]()).append):
+            yield peak
+        # The allocator hears nothing of a graph's replay, and nothing at all with its cache off.
+        if not replayed and cuda.memory_reserved(self.native):
+            peak.append(cuda.max_memory_allocated(self.native) - before)
+            peak.append(cuda.memory_allocated(self.native) - before)
+
+
+@cache
+def start_blas(card: Device) -> None:
+    """cuBLAS keeps a workspace for each thread, which would count against the first test alone."""
+    if not (isinstance(card, TorchDevice) and card.native.type == "cuda"):
+        return
+    torch = _torch()
+    with suppress(RuntimeError, AssertionError), torch.inference_mode(False), torch.enable_grad():
+        x = torch.ones(8, 8, device=card.native, requires_grad=True)
+        torch.nn.functional.linear(x, x, x[0]).sum().backward()
 
 
 class _TorchEvents(Events):
@@ -183,5 +207,5 @@ def cpu_peak_memory() -> Iterator[list[int]]:
     changes = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
     changes.sort(key=lambda event: event.start_ns())
     # It also tells of freeing a block that an earlier profile saw, which makes no room in this one.
-    held = accumulate(changes, lambda total, event: max(total + event.nbytes(), 0), initial=0)
-    peak.append(max(held))
+    held = list(accumulate(changes, lambda held, event: max(held + event.nbytes(), 0), initial=0))
+    peak += [max(held), held[-1]]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import median, median_high
 
+from ..causes import tuning
 from ..model import (
     COLD_FIRST_CALL,
     COMPILES,
@@ -14,6 +15,7 @@ from ..model import (
     Profile,
     Trial,
 )
+from ..model.basics import KEPT_MEMORY
 
 
 def entry_of(trials: Sequence[Trial], timer: str, profiles: Sequence[Profile] = ()) -> Entry:
@@ -27,6 +29,7 @@ def entry_of(trials: Sequence[Trial], timer: str, profiles: Sequence[Profile] = 
         VALUE: [m.value for m in measurements],
         "first_call": [None if m.is_reported else m.first_call_s for m in measurements],
         "memory": [m.peak_memory_bytes for m in measurements],
+        KEPT_MEMORY: [m.kept_memory_bytes for m in measurements],
         COLD_FIRST_CALL: [profile.first_call_s for profile in profiles],
         **{name: [profile.totals.get(name) for profile in profiles] for name in COUNTS},
         COMPILES: [profile.totals.get(COMPILES) for profile in profiles],
@@ -62,5 +65,6 @@ def entry_of(trials: Sequence[Trial], timer: str, profiles: Sequence[Profile] = 
         metric=first.metric,
         compiler=first.compiler,
         distribution_s=list(map(median, distributions)),
+        tuned=tuning.merged([m.tuned for m in measurements]),
         profile=profiles[0] if profiles else None,
     )

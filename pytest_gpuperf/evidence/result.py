@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ..causes import profiles, slowdown
+from ..causes import profiles, slowdown, tuning
 from ..judge import strict
 from ..judge.decision import Decision
 from ..judge.inputs import GateOptions
@@ -113,7 +113,9 @@ def _shift(evidence: Evidence, shown: Comparison) -> float | None:
 def _causes(evidence: Evidence, old: Entry | None, shown: Comparison | None) -> list[str]:
     slower = shown if shown and shown.outcome == "regressed" else None
     ranks = slowdown.of_ranks(evidence.measurement.ranks_s if evidence.measurement else [])
-    return ranks + slowdown.of(old, evidence.new, slower, evidence.changed_software)
+    sides = evidence.sides
+    tuned = tuning.differences(*((sides.old, sides.new) if sides else (evidence.old, evidence.new)))
+    return ranks + slowdown.of(old, evidence.new, slower, evidence.changed_software) + tuned
 
 
 def _named_first(differing: Sequence[str], causes: Sequence[str]) -> list[str]:

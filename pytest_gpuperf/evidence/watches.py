@@ -6,7 +6,8 @@ from dataclasses import replace
 from .. import policy
 from ..causes import profiles
 from ..judge.inputs import Finding, GateOptions, Series
-from ..model import COLD_FIRST_CALL, COMPILES, COUNTS, MOST, Comparison, Entry, Metric
+from ..model import COLD_FIRST_CALL, COMPILES, COUNTS, MOST, Comparison, Entry, Metric, Profile
+from ..model.basics import KEPT_MEMORY
 from ..settings import Settings
 from ..units import seconds
 from .evidence import Evidence
@@ -30,6 +31,10 @@ def checks(
             "it quick in fresh processes. Point that cache at tmp_path",
             update_reason="its first call grew",
         )
+    elif name == "memory":
+        yield from _of_memory(_series(metric, evidence, old), evidence)
+    elif name == COMPILES:
+        yield from _of_compiles(_series(metric, evidence, old), old, new)
     else:
         yield _series(metric, evidence, old)
         busiest = Metric(MOST + name, f"{name} in the busiest calls", exact=True, profiled=True)
@@ -42,6 +47,41 @@ def checks(
                 "its entry has counts of the typical call only. Record it anew to watch the others"
             )
             yield Finding("pass", note=note, update_reason=f"{busiest.title} are now watched")
+
+
+def _of_memory(series: Series, evidence: Evidence) -> Iterator[Series | Finding]:
+    """A workspace that tests share counts for the first to run, so the old code must confirm it.
+
+    An entry may also be from before workspaces were counted.
+    """
+    entry, sides = evidence.entry, evidence.sides
+    now = max(evidence.new.of(KEPT_MEMORY), default=0)
+    then = max(entry.of(KEPT_MEMORY), default=None) if entry else now
+    expected = now if then is None else then
+    if sides and not evidence.conditions.stand_in:
+        expected = max(sides.old.of(KEPT_MEMORY), default=expected)
+    recorded = [peak - (then or 0) + expected for peak in series.recorded]
+    # Values that are all alike would decide with no pair.
+    yield replace(series, recorded=recorded[:1] if series.can_pair and now > expected else recorded)
+    if then is None and now:
+        note = "its entry leaves out the memory that the first call keeps. Record it anew"
+        yield Finding("pass", note=note, update_reason="kept memory is now watched")
+
+
+def _of_compiles(series: Series, old: Entry, new: Entry) -> Iterator[Series | Finding]:
+    before, now = old.profile or Profile(), new.profile or Profile()
+    if before.graphs is None and now.former_compiles is not None:
+        series = replace(series, alone=[now.former_compiles])
+        note = "its entry counts only some of the compiles. Record it anew to watch them all"
+        yield Finding("pass", note=note, update_reason="all compiles are now watched")
+    yield series
+    had, has = before.graphs, now.graphs
+    if had is None or has is None:
+        had, has = int(min(old.of(COMPILES))), int(max(new.of(COMPILES)))
+    if had and not has:
+        metric = Metric("graphs", "compiled graphs", better="higher", exact=True, profiled=True)
+        said = f"compiles: nothing is compiled any more (graphs {had} -> 0), so it runs eagerly"
+        yield Series(metric, recorded=[had], alone=[0], describe=lambda _: said)
 
 
 def _metric(name: str, settings: Settings) -> Metric:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from ..arrays.convert import children, dtype_of, is_narrow, to_numpy
 from ..arrays.nests import is_readable
@@ -53,7 +53,7 @@ class Corpus:
     def random(
         self,
         shape: int | Sequence[int],
-        dtype: DTypeLike = "float32",
+        dtype: Any = "float32",
         seed: int | None = None,
         *,
         low: float | None = None,

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 DEFAULT_TIMER = "main"
 COUNTS = ("launches", "copies", "syncs")
-BYTES_COPIED, COMPILES = "bytes copied", "compiles"
+BYTES_COPIED, COMPILES, KEPT_MEMORY = "bytes copied", "compiles", "kept memory"
 # What a compiler reports of a kernel, each with its unit. The last two must never grow.
 KERNEL_FIGURES = {"registers": "", "shared memory": "B", "local memory": "B", "spills": "B"}
 
@@ -79,3 +79,7 @@ class Profile(Record, omit_defaults=True):
     most: dict[str, int] = {}
     # If compiles are watched: the library's words on each graph break and recompilation.
     compiled: list[str] = []
+    # And how many compilations gave a graph. An entry without that has a count that saw less,
+    # and is compared with `former_compiles` where the two ways of counting differ.
+    graphs: int | None = None
+    former_compiles: int | None = None

@@ -68,6 +68,8 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     compiler: str | None = None
     # From earlier formats: the noise between processes of the entry that this one replaced.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
+    # For each autotuned kernel: the configurations that its processes chose, commonest first.
+    tuned: dict[str, list[str]] = {}
     profile: Profile | None = None
     recording: Recording | None = None
 

@@ -89,6 +89,10 @@ class Measurement(Record, kw_only=True):
     gbps: float | None = None
     share_of_peak: float | None = None
     peak_memory_bytes: int | None = None
+    # If memory is gated: the part of that peak which the first calls allocated and kept.
+    kept_memory_bytes: int | None = None
+    # The configuration that an autotuner chose for each kernel of the call.
+    tuned: dict[str, str] = {}
     # Evenly thinned, in order, for drawing.
     warmup_s: list[float] = []
     samples_s: list[float] = []

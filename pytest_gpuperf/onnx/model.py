@@ -101,6 +101,16 @@ class Model:
         if not feeds.can_bind(self.session):
             return None
         if self._binding is None or self._binding.layout != Binding.layout_of(inputs):
+            has_graph = str(self._provider_options.get("enable_cuda_graph")) in (
+                "1",
+                "True",
+                "true",
+            )
+            if self._binding and has_graph:
+                raise GpuperfError(
+                    "with enable_cuda_graph, a model takes inputs of only one shape, since it "
+                    "replays its first run. Call gpu_model again for each shape."
+                )
             self._binding = Binding(self.session, self.device, inputs)
         return self._binding
 

@@ -4,12 +4,16 @@ import logging
 import os
 import re
 import sys
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
+
+from ..devices.jax import FENCE
 
 # For a process that counts. The libraries read theirs as they are imported.
 VARIABLES = {
     "GPUPERF_COUNTS_COMPILES": "1",
-    "TORCH_LOGS": "graph_breaks,recompiles",
+    "TORCH_LOGS": "dynamo,graph_breaks,recompiles",
     "JAX_EXPLAIN_CACHE_MISSES": "1",
     "JAX_LOG_COMPILES": "1",
 }
@@ -20,26 +24,51 @@ _NOISE = re.compile(
 )
 
 
+class Count(NamedTuple):
+    compiles: int
+    reasons: list[str]
+    # How many of them gave a graph of the user's code.
+    graphs: int
+    # As entries without `graphs` were counted.
+    former: int
+
+
 class _Listener(logging.Handler):
+    """It counts what is logged, since tests clear Dynamo's counters, which also omit fullgraph."""
+
     def __init__(self) -> None:
         super().__init__()
         self.reasons: list[str] = []
-        self.jax_graphs = self.taken = 0
-        # JAX explains no function of its own, though it compiles each as it is called.
+        self.seen: Counter[str] = Counter()
+        self.is_past_first_call = False
+        # Dynamo's counter of frames, and what it held when it was last taken.
+        self.frames = Counter[str](), Counter[str]()
         self._traced: dict[str, str] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
         if record.name.endswith(("__graph_breaks", "__recompiles")):
             self.reasons.append(_in_one_line(text))
+        elif "torchdynamo start tracing" in text:  # it starts again after a graph break
+            trace = sys.modules["torch._guards"].CompileContext.current_trace_id()
+            self.seen["torch frames"] += not (trace and trace.attempt)
+        elif "done compiler function" in text:
+            self.seen["torch graphs"] += 1
         elif text.startswith("TRACING CACHE MISS"):
             if function := re.search(r"(\S+)(?: id=\d+)? defined at", text):
                 self._traced[function[1]] = text
-        elif (compiled := re.match(r"Compiling (?:jit\()?([^\s)]+)", text)) and (
-            reason := self._traced.pop(compiled[1], None)
-        ):
-            self.jax_graphs += 1
+        elif compiled := re.match(r"Compiling (?:jit\()?([^\s)]+)", text):
+            self._of_jax(compiled[1])
+
+    def _of_jax(self, name: str) -> None:
+        """JAX explains no function of its own. It is ordinary that a first call compiles those."""
+        if reason := self._traced.pop(name, None):
+            self.seen["jax graphs"] += 1
+            self.seen["our own"] += name == FENCE
             self.reasons.append(_in_one_line(reason))
+        elif self.is_past_first_call:
+            self.seen["jax operations"] += 1
+            self.reasons.append(f"JAX compiled {name} after the first call")
 
 
 _listener = _Listener()
@@ -54,20 +83,24 @@ def listen() -> None:
         logging.getLogger(name).addHandler(_listener)
 
 
-def take() -> tuple[int | None, list[str]]:
-    """The count and the reasons since the last call. None if neither library is in use."""
-    so_far = _listener.jax_graphs + _torch_graphs()
-    count, _listener.taken = so_far - _listener.taken, so_far
-    reasons, _listener.reasons = list(dict.fromkeys(_listener.reasons))[:_MOST_REASONS], []
-    return count if count or sys.modules.keys() & {"jax", "torch"} else None, reasons
+def first_call_ended() -> None:
+    _listener.is_past_first_call = True
 
 
-def _torch_graphs() -> int:
-    """A break at the end of a function adds a frame but no graph. One in a loop fails its frame."""
-    if (utils := sys.modules.get("torch._dynamo.utils")) is None:
-        return 0
-    frames, graphs = utils.counters["frames"], utils.counters["stats"]["unique_graphs"]
-    return int(max(2 * frames["total"] - frames["ok"], graphs))
+def take() -> Count | None:
+    """Since the last call. None if neither library is in use."""
+    seen, reasons = _listener.seen, list(dict.fromkeys(_listener.reasons))[:_MOST_REASONS]
+    _listener.seen, _listener.reasons, _listener.is_past_first_call = Counter(), [], False
+    utils = sys.modules.get("torch._dynamo.utils")
+    counter, (earlier, taken) = utils.counters["frames"] if utils else Counter(), _listener.frames
+    frames = counter - taken if counter is earlier and counter >= taken else counter
+    _listener.frames = counter, counter.copy()
+    # A break in a loop adds no frame, but makes Dynamo give up on one.
+    given_up, of_jax = max(frames["total"] - frames["ok"], 0), seen["jax graphs"]
+    compiles = seen["torch frames"] + given_up + of_jax + seen["jax operations"]
+    former = max(frames["total"] + given_up, seen["torch graphs"]) + of_jax
+    count = Count(compiles, reasons, seen["torch graphs"] + of_jax - seen["our own"], former)
+    return count if compiles or sys.modules.keys() & {"jax", "torch"} else None
 
 
 def _in_one_line(message: str) -> str:

@@ -12,14 +12,12 @@ from typing import Any
 
 from ..devices.base import Job
 from .activity import LOST, Activity, Source, kernel_name, launched, memcpy, memset
-from .cupti import blocks_the_host
+from .cupti import ENQUEUES, blocks_the_host
 
 Event = dict[str, Any]
 _CALL = "gpuperf call"
 _ON_DEVICE = ("kernel", "gpu_memset", "gpu_memcpy")
 _API = ("cuda_runtime", "cuda_driver")
-# Functions of which each call must leave a record on the device.
-_ENQUEUES = re.compile(r"Launch(Cooperative)?Kernel|GraphLaunch|Memcpy|Memset")
 _OPERATOR = re.compile(r"(?!autograd::|torch::)\w+::\w+")
 # On the CPU, these stand for what would be a copy and a wait on a GPU.
 _TOTALS: dict[str, Any] = {"aten::copy_": "copies", "aten::_local_scalar_dense": "syncs"}
@@ -122,7 +120,7 @@ def _computes(operator: str) -> bool:
 def cuda_activities(events: Sequence[Event]) -> Iterator[Activity]:
     """Of one call. Kineto drops a record with no valid time, and says nothing."""
     call = next(filter(_is_call, events))
-    enqueued = {_request(e) for e in events if e.get("cat") in _API and _ENQUEUES.search(e["name"])}
+    enqueued = {_request(e) for e in events if e.get("cat") in _API and ENQUEUES.search(e["name"])}
     if enqueued - {_request(event) for event in events if event.get("cat") in _ON_DEVICE}:
         yield LOST
     launchers = {event["args"]["External id"]: outer for event, outer in _operators(events)}
@@ -135,7 +133,8 @@ def cuda_activities(events: Sequence[Event]) -> Iterator[Activity]:
         if kind == "kernel":
             shared, registers = facts.get("shared memory", 0), facts.get("registers per thread", 0)
             title = kernel_name(name) + origin
-            yield launched(title, seconds, facts["grid"], facts["block"], shared, registers)
+            # On ROCm, the kernels of a graph have neither.
+            yield launched(title, seconds, facts.get("grid"), facts.get("block"), shared, registers)
         elif kind == "gpu_memset":
             yield memset(seconds)
         elif kind == "gpu_memcpy":

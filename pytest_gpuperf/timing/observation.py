@@ -36,6 +36,7 @@ class Observation:
             timer == name or timer.startswith(f"{name}.") or not name for timer in self.wanted
         )
         self.is_brief = mode.brief or not is_wanted
+        self.profiles = mode.profiles
         self._turns = mode.turns if is_wanted else None
         self.contention = contention or Contention(mode.run_pid)
         self.probes_s: dict[str, float] = {}

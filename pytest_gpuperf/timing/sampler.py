@@ -2,19 +2,19 @@
 
 import math
 import time
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from statistics import median
 
 from .. import policy
 from ..errors import GpuperfError
 from ..model import COMPILES, Clock
-from ..profiling import compiles
+from ..profiling import autotuning, compiles
 from ..settings import Settings
-from . import memory
 from .checks.unseen import UnseenWork
 from .contention import move_to_next_core
+from .memory import MemoryWatch
 from .observation import Observation
 from .samples import Sample, Samples
 from .statistics import median_interval
@@ -31,6 +31,9 @@ _MAX_HOLD_S, _HOLD_ATTEMPTS = 0.05, 4
 _HOST_SAMPLE_EVERY, _SIGHTINGS = 4, 3
 # A launch's few microseconds are not worth measuring beside a call this long.
 _NO_OVERHEAD_FROM_S, _HOLD_PER_CALL_S = 0.002, 50e-6
+# The first call may be the one that imports the autotuner.
+_CALLS_FOR_CHOICES = 2
+Observer = Callable[[Lap], AbstractContextManager[object]]
 
 
 class Sampler:
@@ -51,11 +54,13 @@ class Sampler:
         self.clock: Clock = "device" if stopwatch.events else "host"
         self.samples = Samples()
         self.turns = 0
-        self.compiled: tuple[int | None, list[str]] = None, []
+        self.compiled: compiles.Count | None = None
+        self.choices = autotuning.Choices()
+        self._laps = 0
         self._checks_clock = checks_clock
         # What the clock failed to see, if anything.
         self.unseen = ""
-        self._peaks: list[int | None] = []
+        self.memory = MemoryWatch(stopwatch)
         self.batch = 1
         self.hold_s = self.overhead_s = 0.0
         self._missed_holds = 0
@@ -68,21 +73,27 @@ class Sampler:
         if self.settings.calls:
             yield from self._exactly(self.settings.calls, timer)
             return
-        self.first_call_s = (yield from self._lap()).host_s
+        # Watching memory slows a call, and it is a profiling process that times the first.
+        is_watched = self._gates_memory() and not self.observation.profiles
+        early = self.memory.early_call if is_watched else None
+        self.first_call_s = (yield from self._lap(observer=early)).host_s
         if COMPILES in self.settings.watch and compiles.is_counting():
+            compiles.first_call_ended()
             # After a fixed number of calls, since some code compiles anew in each.
             for _ in range(policy.CALLS_FOR_COUNTS - 1):
                 yield from self._lap()
             self.compiled = compiles.take()
         if stopwatch.others or self._wants_memory():
             for _ in range(_SIGHTINGS):  # one long wait may have been a wait for a core
-                yield from self._lap(watched=True)
+                yield from self._lap(watched=True, observer=early)
                 if not stopwatch.waited_for_work:
                     break
             stopwatch.keep_only_used_devices()
         self.empty = stopwatch.calibrate()
         if self._wants_memory():
-            yield from self._watch_memory()
+            # In laps of its own, because watching allocations slows them.
+            for _ in range(policy.CALLS_FOR_MEMORY if self._gates_memory() else 1):
+                yield from self._lap(observer=self.memory.later_call)
         if self.settings.max_time_s or takes_turns:  # a few samples are over before a counter moves
             contention.start()
         wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
@@ -111,9 +122,10 @@ class Sampler:
     def _exactly(self, calls: int, timer: str) -> Generator[Lap, None, None]:
         """Every call is a sample, so memory that is gated has to be watched in the timed calls."""
         stopwatch, taken = self.stopwatch, self.samples.by_clock
+        observer = self.memory.later_call if self._gates_memory() else None
         stopwatch.contention.start()
         for number, turn in enumerate(self.observation.turns(timer, exactly=calls)):
-            reading = yield from self._lap(watches_memory=self._gates_memory())
+            reading = yield from self._lap(observer=observer)
             if number == 0:
                 self.first_call_s, self.batch = reading.host_s, reading.calls
                 self.empty = stopwatch.calibrate()
@@ -137,11 +149,14 @@ class Sampler:
         hold_s: float = 0.0,
         *,
         watched: bool = False,
-        watches_memory: bool = False,
+        observer: Observer | None = None,
     ) -> Generator[Lap, None, Reading]:
         lap = Lap(self.stopwatch, calls, hold_s, watched)
-        if watches_memory:
-            lap.observers.append(self._peak_memory)
+        if observer:
+            lap.observers.append(observer)
+        self._laps += 1
+        if self._laps <= _CALLS_FOR_CHOICES:
+            lap.observers.append(lambda _: self.choices.recording())
         yield lap
         if lap.reading is None:
             raise GpuperfError("a lap was not timed: put the work inside `with lap:`")
@@ -152,25 +167,6 @@ class Sampler:
 
     def _wants_memory(self) -> bool:
         return self._gates_memory() or self.stopwatch.subject.info.is_gpu
-
-    def _watch_memory(self) -> Generator[Lap, None, None]:
-        """In laps of its own, because watching allocations slows them."""
-        if self.settings.cache == "cold":
-            yield from self._lap()  # the flush may still have to allocate its buffers
-        for _ in range(policy.CALLS_FOR_MEMORY if self._gates_memory() else 1):
-            yield from self._lap(watches_memory=True)
-
-    @contextmanager
-    def _peak_memory(self, lap: Lap) -> Iterator[None]:
-        stopwatch = self.stopwatch
-        with memory.peak(stopwatch.subject, stopwatch.others, stopwatch.libraries) as peak:
-            yield
-        self._peaks.append(peak[0] if peak else None)
-
-    @property
-    def peak_memory_bytes(self) -> int | None:
-        known = [peak for peak in self._peaks if peak is not None]
-        return max(known) if known and len(known) == len(self._peaks) else None
 
     def _warm_up(self) -> Generator[Lap, None, list[Reading]]:
         """Run windows of calls until one is no faster than the last, and return that one."""

@@ -205,7 +205,7 @@ class Timer(Recorder):
             # A fixed number of calls leaves none to profile.
             laps_under = under_profilers.laps(stopwatch, settings.watch)
             measurement.profile = Profile() if settings.calls else (yield from laps_under)
-            under_profilers.add_compiles(measurement.profile, *sampler.compiled)
+            under_profilers.add_compiles(measurement.profile, sampler.compiled)
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
         if not settings.calls and (ends or request.rotation):

@@ -67,7 +67,7 @@ def _sources(stopwatch: Stopwatch) -> list[Source]:
     if "torch" in used and stopwatch.subject.info.is_gpu and torch.has_cuda():
         return [*found, torch.source(on_cuda=True)]
     if may_use_cuda and not has_jax and cuda_driver.has_context() and find_spec("cupti"):
-        return [*found, cupti.SOURCE]
+        return [*found, cupti.source()]
     if "torch" in used:
         found.append(torch.source(on_cuda=False))
     if has_jax:
@@ -94,10 +94,12 @@ def laps(stopwatch: Stopwatch, watch: Collection[str]) -> Generator[Lap, None, P
     return Profile(parts, dict(totals), most=dict(most))
 
 
-def add_compiles(profile: Profile | None, count: int | None, reasons: list[str]) -> None:
+def add_compiles(profile: Profile | None, count: compiles.Count | None) -> None:
     compiles.take()  # what later calls compiled is not the next timer's
-    if profile and count is not None:
-        profile.totals[COMPILES], profile.compiled = count, reasons
+    if profile and count:
+        profile.totals[COMPILES], profile.compiled = count.compiles, count.reasons
+        profile.graphs = count.graphs
+        profile.former_compiles = None if count.former == count.compiles else count.former
 
 
 def _laps_under(

@@ -10,6 +10,8 @@ from typing import Any
 
 _DEPTH, _WIDTH = 2, 32
 _OURS = ("pytest_gpuperf", "contextlib")
+# It is listed among the libraries, for PyTorch's graphs and CuPy's.
+CUDA_GRAPH = "a CUDA graph"
 
 
 def libraries_of(value: object, depth: int = _DEPTH) -> set[str]:
@@ -21,6 +23,8 @@ def libraries_of(value: object, depth: int = _DEPTH) -> set[str]:
     if issubclass(kind, ModuleType):
         return {str(vars(value).get("__name__")).partition(".")[0]}
     found = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
+    if found & {"torch", "cupy"} and kind.__module__.endswith(("cuda.graphs", "cuda.graph")):
+        return found | {CUDA_GRAPH}
     if "torch" in found and isinstance(value, getattr(sys.modules["torch"], "Tensor", ())):
         return found | {f"torch:{getattr(value, 'device', '')}"}
     for part in _parts(value)[:_WIDTH] if depth else ():
@@ -108,6 +112,10 @@ def at_hand() -> Iterator[tuple[str, object]]:
                 seen.add(id(value))
                 yield path, value
                 found += [(f"{path}.{n}", part) for n, part in enumerate(_held_by(value)[:_WIDTH])]
+
+
+def libraries_at_hand() -> set[str]:
+    return set[str]().union(*(libraries_of(value, depth=0) for _, value in at_hand()))
 
 
 def _held_by(value: object) -> list[object]:

@@ -2,14 +2,18 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from itertools import count
 from types import CoroutineType
 from typing import Any
 
 from ...arrays.accuracy import assert_close
+from ...arrays.autograd import Autograd, gradients_of
 from ...arrays.convert import to_numpy
-from ...arrays.nests import Nest
+from ...arrays.copies import copy_of
+from ...arrays.nests import Nest, is_readable
+from ...arrays.objects import Contents
 from ...errors import GpuperfError
 from ...units import seconds
 from ..stopwatch import Lap
@@ -37,8 +41,22 @@ def _is_no_answer(result: object) -> bool:
 
 
 def _picked(arguments: tuple[Any, ...], positions: set[int]) -> object:
-    picked = tuple(arguments[at] for at in sorted(positions))
-    return picked[0] if len(picked) == 1 else picked
+    """What stands for the result of a call that gives none: what it wrote, or the gradients."""
+    picked = [arguments[at] for at in sorted(positions)] or gradients_of(arguments)
+    return picked[0] if len(picked) == 1 else tuple(picked) or None
+
+
+def _on_the_host(result: object) -> object:
+    """Apart from any buffer that may be written again."""
+
+    def copied(leaf: object) -> object:
+        with suppress(TypeError, ValueError):
+            if not (array := to_numpy(leaf)).dtype.hasobject or is_readable(leaf):
+                return array.copy()
+        return leaf
+
+    nest = Nest.of(result)
+    return nest.rebuilt(list(map(copied, nest.leaves)))
 
 
 @dataclass
@@ -50,13 +68,12 @@ class Reference:
     atol: float | None
 
     def result_for(self, arguments: Arguments) -> object:
-        """On the host, and apart from any buffer that the reference may use again."""
-        copies = arguments.copies()
-        if _is_no_answer(result := self.right(*copies)):
-            if not (positions := arguments.changed(copies)):
+        with arguments.for_the_reference() as values:
+            if _is_no_answer(result := self.right(*values)):
+                result = _picked(values, arguments.changed(values))
+            if result is None:
                 raise GpuperfError("expect returned nothing. Have it return the right result")
-            result = _picked(copies, positions)
-        return Nest.of(result).mapped(lambda array: to_numpy(array).copy())
+            return _on_the_host(result)
 
 
 @dataclass
@@ -66,6 +83,7 @@ class _Set:
     # The digest of a result that was right, which spares comparing the same again.
     right: object = None
     right_in_call: int = 0
+    is_used_up: bool = False
 
 
 @dataclass
@@ -81,53 +99,80 @@ class Rotation:
     calls: int | None
 
     def __post_init__(self) -> None:
+        # Gradients also pile up in the weights that the function holds.
+        self._own_autograd = Autograd(Contents([self.fn]).arrays)
+        self._sets: list[_Set] = []
+        self._numbers = count(1)
         made = [Arguments(self.make() if self.make else ())]
         fitting = max(_LEAST_SETS, _BYTES_OF_ALL_SETS // max(made[0].nbytes, 1))
         wanted = min(fitting, self.calls or _MOST_SETS, _MOST_SETS) if self.make else 1
-        made += map(self._further, range(1, wanted))
-        self._sets = list(map(self._with_its_result, made))
-        is_varied = len({arguments.digests for arguments in made}) > 1
-        self.notes = [_SAME_VALUES] if wanted > 1 and not is_varied else []
-        self._number = 0
+        made += [self._further() for _ in range(1, wanted)]
         # The positions of the arguments that calls write, and of all that must be restored. Sets
         # that share a buffer have changed it for each other already.
         self._written: set[int] = set()
-        self._restored = set[int]().union(*(arguments.changed() for arguments in made[:-1]))
+        self._restored = set[int]().union(*(a.changed() | a.changed_objects() for a in made[:-1]))
+        self._sets = list(map(self._with_its_result, made))
+        is_varied = len({arguments.identity for arguments in made}) > 1
+        self.notes = [_SAME_VALUES] if wanted > 1 and not is_varied else []
+        self._number = 0
 
-    def _further(self, number: int) -> Arguments:
+    def _further(self) -> Arguments:
         assert self.make
-        with self.drawing(number):
+        if self._sets:  # what the sets share must not start from a call's changes
+            self._sets[0].arguments.restore(self._restored)
+        with self.drawing(next(self._numbers)):
             return Arguments(self.make())
 
+    def _prepare(self, arguments: Arguments) -> None:
+        self._own_autograd.restore_gradients()
+        arguments.restore(self._restored)
+        if self.setup:
+            self.setup()
+
     def _with_its_result(self, arguments: Arguments) -> _Set:
-        return _Set(arguments, self.reference and self.reference.result_for(arguments))
+        if self.reference is None:
+            return _Set(arguments, None)
+        self._prepare(arguments)
+        return _Set(arguments, self.reference.result_for(arguments))
 
     def run(self, laps: Iterable[Lap], *, looks_for_a_cache: bool) -> Any:
-        """The last call is on the first set, and its result is returned."""
+        """Returns a result for the first set.
+
+        A backward pass may use up the graph among its arguments. Each call then gets a new set.
+        """
         sets, began, checking_s = self._sets, self.now(), 0.0
+        first, uses_up = sets[0], False
         for turn, lap in enumerate(laps, 1 - (self.calls or 1)):
             result = None  # the previous one is freed here, outside the timed region
-            if lap.is_last and looks_for_a_cache and self.make:
+            if lap.is_last and looks_for_a_cache and self.make and not uses_up:
                 self._try_new_values(lap)
+                self._try_before_the_reference(lap)
             place = 0 if lap.is_last else turn % len(sets)
+            if sets[place].is_used_up:
+                sets[place] = self._with_its_result(self._further())
             current = sets[place]
+            saved = None if self._number else current.arguments.autograd.saved_digest()
             result = self._call(current.arguments, lap)
+            uses_up = uses_up or (
+                bool(saved) and saved != current.arguments.autograd.saved_digest()
+            )
+            current.is_used_up = uses_up
+            if uses_up and current is first:
+                of_the_first = Nest.of(result).mapped(copy_of)
             if self._number <= len(sets):
                 self._learn_changes(current.arguments)
             is_early, called = self._number <= _ROUNDS_CHECKED * len(sets), self.now()
             has_time = checking_s <= _CHECKING_SHARE * (called - began)
-            if is_early or has_time or lap.is_last or self.calls:
+            if is_early or has_time or lap.is_last or self.calls or uses_up:
                 where = f", on set {place + 1} of {len(sets)}" if len(sets) > 1 else ""
                 self._check(result, current, where)
                 checking_s += self.now() - called
             if is_early:
                 began, checking_s = self.now(), 0.0
-        return result
+        return of_the_first if uses_up else result
 
     def _call(self, arguments: Arguments, lap: Lap) -> object:
-        arguments.restore(self._restored)
-        if self.setup:
-            self.setup()
+        self._prepare(arguments)
         fn, values = self.fn, arguments.values
         self._number += 1
         with lap:
@@ -139,7 +184,7 @@ class Rotation:
 
     def _learn_changes(self, arguments: Arguments) -> None:
         self._written |= arguments.changed()
-        self._restored |= self._written
+        self._restored |= self._written | arguments.changed_objects()
         for each in self._sets if self._number == len(self._sets) else ():
             each.arguments.keep_only(self._restored)
 
@@ -150,9 +195,8 @@ class Rotation:
         if current.right_in_call:
             heading += f", where call {current.right_in_call} was right"
         if _is_no_answer(result):
-            if not self._written:
+            if (result := _picked(current.arguments.values, self._written)) is None:
                 raise AssertionError(f"{heading}: it returned nothing, and changed no argument")
-            result = _picked(current.arguments.values, self._written)
             if len(self._written) > 1:
                 numbers = ", ".join(str(at + 1) for at in sorted(self._written))
                 heading += f". Its result is the tuple of the arguments that it changed ({numbers})"
@@ -172,8 +216,8 @@ class Rotation:
         knows them by their values is far slower on new ones.
         """
         first = self._sets[0].arguments
-        for sighting in range(_CACHE_SIGHTINGS):
-            new = self._with_its_result(self._further(len(self._sets) + sighting))
+        for _ in range(_CACHE_SIGHTINGS):
+            new = self._with_its_result(self._further())
             if not new.arguments.has_the_form_of(first):  # it may well be compiled anew
                 return
             first.restore(self._restored)
@@ -185,6 +229,15 @@ class Rotation:
             f"a cache is answering the timed calls: new values take {seconds(new_s)}, and the "
             f"same values again {seconds(again_s)}. Turn it off, or clear it in setup="
         )
+
+    def _try_before_the_reference(self, like: Lap) -> None:
+        """The reference may have left its result in a buffer that we cannot find or restore."""
+        first = self._sets[0].arguments
+        if self.reference and not first.is_transparent and not first.autograd.has_graph:
+            arguments = self._further()
+            if not _is_no_answer(result := self._call(arguments, like.another())):
+                result = _on_the_host(result)
+                self._check(result, self._with_its_result(arguments), ", when it ran before expect")
 
     def _timed(self, new: _Set, lap: Lap) -> float:
         self._check(self._call(new.arguments, lap), new, ", on new values in the arrays of set 1")

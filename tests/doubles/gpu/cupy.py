@@ -88,6 +88,16 @@ class MemoryHook:
         _hooks.remove(self)
 
 
+class MemoryPool:
+    def malloc(self, size):
+        pass
+
+
+def _allocator():
+    """FAKE_ALLOCATOR stands for one that is no pool of CuPy's, as RMM's is."""
+    return print if os.environ.get("FAKE_ALLOCATOR") else MemoryPool().malloc
+
+
 def _freed(size):
     for hook in _hooks:
         hook.free_postprocess(device_id=0, mem_size=size, mem_ptr=1, pmem_id=1)
@@ -156,6 +166,8 @@ cuda = SimpleNamespace(
     Event=Event,
     Device=Device,
     MemoryHook=MemoryHook,
+    MemoryPool=MemoryPool,
+    get_allocator=_allocator,
     get_elapsed_time=_elapsed_ms,
     runtime=SimpleNamespace(
         getDeviceCount=lambda: int(os.environ["FAKE_GPUS"]),
