@@ -17,6 +17,8 @@ _CMAKE = re.compile(r"^(CMAKE_(?:BUILD_TYPE|C_FLAGS|CXX_FLAGS|CUDA_FLAGS)):\w+=(
 
 def difference(old: Path, new: Path) -> str:
     """Empty unless both show something, and that differs."""
+    if old == new:
+        return ""
     before, now = _traces(old), _traces(new)
     for name in (name for name in before if before[name] != now.get(name, before[name])):
         return f"its {name} is {before[name] or 'unset'} there, and {now[name] or 'unset'} here"
