@@ -5,6 +5,7 @@ Where no trained model is supplied or can be downloaded, an untrained one of its
 
 from itertools import groupby
 
+import numpy as np
 import pytest
 
 from pytest_gpuperf import assert_close
@@ -107,10 +108,20 @@ def test_large_text_recognition(gpu_device, gpu_corpus, gpu_timer):
     assert tokenizer.decode(tokens[0], skip_special_tokens=True) == LINE["text"].upper()
 
 
-@with_its_source("segmentation")
-def test_segmentation(gpu_model, gpu_corpus, name, model_file):
-    image = images.standardized(images.square(images.verified(gpu_corpus)["temple"], 512))
+@pytest.mark.gpuperf(devices=["torch"], clock="host", calls=3)
+def test_segmentation(gpu_device, gpu_corpus, gpu_timer):
+    transformers, folder = pytest.importorskip("transformers"), trained.folder_of("sam")
+    model = transformers.SamModel.from_pretrained(folder).to(gpu_device.native)
+    model.requires_grad_(False)
+    photo = images.standardized(images.square(images.verified(gpu_corpus)["coffee"], 1024))
+    image, point = gpu_device.put(photo), gpu_device.put(np.float32([[[[480, 400]]]]))
 
-    scores = time_on(gpu_model(model_file), image)
+    masks = gpu_timer(lambda: model(image, input_points=point).pred_masks, items=1, unit="image")
 
-    assert_as_the_reference_evaluator(scores, model_file, image)
+    # It offers three masks for a point, at a quarter of the size. One must be the coffee itself,
+    # which is where the ellipse of its surface shows through that of the cup's rim.
+    y, x = 4 * np.mgrid[:256, :256]
+    coffee = np.hypot((x - 478) / 215, (y - 410) / 165) < 1
+    coffee &= np.hypot((x - 488) / 250, (y - 285) / 208) < 1
+    found = gpu_device.get(masks)[0, 0] > 0
+    assert ((found & coffee).sum((1, 2)) / (found | coffee).sum((1, 2))).max() > 0.85

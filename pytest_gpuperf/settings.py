@@ -47,9 +47,10 @@ class Settings:
         return replace(self, **changes)
 
 
-def parse_count(value: object) -> int:
-    if not str(value).isdecimal() or int(str(value)) < 1:
-        raise GpuperfError(f"expected a whole number from 1 up, got {value!r}")
+def parse_count(value: object, most: int = 10**6, what: str = "") -> int:
+    if not str(value).isdecimal() or not 1 <= int(str(value)) <= most:
+        expected = f"expected a whole number from 1 up to the limit of {most:,}, got {value!r}"
+        raise GpuperfError(f"{what}: {expected}" if what else expected)
     return int(str(value))
 
 

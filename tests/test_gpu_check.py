@@ -86,7 +86,7 @@ def test_the_manual_agrees_with_the_stages_and_their_last_run_on_a_gpu():
     assert batches[:3] == [
         ["gate"],
         ["waits"],
-        ["causes", "answers", "backward", "tuning", "kernels"],
+        ["causes", "answers", "backward", "tuning", "kernels", "scripts"],
     ]
     assert sum(max(STAGES[name].MINUTES for name in batch) for batch in batches) == 8
 

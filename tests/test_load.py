@@ -4,14 +4,25 @@ import asyncio
 import signal
 import threading
 import time
+import weakref
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.devices import registry
+from pytest_gpuperf.evidence.checks import decision_on
+from pytest_gpuperf.evidence.entries import entry_of
+from pytest_gpuperf.evidence.evidence import Evidence
+from pytest_gpuperf.evidence.result import result_of
+from pytest_gpuperf.judge.inputs import Conditions, GateOptions
+from pytest_gpuperf.model import Trial
+from pytest_gpuperf.plugin.worker import _collision
 from pytest_gpuperf.settings import Settings
+from pytest_gpuperf.timing.load import batch, responses
 from pytest_gpuperf.timing.mode import Mode
 from pytest_gpuperf.timing.timer import Timer
 
@@ -28,8 +39,8 @@ def figures(timer):
 
 def test_percentiles_and_throughput(timer, spend):
     calls = count()
-    responses = timer.load(lambda: spend(0.011 if next(calls) % 20 == 0 else 0.001), requests=200)
-    assert responses == [None] * 200
+    answers = timer.load(lambda: spend(0.011 if next(calls) % 20 == 0 else 0.001), requests=200)
+    assert answers == [None] * 200
     assert figures(timer) == pytest.approx({"p50": 0.001, "p99": 0.011, "throughput": 1 / 0.0015})
 
 
@@ -49,6 +60,191 @@ def test_streams_of_both_kinds(timer, spend):
         assert [found[part] for part in ("p50", "first_item", "per_item")] == pytest.approx(
             [0.007, 0.005, 0.001]
         )
+
+
+def test_inputs_and_checks_are_off_the_clock_and_the_warm_up_has_its_own(timer, spend):
+    checked = []
+    answers = timer.load(
+        lambda n, text: spend(0.002) or n,
+        inputs=lambda n: spend(1) or (n, "text"),
+        check=lambda answer, n, text: spend(1) or checked.append(answer),
+        requests=100,
+    )
+    assert answers == list(range(100))
+    assert sorted(checked) == list(range(112))
+    assert figures(timer) == pytest.approx({"p50": 0.002, "p99": 0.002, "throughput": 500})
+
+
+def test_a_check_fails_the_test_and_names_its_request(timer):
+    async def awaited(answer, n):
+        return n != 7
+
+    for check in (lambda answer, n: np.bool_(n != 7), awaited):
+        with pytest.raises(AssertionError, match="refused the response '7'") as raised:
+            timer.load(str, inputs=lambda n: (n,), check=check, requests=100)
+        assert "request 7 " in raised.value.__notes__[0]
+
+
+@pytest.mark.parametrize(("check", "most"), [(None, 2), (np.any, 12)])
+def test_responses_that_are_not_used_are_not_kept(timer, monkeypatch, check, most):
+    monkeypatch.setattr(batch, "MOST_HELD_BYTES", 10_000)
+    alive, counts = weakref.WeakValueDictionary(), []
+
+    def request():
+        alive[len(counts)] = response = np.ones(1000, "uint8")
+        counts.append(len(alive))
+        return response
+
+    timer.load(request, check=check, requests=200)
+    assert len(counts) == 222
+    assert max(counts) <= most + 1
+
+
+def test_random_arrivals_are_uneven_and_the_same_every_time():
+    plan = batch.Plan(100, None, 10, "poisson", {}, None, None, None, False)
+    gaps = np.diff(dues := plan.dues_s(1000, seed=0))
+    assert dues == plan.dues_s(1000, seed=0)
+    assert (gaps.mean(), gaps.std()) == pytest.approx((0.1, 0.1), rel=0.15)
+    assert plan.job["rate"] != 10
+
+
+def test_a_cache_is_noticed(timer, spend):
+    seen = set()
+
+    def complete(prompt="same"):
+        spend(0.002 if prompt in seen else 0.2)
+        seen.add(prompt)
+
+    timer.load(complete, requests=100, name="one")
+    timer.load(complete, inputs=lambda n: (n % 3,), requests=100, name="three")
+    timer.load(complete, inputs=lambda n: (f"{n}",), requests=100, name="all")
+    notes = {name: found.notes for name, found in timer.measurements.items() if found.notes}
+    assert {name: "cache" in note for name, (note,) in notes.items()} == {
+        "one.p50": True,
+        "three.p50": True,
+    }
+
+
+@pytest.fixture
+def chat(timer, spend):
+    """Gives the measurements of a load of such streams."""
+
+    def measured(length=49, together=1, stall_s=0.0, **options):
+        def stream():
+            yield []
+            yield spend(0.01) or ["first"]
+            for number in range((length - 1) // together):
+                yield spend(0.002 * together + stall_s * (number == 9)) or ["word"] * together
+
+        timer.measurements.clear()
+        timer.load(stream, requests=100, **options)
+        return list(timer.measurements.values())
+
+    return measured
+
+
+def judged(old, new, *, old_is_in_tokens=True):
+    """Each result, in a strict run that has only the entries to go by."""
+    options, results = GateOptions(strict=True, exhausted="no more", profiles="none"), {}
+    for found in new:
+        entry = entry_of([Trial(id="a", measurements=old)] * 5, found.timer)
+        part, trial = found.timer.partition(".")[2], Trial(id="a", measurements=new)
+        if not old_is_in_tokens:
+            entry.values = {"value": entry.values["value"]}
+            entry = None if part in ("first_item_p99", "gap_p99", "items_per_s") else entry
+        evidence = Evidence(
+            trial=trial,
+            measurement=found,
+            new=entry_of([trial] * 8, found.timer),
+            hardware=found.hardware,
+            settings=found.settings,
+            conditions=Conditions(no_pairs="no old code"),
+            entry=entry,
+            entry_hardware=found.hardware,
+        )
+        if entry is None:
+            evidence = replace(evidence, conditions=Conditions())
+        results[part] = result_of(evidence, decision_on(evidence, options), options)
+    return results
+
+
+@pytest.mark.parametrize("together", [1, 4])
+def test_a_stream_is_measured_in_tokens(chat, timer, together):
+    chat(together=together, tokens=len)
+    times = {"first_item": 0.01, "first_item_p99": 0.01, "per_item": 0.002, "gap_p99": 0.002}
+    whole = {"p50": 0.106, "p99": 0.106, "throughput": 1 / 0.106, "items_per_s": 49 / 0.106}
+    assert figures(timer) == pytest.approx(times | whole)
+
+
+def test_a_bare_yield_counts_as_a_token(timer, spend):
+    timer.load(lambda: (spend(0.001) for _ in range(5)), requests=100)
+    assert figures(timer)["items_per_s"] == pytest.approx(1000)
+
+
+def test_a_stream_of_another_length_is_another_job(chat):
+    results = judged(chat(), chat(length=40)).values()
+    assert {(result.verdict, result.reason) for result in results} == {
+        ("incomparable", "its streams changed in length from 49 to 40 tokens")
+    }
+
+
+def test_one_stall_in_a_long_answer_is_red(chat):
+    results = judged(chat(length=200), chat(length=200, stall_s=0.03))
+    assert [part for part, result in results.items() if result.fails] == ["gap_p99"]
+    assert "longest gap 2.00 ms -> 32.0 ms" in results["gap_p99"].reason
+
+
+def test_an_entry_from_before_tokens_fails_no_strict_run(chat):
+    old, new = chat(), chat()
+    old[3].value = 1e-4  # the empty opening item was the first
+    results = judged(old, new, old_is_in_tokens=False)
+    assert (results["p50"].verdict, results["first_item"].verdict) == ("pass", "new")
+    assert not any(result.fails for result in results.values())
+
+
+def test_an_endless_stream_is_refused(timer, monkeypatch):
+    monkeypatch.setattr(responses, "_MOST_ITEMS", 1000)
+    with pytest.raises(GpuperfError, match="did not end within the limit"):
+        timer.load(count)
+    with pytest.raises(GpuperfError, match="did not end within the limit"):
+        timer.load(lambda: (np.broadcast_to(0, 10**7) for _ in range(99)))
+
+
+class Turns:
+    """Each wait expires the one connection."""
+
+    is_expired = False
+
+    def first(self, *_):
+        self.is_expired = True
+        return True
+
+    next = first
+
+
+def test_a_connection_that_expired_between_turns_is_tried_again():
+    def request(reconnects):
+        if turns.is_expired:
+            turns.is_expired = not reconnects
+            raise ConnectionResetError
+        return 1
+
+    timer = Timer(registry.host(), Settings(), Mode(turns=(turns := Turns())))
+    assert timer.load(lambda: request(True), requests=100) == [1] * 100
+    turns.is_expired = False
+    with pytest.raises(ConnectionError) as raised:
+        timer.load(lambda: request(False), requests=100, name="for good")
+    assert _collision(str(raised.value), "call") == "resource"  # its sides then take no turns
+
+
+def test_a_coroutine_that_blocks_fails_at_the_timeout():
+    async def blocks():
+        threading.Event().wait()
+
+    timer = Timer(registry.host(), Settings(), Mode(timeout_s=0.1))
+    for measure in (timer.load, timer):
+        with pytest.raises(TimeoutError, match="hung for 100 ms"):
+            measure(blocks)
 
 
 def test_so_many_requests_are_under_way_at_once(real):
@@ -91,6 +287,10 @@ def test_a_rate_that_the_generator_cannot_hold_is_doubted(real):
         (lambda: SimpleNamespace(status_code=503), AssertionError),
         (lambda: OSError("refused"), OSError),
         (lambda: (item for item in ()), AssertionError),
+        (lambda: iter(["", None]), AssertionError),
+        (lambda: iter(["a", OSError("died")]), OSError),
+        (lambda: iter(["a", {"error": {"code": 500}}]), AssertionError),
+        (lambda: iter([b'data: {"error": "died"}']), AssertionError),
     ],
 )
 def test_one_failed_request_fails_the_test(real, answer, error):
@@ -119,6 +319,13 @@ def test_a_hung_request_is_ended(real):
         ({"budget": "5ms"}, "a dict such as"),
         ({"budget": {"p95": "5ms"}}, "Its keys may be p50, p99"),
         ({"budget": {"per_item": "5ms"}, "requests": 100}, "gave no stream"),
+        ({"requests": 10**10}, "the limit of 1,000,000"),
+        ({"concurrency": 10**6}, "the limit of 10,000"),
+        ({"rate": 0.001}, "take 278 hours, and the limit is 12"),
+        ({"arrivals": "poisson"}, "needs rate="),
+        ({"arrivals": "bursts", "rate": 5}, "'even' or 'poisson'"),
+        ({"inputs": [1, 2]}, "write inputs=lambda n"),
+        ({"tokens": len}, "gave no stream"),
         ({"cache": "cold"}, "but not cache"),
     ],
 )

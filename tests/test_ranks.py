@@ -3,6 +3,10 @@
 import psutil
 import pytest
 
+from pytest_gpuperf.model import Trial
+from pytest_gpuperf.processes import ranks
+from pytest_gpuperf.timing.figures import Metrics
+
 UNEVEN = """
     @pytest.mark.gpuperf(ranks=2)
     def test_a(gpu_timer):
@@ -19,6 +23,43 @@ def test_a_lap_lasts_as_long_as_its_slowest_rank_which_a_failure_names(project):
     result = project.gate().results["a"]
     assert (result["verdict"], result["judged_by"]) == ("regressed", "pairs")
     assert result["causes"][0] == "rank 1 is the slowest: 3.00 ms, and the next 1.00 ms"
+
+
+def test_memory_is_that_of_the_fullest_rank(project):
+    project.tests("""
+        @pytest.mark.gpuperf(ranks=2, watch=["memory"], min_time=0)
+        def test_a(gpu_timer):
+            assert os.environ["TORCHELASTIC_RUN_ID"] and os.environ["GROUP_WORLD_SIZE"] == "1"
+            gpu_timer(lambda: spend(np.ones([1, 10**6][int(os.environ["RANK"])])[0].item()))
+
+        @pytest.mark.gpuperf(ranks=100_000)
+        def test_b(gpu_timer): pass
+    """)
+    outcome = project.gate()
+    assert outcome.results["a"]["measurement"]["peak_memory_bytes"] >= 8e6
+    assert "ranks: expected a whole number from 1 up to the limit of 128" in outcome
+
+
+def test_each_figure_comes_from_the_rank_where_it_was_worst(timer):
+    def trial(loss, speed, budget, *, is_last=False):
+        timer.measurements.clear()
+        metric = Metrics(timer)
+        metric("loss", loss)
+        metric("speed", speed, better="higher")
+        metric("size", loss, budget=budget)
+        if is_last:
+            metric("last stage", 7)
+        return Trial(id="a", measurements=list(timer.measurements.values()))
+
+    worst = ranks.worst_of([trial(2, 9, 1), trial(3, 8, 5, is_last=True)])
+    found = {each.timer: each.value for each in worst.measurements}
+    assert found == {"loss": 3, "speed": 8, "size": 2, "last stage": 7}
+    assert worst.room is None
+    timer.load(int, requests=100)
+    assert (
+        ranks.worst_of([worst, Trial(id="a", measurements=[timer.measurements["load.p50"]])]).room
+        == 1
+    )
 
 
 def test_a_rank_that_fails_dies_or_hangs_ends_them_all(project):

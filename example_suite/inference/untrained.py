@@ -17,9 +17,7 @@ WIDTHS = {
     "detection-small": (8, 16, 32, 48),
     "detection-large": (32, 64, 128, 256),
     "recognition-small": (16, 32, 64),
-    "segmentation": (32, 64, 160, 256),
 }
-_CLASSES = {"detection-small": 1, "detection-large": 1, "segmentation": 150}
 _CHARACTERS = 97
 
 
@@ -57,5 +55,5 @@ def write(name: str, path: Path, corpus: Corpus) -> Path:
             x = network.convolution(f"up{stage}", x, (widths[stage], 4 * widths[stage - 1], 1))
             x = network.add(f"spread{stage}", "DepthToSpace", x, blocksize=2)
             x = network.add(f"sum{stage}", "Add", x, stages[stage - 1])
-        network.convolution("output", x, (widths[1], _CLASSES[name], 3))
+        network.convolution("output", x, (widths[1], 1, 3))
     return network.save(path, {"image": [1, 3, "height", "width"]}, ["output"])

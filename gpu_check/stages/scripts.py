@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..stage import Stage
 
-MINUTES, NEEDS_QUIET = 1.5, True
+MINUTES, NEEDS_QUIET = 1, False
 
 
 def run(stage: Stage) -> None:

@@ -12,6 +12,12 @@ _MOST_CAUSES = 3
 # A cause explains at least this share of the slowdown, and grew by more than a part's noise.
 _REAL_SHARE, _NOISE = 0.15, 1.1
 _RANKS_ALIKE = 1.1
+# Less than this is a handful of samples.
+_LEAST_SAMPLED_SHARE = 0.04
+_NOT_SAMPLED = (
+    "no function was sampled. That takes a Python server, the extra `sampling`, and the right to "
+    "attach (root or CAP_SYS_PTRACE). For another server, use `perf record --pid`"
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,9 @@ def of(
 ) -> list[str]:
     """`slower` is the latency that regressed, if one did."""
     old, new, lines = before.profile if before else None, now.profile, []
-    if old and new:
+    if new and now.metric:
+        lines += _of_a_load(old, new)
+    elif old and new:
         lines += _of_slowdown(old, new, slower, bool(now.held)) if slower else []
         if counts := profiles.changed_counts(old, new):
             lines.append("; ".join(counts))
@@ -46,6 +54,26 @@ def of_ranks(ranks_s: Sequence[float]) -> list[str]:
     if slowest_s <= _RANKS_ALIKE * next_s:
         return [f"no rank stands out; rank {rank} is the slowest, at {seconds(slowest_s)}"]
     return [f"rank {rank} is the slowest: {seconds(slowest_s)}, and the next {seconds(next_s)}"]
+
+
+def _of_a_load(old: Profile | None, new: Profile) -> list[str]:
+    """All that queues behind a slow function grows too, but only that one gains in share."""
+    if not new.parts:
+        return [_NOT_SAMPLED]
+    if not (old and old.parts):
+        name, part = max(new.parts.items(), key=lambda item: item[1].seconds)
+        return [f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}"]
+    before_s, now_s = (sum(part.seconds for part in side.parts.values()) for side in (old, new))
+    changes = profiles.changes(old, new)
+    least_s = max(_REAL_SHARE * changes[0].added_s, _LEAST_SAMPLED_SHARE * now_s)
+    grown = [c for c in changes if c.added_s >= least_s and c.new.seconds > _NOISE * c.old.seconds]
+    grown.sort(key=lambda change: change.old.seconds / before_s - change.new.seconds / now_s)
+    causes = [_Cause(change, change.added_s) for change in grown[:_MOST_CAUSES]]
+    return (
+        _aligned(causes)
+        if causes
+        else ["no function took longer in the requests that were sampled"]
+    )
 
 
 def _of_slowdown(old: Profile, new: Profile, slower: Comparison, is_held: bool) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from .. import policy
 from ..judge.decision import Decision, decide
 from ..judge.inputs import Finding, GateOptions, Kind, Series
-from ..model import Entry
+from ..model import Entry, Metric
 from . import budgets, kernels, latencies, likeness, precision, variants, watches
 from .evidence import Evidence
 
@@ -53,6 +53,11 @@ def _checks(
         yield from latencies.of_the_host(evidence, old, options)
     if old and is_comparable and new.compiler:
         yield from kernels.checks(evidence, old, options)
+    if old and is_comparable and old.of(policy.LONGEST_GAP) and new.of(policy.LONGEST_GAP):
+        gap = Metric(policy.LONGEST_GAP, "the typical stream's longest gap", unit="s")
+        gap.tolerance = max(policy.LONGEST_GAP_LIMIT, evidence.settings.tolerance)
+        gap.floor = max(policy.LONGEST_GAP_FLOOR_S, evidence.settings.floor_s)
+        yield evidence.series(gap)
     for name in evidence.settings.watch:
         yield from watches.checks(name, evidence, options, is_comparable=is_comparable)
 
@@ -73,7 +78,9 @@ def _wants(decision: Decision, evidence: Evidence, options: GateOptions) -> Coun
     is_update = options.mode == "update"
     has_a_use = decision.is_recordable if is_update else decision.verdict == "regressed"
     is_asked_for = options.profiles == "all" or (has_a_use and options.profiles == "regressed")
-    has_no_call = new.method == "reported" or evidence.settings.calls
+    # A load's profile takes seconds, and is of use only beside that of the old code.
+    is_sampled = evidence.measurement and evidence.measurement.is_of_a_load and not is_update
+    has_no_call = (new.method == "reported" and not is_sampled) or evidence.settings.calls
     has_failed = conditions.failure or conditions.profile_failure
     if is_asked_for and options.is_live and not (new.profile or has_no_call or has_failed):
         wants["profiles" if evidence.sides and not is_update else "profile"] = 1

@@ -22,7 +22,7 @@ def entry_of(trials: Sequence[Trial], timer: str, profiles: Sequence[Profile] = 
     trial, measurements = trials[0], [trial.measurement_of(timer) for trial in trials]
     first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
     is_held_alike = all(m.held == first.held for m in measurements)
-    of_a_kernel = first.figures if first.compiler else {}
+    further = first.figures if first.compiler or first.is_of_a_load else {}
     each_errors = [] if first.metric else [trial.errors for trial in trials]
     errors = list(map(max, zip(*each_errors, strict=False)))
     figures: dict[str, list[float | None]] = {
@@ -35,7 +35,7 @@ def entry_of(trials: Sequence[Trial], timer: str, profiles: Sequence[Profile] = 
         COMPILES: [profile.totals.get(COMPILES) for profile in profiles],
         **{MOST + name: [profile.most.get(name) for profile in profiles] for name in COUNTS},
         **{PROBE + name: [m.probes_s.get(name) for m in measurements] for name in first.probes_s},
-        **{name: [m.figures.get(name) for m in measurements] for name in of_a_kernel},
+        **{name: [m.figures.get(name) for m in measurements] for name in further},
     }
     known = {name: [v for v in values if v is not None] for name, values in figures.items()}
     distributions = zip(*(m.distribution_s for m in measurements), strict=False)

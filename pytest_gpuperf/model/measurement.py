@@ -146,6 +146,10 @@ class Measurement(Record, kw_only=True):
         """It is a figure that the test worked out by itself, and so takes no turns."""
         return bool(self.metric and not self.source)
 
+    @property
+    def is_of_a_load(self) -> bool:
+        return "concurrency" in self.job
+
     def net_s(self, reading_s: float) -> float:
         return net_s(reading_s, self.overhead_s if self.clock == "device" else 0.0)
 

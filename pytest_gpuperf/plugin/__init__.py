@@ -10,6 +10,7 @@ import pytest
 from ..errors import GpuperfError, is_for_users
 from . import benchmark, options
 from .fixtures import *  # noqa: F403
+from .servers import gpu_server as gpu_server
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:

@@ -14,6 +14,8 @@ from .keys import REPEAT_PARAMETER, is_timed, parameters
 _WHERE = "@pytest.mark.gpuperf"
 _OWN = ("devices", "variant", "reference", "group", "speedup", "sync", "ranks")
 _PROMISES = ("budget", "memory_budget", "speedup")
+# Each is a process on this one machine.
+_MOST_RANKS = 128
 
 
 class Marker:
@@ -47,10 +49,7 @@ class Marker:
 
     @property
     def ranks(self) -> int:
-        try:
-            return parse_count(self._values.get("ranks", 1))
-        except GpuperfError as error:
-            raise GpuperfError(f"{_WHERE}: ranks: {error}") from None
+        return parse_count(self._values.get("ranks", 1), _MOST_RANKS, f"{_WHERE}: ranks")
 
     @property
     def sync(self) -> Any:

@@ -43,7 +43,7 @@ class Blocked(Exception):
     """The process stands waiting, perhaps for something that another one holds."""
 
 
-def _start(command: str | Sequence[Any], cleanup: Cleanup, **how: Any) -> subprocess.Popen[bytes]:
+def start(command: str | Sequence[Any], cleanup: Cleanup, **how: Any) -> subprocess.Popen[bytes]:
     process = subprocess.Popen(command, start_new_session=True, **how)
     cleanup.watch(process.pid)
     return process
@@ -57,7 +57,7 @@ def run_shell(
     with log.open("wb") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         marked = {**environ, _BUILD_VARIABLE: str(log)}
-        process = _start(command, cleanup, shell=True, cwd=folder, env=marked, **streams)
+        process = start(command, cleanup, shell=True, cwd=folder, env=marked, **streams)
     began = alive_at = time.monotonic()
     printed, used_s, failure = 0, 0.0, ""
     try:
@@ -103,7 +103,7 @@ class Process:
         with (self._folder / "output").open("wb") as output:
             streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": output}
             command = [*python, bootstrap.__file__, self._folder / "launch"]
-            self._popen = _start(command, cleanup, cwd=launch.cwd, env=launch.environ, **streams)
+            self._popen = start(command, cleanup, cwd=launch.cwd, env=launch.environ, **streams)
         self.pid, self.alive = self._popen.pid, True
         # The groups that its children have made for themselves, as servers do.
         self._other_groups: set[int] = set()

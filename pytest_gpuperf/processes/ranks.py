@@ -2,35 +2,36 @@
 
 import math
 import signal
-import socket
 import tempfile
 import time
+import uuid
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..model import Measurement, Trial
 from ..timing.mode import Turns
 from ..units import seconds
 from .cleanup import Cleanup
 from .messages import EndTurns, Finished, Launch, Ready, RunTest, TakeTurn, TurnTaken
+from .server import free_port
 from .worker import Worker
 
 # Names the folder in which the ranks meet, and in which each leaves what went wrong.
 FOLDER_VARIABLE = "GPUPERF_RANKS"
 _POLL_S, _GRACE_S = 0.05, 0.3
-# Ranks that all use next to no CPU for this long are waiting for each other.
-_IDLE_S, _IDLE_SHARE = 20, 0.03
+_DEFAULTS = {"OMP_NUM_THREADS": "1", "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"}
 _STACK_LINES = 6
 
 
 def run(launch: Launch, command: RunTest, size: int, turns: Turns | None) -> Finished:
-    """How rank 0 ended or, if any went wrong, the first that did."""
+    """The worst that the ranks measured or, if any went wrong, how the first one did."""
     with ExitStack() as stack:
         stack.callback((cleanup := Cleanup()).close)
         folder = Path(tempfile.mkdtemp(dir=cleanup.folder, prefix=""))
-        shared = {"OMP_NUM_THREADS": "1"} | launch.environ | _shared_variables(size, folder)
+        shared = _DEFAULTS | launch.environ | _shared_variables(size, folder)
         workers = []
         for rank in range(size):
             own = dict.fromkeys(["RANK", "LOCAL_RANK", "ROLE_RANK"], str(rank))
@@ -50,11 +51,20 @@ def run(launch: Launch, command: RunTest, size: int, turns: Turns | None) -> Fin
 
 
 def _shared_variables(size: int, folder: Path) -> dict[str, str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    sizes = dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"], str(size))
-    master = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GROUP_RANK": "0"}
-    return sizes | master | {FOLDER_VARIABLE: str(folder)}
+    return {
+        **dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"], str(size)),
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+        "GROUP_RANK": "0",
+        "GROUP_WORLD_SIZE": "1",
+        "ROLE_NAME": "default",
+        "TORCHELASTIC_RUN_ID": str(uuid.uuid4()),
+        "TORCHELASTIC_RESTART_COUNT": "0",
+        "TORCHELASTIC_MAX_RESTARTS": "0",
+        # With no agent, rank 0 has to serve the store.
+        "TORCHELASTIC_USE_AGENT_STORE": "False",
+        FOLDER_VARIABLE: str(folder),
+    }
 
 
 def _serve(worker: Worker, command: RunTest, turns: Turns | None) -> Finished:
@@ -75,19 +85,40 @@ def _outcome(
     workers: list[Worker], endings: list[Future[Finished]], folder: Path, timeout_s: float
 ) -> Finished:
     """Time is counted in polls, since this process is paused during the other side's turns."""
-    used_s = -math.inf
-    for poll in range(math.ceil(timeout_s / _POLL_S)):
+    for _ in range(math.ceil(timeout_s / _POLL_S)):
         done, running = wait(endings, _POLL_S)
         if any(folder.glob("failure*")) or any(e.result().status != "passed" for e in done):
             return _first_fault(endings, folder)
         if not running:
-            return endings[0].result()
-        if poll % round(_IDLE_S / _POLL_S) == 0:
-            before_s, used_s = used_s, sum(worker.cpu_s() for worker in workers)
-            if 0 <= used_s - before_s < _IDLE_SHARE * _IDLE_S * len(workers):
-                return _hung(workers, endings, folder, f"stood idle for {seconds(_IDLE_S)}")
+            trials = [trial for ending in endings if (trial := ending.result().trial)]
+            return replace(endings[0].result(), trial=worst_of(trials) if trials else None)
     how = f"hung for {seconds(timeout_s)} (the ini key gpuperf_timeout sets this)"
     return _hung(workers, endings, folder, how)
+
+
+def worst_of(trials: list[Trial]) -> Trial:
+    """Rank 0's, with every figure that any rank gave, each from the rank where it was worst."""
+    by_name: dict[str, list[Measurement]] = {}
+    for found in (found for trial in trials for found in trial.measurements):
+        by_name.setdefault(found.timer, []).append(found)
+    # Only rank 0 takes turns, and the others would be paused in the middle of their requests.
+    runs_alone = any(found.is_of_a_load for trial in trials[1:] for found in trial.measurements)
+    measurements = list(map(_worst, by_name.values()))
+    return replace(trials[0], measurements=measurements, room=1 if runs_alone else None)
+
+
+def _worst(each: list[Measurement]) -> Measurement:
+    if (metric := each[0].metric) is None:  # its laps already lasted as long as the slowest rank
+        peaks = [found.peak_memory_bytes for found in each]
+        fullest = None if None in peaks else max(peak or 0 for peak in peaks)
+        return replace(each[0], peak_memory_bytes=fullest)
+    sign = 1 if metric.better == "lower" else -1
+
+    def badness(found: Measurement) -> tuple[bool, float]:
+        budget = found.settings.budget_s
+        return budget is not None and sign * found.typical > sign * budget, sign * found.typical
+
+    return max(each, key=badness)
 
 
 def _first_fault(endings: list[Future[Finished]], folder: Path) -> Finished:

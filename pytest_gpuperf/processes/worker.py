@@ -101,9 +101,6 @@ class Worker:
     def ports(self) -> set[int]:
         return listening_ports(family(self._process.pid))
 
-    def cpu_s(self) -> float:
-        return self._process.cpu_s()
-
     def signal(self, number: int) -> None:
         with suppress(OSError):
             os.kill(self._process.pid, number)

@@ -59,7 +59,7 @@ def _own_functions(entries: Sequence[Any], overhead_s: float) -> Iterator[Activi
 
     def charge(code: CodeType, seconds: float, through: frozenset[CodeType]) -> None:
         """The profiler keeps no stacks, so callers share the time as they share the calls'."""
-        if _is_own(code.co_filename):
+        if is_own(code.co_filename):
             charged[code] += seconds
             return
         above = [(caller, call) for caller, call in callers[code] if caller not in through]
@@ -71,21 +71,25 @@ def _own_functions(entries: Sequence[Any], overhead_s: float) -> Iterator[Activi
         # Half of a call's overhead falls to its caller.
         involved = entry.callcount + sum(call.callcount for call in entry.calls or ())
         own_s = max(entry.inlinetime - overhead_s * involved / 2, entry.inlinetime / 10)
-        if _is_own(entry.code.co_filename):
+        if is_own(entry.code.co_filename):
             charged[entry.code] += own_s
         elif own_s:
             for caller, call in callers[entry.code]:
                 charge(caller, own_s * call.inlinetime / entry.inlinetime, frozenset([entry.code]))
     calls = {entry.code: entry.callcount for entry in entries}
     for code, seconds in charged.items():
-        # A lambda or a comprehension counts as the function that it is written in.
-        name = re.sub(r"\.<\w+>", "", code.co_qualname)
         count = 0 if code.co_name.startswith("<") else calls[code]
-        yield Activity(f"function {name} ({Path(code.co_filename).name})", seconds, count=count)
+        yield Activity(function_name(code.co_qualname, code.co_filename), seconds, count=count)
+
+
+def function_name(name: str, file: str) -> str:
+    """A lambda or a comprehension counts as the function that it is written in."""
+    outer = re.sub(r"\.<\w+>", "", name)
+    return f"function {outer} ({Path(file).name})"
 
 
 @cache
-def _is_own(file: str) -> bool:
+def is_own(file: str) -> bool:
     """An installed package is the project's if the project has a folder of its name."""
     if installed := re.search(r"(?:site|dist)-packages[/\\](\w+)", file):
         homes = (Path(folder, installed[1]) for folder in (".", "src", "python"))

@@ -18,7 +18,6 @@ from .variants import Match
 
 # A process may be blocked once it has waited this long, and so many times the slowest test.
 _BLOCKED_S, _BLOCKED_TESTS = 3, 3
-_OF_VARIANTS = replace(AGAIN, reads_memory=True)
 
 
 class BlockedAt(Exception):
@@ -195,12 +194,10 @@ class Crew:
             (theirs, match.reference_step, list(dict.fromkeys(match.references.values()))),
             (own, match.step, list(match.references)),
         )
-        endings, offsets = [], {}
+        endings, offsets, assignment = [], {}, replace(AGAIN, reads_memory=at == 0)
         with self._with_the_device(match.step):
             for worker, step, only in parts:
-                command = RunTest(
-                    step.address, _OF_VARIANTS, None, step.slot, takes_turns, only=only
-                )
+                command = RunTest(step.address, assignment, None, step.slot, takes_turns, only=only)
                 worker.begin(command, _patience_s(step))
                 _settle(worker)
                 endings.append(worker.said)

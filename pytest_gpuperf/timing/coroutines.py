@@ -2,14 +2,20 @@
 
 import asyncio
 import atexit
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+import signal
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
 from ..errors import GpuperfError
+from ..units import seconds
 
 T = TypeVar("T")
+_GRACE_S = 0.5
+_progress_at = 0.0
 
 
 @cache
@@ -27,9 +33,50 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
             "the timer runs coroutines on a loop of its own, and cannot do that inside another. "
             "Write this test with `def`, and keep `async def` for what it times"
         )
+    note_progress()
     return _runner().run(coroutine)
 
 
 def awaiting(fn: Callable[..., Any]) -> Callable[..., Any]:
     loop = _runner().get_loop()
-    return lambda *arguments: loop.run_until_complete(fn(*arguments))
+
+    def finished(*arguments: object) -> object:
+        note_progress()
+        return loop.run_until_complete(fn(*arguments))
+
+    return finished
+
+
+def note_progress() -> None:
+    global _progress_at
+    _progress_at = time.monotonic()
+
+
+@contextmanager
+def limited_to(timeout_s: float) -> Iterator[None]:
+    """A coroutine that blocks stops the loop's own timers too. Only a signal reaches it then."""
+    if threading.current_thread() is not threading.main_thread() or not hasattr(
+        signal, "SIGVTALRM"
+    ):
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        why = f"a coroutine hung for {seconds(timeout_s)}"
+        raise TimeoutError(f"{why} (the ini key gpuperf_timeout sets this)")
+
+    def watch(main: int) -> None:
+        while not ended.wait(timeout_s / 4):
+            is_running = _runner.cache_info().currsize and _runner().get_loop().is_running()
+            # A load whose loop still turns says by itself which request hung, and sooner.
+            if is_running and time.monotonic() - _progress_at > timeout_s + _GRACE_S:
+                signal.pthread_kill(main, signal.SIGVTALRM)
+
+    ended, previous = threading.Event(), signal.signal(signal.SIGVTALRM, interrupt)
+    (watcher := threading.Thread(target=watch, args=[threading.get_ident()], daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+        signal.signal(signal.SIGVTALRM, previous)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..devices.torch import cpu_peak_memory, start_blas
 from . import usage
-from .stopwatch import Lap, Stopwatch
+from .stopwatch import Lap, MemoryStage, Stopwatch
 
 # They allocate where we cannot watch.
 _OPAQUE = {"jax", "jaxlib", "onnxruntime", "pycuda", "pyopencl", "tensorflow", "tinygrad", "warp"}
@@ -31,8 +31,14 @@ class MemoryWatch:
         self._later: list[Readings] = []
         self._is_hidden = False
 
+    def observe(self, lap: Lap, stage: MemoryStage) -> Lap:
+        lap.watches_memory = stage
+        if stage:
+            lap.observers.append(self._early_call if stage == "early" else self._later_call)
+        return lap
+
     @contextmanager
-    def early_call(self, lap: Lap) -> Iterator[None]:
+    def _early_call(self, lap: Lap) -> Iterator[None]:
         for device in (self._stopwatch.device, *self._stopwatch.others):
             start_blas(device)
         with self._reading(with_torch="torch" in sys.modules) as (readings, resident):
@@ -45,7 +51,7 @@ class MemoryWatch:
             self._is_hidden |= _is_unexplained(resident, readings, _UNEXPLAINED_AT_FIRST_BYTES)
 
     @contextmanager
-    def later_call(self, lap: Lap) -> Iterator[None]:
+    def _later_call(self, lap: Lap) -> Iterator[None]:
         # With a fixed number of calls, none has shown what it uses.
         used = self._stopwatch.libraries or usage.libraries_at_hand() - _OPAQUE
         with self._reading(with_torch="torch" in used) as (readings, resident):

@@ -12,7 +12,10 @@ from statistics import median
 from types import FrameType
 from typing import Any
 
+from msgspec import structs
+
 from ..model import Measurement
+from .memory import MemoryWatch
 from .stopwatch import Lap, Reading, Stopwatch
 
 __tracebackhide__ = True
@@ -64,10 +67,12 @@ class RankSync:
     def _hear(self) -> list[Any]:
         return [link.recv() for link in self._links]
 
-    def lead(self, laps: Iterator[Lap]) -> Iterator[Lap]:
+    def lead(self, laps: Iterator[Lap], stopwatch: Stopwatch) -> Iterator[Lap]:
         self._times_s = {False: [], True: []}
         for lap in laps:
-            self._tell((lap.calls, lap.hold_s, lap.is_last, self._wants_own_times))
+            # The libraries tell which allocators to watch.
+            watching = lap.watches_memory, stopwatch.libraries if lap.watches_memory else set()
+            self._tell((lap.calls, lap.hold_s, lap.is_last, self._wants_own_times, *watching))
             lap.observers.append(self._leading)
             yield lap
 
@@ -85,14 +90,18 @@ class RankSync:
         self._tell(found)
 
     def follow(self, stopwatch: Stopwatch) -> Generator[Lap, None, Measurement]:
+        """Gives rank 0's measurement, with this rank's own memory."""
+        watch = MemoryWatch(stopwatch)
         while not isinstance(order := self._hear()[0], Measurement):
-            calls, hold_s, is_last, self._wants_own_times = order
+            calls, hold_s, is_last, self._wants_own_times, stage, libraries = order
             lap = Lap(None if hold_s is None else stopwatch, calls, hold_s or 0.0)
             lap.is_last = is_last
             if hold_s is not None:  # rank 0 alone is profiled, and waits for no one there
                 lap.observers.append(self._following)
-            yield lap
-        return order
+            stopwatch.libraries |= libraries
+            yield watch.observe(lap, stage)
+        own = {"peak_memory_bytes": watch.peak_bytes, "kept_memory_bytes": watch.kept_bytes}
+        return structs.replace(order, **own)
 
     @contextmanager
     def _leading(self, lap: Lap) -> Iterator[None]:

@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from collections.abc import Generator
 from dataclasses import replace
 from statistics import median
 
@@ -18,7 +17,7 @@ from .memory import MemoryWatch
 from .observation import Observation
 from .samples import Sample, Samples
 from .statistics import median_interval
-from .stopwatch import Lap, Reading, Stopwatch
+from .stopwatch import Lap, MemoryStage, Reading, Stopwatch
 
 _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
 # On a busy machine: the undisturbed samples that make a measurement, and the tries to get them.
@@ -33,7 +32,6 @@ _HOST_SAMPLE_EVERY, _SIGHTINGS = 4, 3
 _NO_OVERHEAD_FROM_S, _HOLD_PER_CALL_S = 0.002, 50e-6
 # The first call may be the one that imports the autotuner.
 _CALLS_FOR_CHOICES = 2
-Observer = Callable[[Lap], AbstractContextManager[object]]
 
 
 class Sampler:
@@ -75,8 +73,8 @@ class Sampler:
             return
         # Watching memory slows a call, and it is a profiling process that times the first.
         is_watched = self._gates_memory() and not self.observation.profiles
-        early = self.memory.early_call if is_watched else None
-        self.first_call_s = (yield from self._lap(observer=early)).host_s
+        early: MemoryStage = "early" if is_watched else None
+        self.first_call_s = (yield from self._lap(memory=early)).host_s
         if COMPILES in self.settings.watch and compiles.is_counting():
             compiles.first_call_ended()
             # After a fixed number of calls, since some code compiles anew in each.
@@ -85,7 +83,7 @@ class Sampler:
             self.compiled = compiles.take()
         if stopwatch.others or self._wants_memory():
             for _ in range(_SIGHTINGS):  # one long wait may have been a wait for a core
-                yield from self._lap(watched=True, observer=early)
+                yield from self._lap(watched=True, memory=early)
                 if not stopwatch.waited_for_work:
                     break
             stopwatch.keep_only_used_devices()
@@ -93,7 +91,7 @@ class Sampler:
         if self._wants_memory():
             # In laps of its own, because watching allocations slows them.
             for _ in range(policy.CALLS_FOR_MEMORY if self._gates_memory() else 1):
-                yield from self._lap(observer=self.memory.later_call)
+                yield from self._lap(memory="later")
         if self.settings.max_time_s or takes_turns:  # a few samples are over before a counter moves
             contention.start()
         wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
@@ -122,10 +120,10 @@ class Sampler:
     def _exactly(self, calls: int, timer: str) -> Generator[Lap, None, None]:
         """Every call is a sample, so memory that is gated has to be watched in the timed calls."""
         stopwatch, taken = self.stopwatch, self.samples.by_clock
-        observer = self.memory.later_call if self._gates_memory() else None
+        memory: MemoryStage = "later" if self._gates_memory() else None
         stopwatch.contention.start()
         for number, turn in enumerate(self.observation.turns(timer, exactly=calls)):
-            reading = yield from self._lap(observer=observer)
+            reading = yield from self._lap(memory=memory)
             if number == 0:
                 self.first_call_s, self.batch = reading.host_s, reading.calls
                 self.empty = stopwatch.calibrate()
@@ -149,11 +147,9 @@ class Sampler:
         hold_s: float = 0.0,
         *,
         watched: bool = False,
-        observer: Observer | None = None,
+        memory: MemoryStage = None,
     ) -> Generator[Lap, None, Reading]:
-        lap = Lap(self.stopwatch, calls, hold_s, watched)
-        if observer:
-            lap.observers.append(observer)
+        lap = self.memory.observe(Lap(self.stopwatch, calls, hold_s, watched), memory)
         self._laps += 1
         if self._laps <= _CALLS_FOR_CHOICES:
             lap.observers.append(lambda _: self.choices.recording())

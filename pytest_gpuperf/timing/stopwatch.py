@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from statistics import median, median_low
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ..arrays import precision
 from ..devices import registry
@@ -19,6 +19,8 @@ from .contention import Contention
 
 Now = Callable[[], float]
 
+# Early calls may keep a workspace. None is a lap whose memory is not watched.
+MemoryStage = Literal["early", "later"] | None
 SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.
 _MARK_SLACK_S = 50e-6
@@ -217,6 +219,7 @@ class Lap:
         self.reading: Reading | None = None
         # Whether it is the call after the measurement, whose result the test will get.
         self.is_last = False
+        self.watches_memory: MemoryStage = None
         # Each is entered before the clock starts, and left when the work is done.
         self.observers: list[Callable[[Lap], AbstractContextManager[object]]] = []
         self._stopwatch, self._hold_s, self._watched = stopwatch, hold_s, watched

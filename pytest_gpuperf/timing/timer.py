@@ -1,8 +1,10 @@
 """The `gpu_timer` fixture."""
 
+import dis
 import inspect
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import repeat
@@ -16,6 +18,7 @@ from ..errors import GpuperfError, called_as
 from ..inputs.corpus import Corpus
 from ..model import DEFAULT_TIMER, Profile
 from ..settings import Settings
+from . import usage
 from .checks.first_and_last import FirstAndLastCall
 from .checks.lazy import awaited
 from .checks.rotation import Reference, Rotation
@@ -84,6 +87,7 @@ class Timer(Recorder):
         if expect is None and (rtol is not None or atol is not None):
             raise GpuperfError("rtol and atol are for expect=, which is missing")
         request = self._request(name, Work.of(flops, bytes_moved, items, unit), settings)
+        limit = _limit_on_coroutines(self.mode.timeout_s)
         if inputs or expect:
             reference = Reference(expect, rtol, atol) if expect else None
             calls = request.settings.calls if self.mode.measuring else 1
@@ -91,10 +95,10 @@ class Timer(Recorder):
             rotation = Rotation(fn, setup, inputs, reference, drawing, self.mode.now, calls)
             # Each rank would look for as long as it saw fit, and leave the others waiting.
             looks = self.mode.checks_clock and not self.mode.rank_sync
-            with closing(self._laps(replace(request, rotation=rotation))) as laps:
+            with limit, closing(self._laps(replace(request, rotation=rotation))) as laps:
                 result: T = rotation.run(laps, looks_for_a_cache=looks)
             return result
-        with closing(self._laps(replace(request, may_batch=setup is None))) as laps:
+        with limit, closing(self._laps(replace(request, may_batch=setup is None))) as laps:
             for lap in laps:
                 last: list[T] = []  # the previous result is freed here, outside the timed region
                 if setup:
@@ -126,24 +130,38 @@ class Timer(Recorder):
     @called_as("gpu_timer.load(request, requests=1000, concurrency=8), or with rate=200")
     def load(
         self,
-        request: Callable[[], object],
+        request: Callable[..., object],
         *,
+        inputs: Callable[[int], object] | None = None,
+        check: Callable[..., object] | None = None,
+        tokens: Callable[[Any], int] | None = None,
         requests: int = 1000,
         concurrency: int | None = None,
         rate: float | None = None,
+        arrivals: str = "even",
         name: str = "load",
         budget: Mapping[str, str | float] | None = None,
         **settings: object,
     ) -> list[Any]:
         """Call `request` under load, gate its percentiles and throughput, and give its results."""
         __tracebackhide__ = True
-        from .load.run import Load, Plan  # asyncio is slow to import
+        from .load.plan import Plan
+        from .load.run import Load  # asyncio is slow to import
 
-        _require_function(request, "gpu_timer.load(lambda: serve(x))", bare=True)
+        _require_function(request, "gpu_timer.load(lambda: serve(x))", bare=inputs is None)
+        for given, example in (
+            (inputs, "inputs=lambda n: (prompt(n),)"),
+            (check, "check=lambda response, *arguments: response.ok"),
+            (tokens, "tokens=len"),
+        ):
+            if given is not None:
+                _require_function(given, example, bare=False)
         if unknown := settings.keys() - {"tolerance", "floor"}:
             raise GpuperfError(f"a load takes tolerance and floor, but not {unknown.pop()}")
-        plan = Plan.of(requests, concurrency, rate, {} if budget is None else budget)
-        return Load(self, name, plan, self.settings.overridden(settings, "a load")).run(request)
+        budgets, is_used = {} if budget is None else budget, _is_result_used()
+        plan = Plan(requests, concurrency, rate, arrivals, budgets, inputs, check, tokens, is_used)
+        own = self.settings.overridden(settings, "a load")
+        return Load(self, name, plan, own, self._corpus).run(request)
 
     def _request(self, name: str, work: Work, overrides: dict[str, object]) -> _Request:
         sync = overrides.pop("sync", self._sync)
@@ -175,7 +193,7 @@ class Timer(Recorder):
             return
         laps = self._measuring_laps(name, request, stopwatch)
         with closing(laps):
-            yield from mode.rank_sync.lead(laps) if mode.rank_sync else laps
+            yield from mode.rank_sync.lead(laps, stopwatch) if mode.rank_sync else laps
         if mode.rank_sync:
             mode.rank_sync.conclude(self.measurements[name])
 
@@ -200,11 +218,13 @@ class Timer(Recorder):
         if mode.rank_sync and not settings.calls:
             yield from mode.rank_sync.laps_for_own_times(stopwatch)
         if mode.profiles and name not in mode.profiled:
-            from . import under_profilers
+            from . import native, under_profilers
 
             # A fixed number of calls leaves none to profile.
             laps_under = under_profilers.laps(stopwatch, settings.watch)
             measurement.profile = Profile() if settings.calls else (yield from laps_under)
+            if measurement.profile and not settings.calls:
+                yield from native.laps(stopwatch, measurement.profile)
             under_profilers.add_compiles(measurement.profile, sampler.compiled)
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
@@ -239,6 +259,22 @@ class Timer(Recorder):
         other = copy(self)
         other.device = device
         return other
+
+
+def _is_result_used() -> bool:
+    """False if the user's call is a statement by itself."""
+    for frame in usage.users_frames()[:1]:
+        later = (step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
+        return next(later).opname != "POP_TOP"
+    return True
+
+
+def _limit_on_coroutines(timeout_s: float) -> AbstractContextManager[None]:
+    if "asyncio" not in sys.modules:  # it is slow to import
+        return nullcontext()
+    from . import coroutines
+
+    return coroutines.limited_to(timeout_s)
 
 
 def _check_functions(fn: object, inputs: object, expect: object, setup: object) -> None:

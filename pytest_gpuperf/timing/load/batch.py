@@ -1,88 +1,117 @@
 """A run of requests: when each is due, and what became of it. Threads or tasks share one."""
 
-import io
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...units import seconds
-from ..checks.lazy import refuse_if_lazy
+from ..mode import Mode
+from .plan import Plan
+from .responses import Stream, require_an_answer, size_of
 
-_FIRST_HTTP_ERROR = 400
+# A batch holds this much in arguments, and as much again in responses that await their check.
+MOST_HELD_BYTES = 2**27
+# The errors of HTTP clients share no base class.
+_LOST_CONNECTION = re.compile(r"Connect|Disconnect|RemoteProtocol|ReadError|WriteError|ClientOS")
+
+
+class Request(NamedTuple):
+    number: int
+    arguments: tuple[Any, ...]
 
 
 class Served(NamedTuple):
-    """Its times count from when it was due."""
-
+    due: float
+    # These count from when it was due.
     late_s: float
     total_s: float
-    # Of a stream: when each of its items came. Its response is the list of them.
-    items_s: list[float] | None
-    response: object
+    stream: Stream | None
 
 
 @dataclass
 class Batch:
-    count: int
-    rate: float | None
-    now: Callable[[], float]
-    timeout_s: float
+    """Its requests are known by their place in it. It may end before all have been taken."""
+
+    requests: Sequence[Request]
+    plan: Plan
+    mode: Mode
+    keeps_responses: bool
+    # How many kept connections may have expired while the clients were idle.
+    expired: int
 
     def __post_init__(self) -> None:
-        self._numbers = iter(range(self.count))
-        # By number: when each request that is under way was due, and when it began.
+        self.now, self._places = self.mode.now, iter(range(len(self.requests)))
+        self._dues_s = self.plan.dues_s(len(self.requests), seed=self.requests[0].number)
+        # When each request that is under way was due, and when it began.
         self._under_way: dict[int, tuple[float, float]] = {}
+        self._streams: dict[int, Stream] = {}
+        self._again: list[int] = []
+        self._held_bytes, self._follows_a_wait = 0, self.expired > 0
         self.served: dict[int, Served] = {}
+        self.responses: dict[int, object] = {}
         self.failure: BaseException | None = None
         self.began = self.ended = self.now()
 
     def take(self) -> tuple[int, float] | None:
         """The next request, and how long it is until that is due."""
-        number = None if self.failure else next(self._numbers, None)
-        if number is None:
+        try:
+            place = self._again.pop()
+        except IndexError:
+            place = -1 if self._held_bytes > MOST_HELD_BYTES else next(self._places, -1)
+        if place < 0 or self.failure:
             return None
-        return number, self.began + number / self.rate - self.now() if self.rate else 0.0
+        return place, self.began + self._dues_s[place] - self.now() if self._dues_s else 0.0
 
-    def begin(self, number: int, oversleep_s: float) -> None:
-        """One who slept until it was due is excused for waking up to `oversleep_s` late."""
+    def begin(self, place: int, oversleep_s: float) -> tuple[Any, ...]:
+        """Gives its arguments. One who slept may wake up to `oversleep_s` late."""
         began = self.now()
-        due = min(self.began + number / self.rate + oversleep_s, began) if self.rate else began
-        self._under_way[number] = due, began
+        due = min(self.began + self._dues_s[place] + oversleep_s, began) if self._dues_s else began
+        self._under_way[place] = due, began
+        return self.requests[place].arguments
 
-    def end(self, number: int, response: object, moments: list[float] | None) -> None:
+    def stream(self, place: int) -> Stream:
+        self._streams[place] = Stream(self.plan.tokens, keeps_items=self.keeps_responses)
+        return self._streams[place]
+
+    def end(self, place: int, response: object) -> None:
         ended = self.ended = self.now()
-        due, began = self._under_way.pop(number)
-        if moments == []:
-            raise AssertionError("the request gave a stream with nothing in it")
-        _require_an_answer(response)
-        items_s = moments and [moment - due for moment in moments]
-        self.served[number] = Served(began - due, ended - due, items_s, response)
+        due, began = self._under_way.pop(place)
+        if stream := self._streams.get(place):
+            response = stream.end()
+        require_an_answer(response)
+        self.served[place] = Served(due, began - due, ended - due, stream)
+        if self.keeps_responses:
+            self.responses[place] = response
+        if self.plan.check:
+            self._held_bytes += stream.nbytes if stream else size_of(response)
 
-    def fail(self, number: int, error: BaseException) -> None:
+    def fail(self, place: int, error: BaseException) -> None:
+        self._under_way.pop(place, None)
+        stream = self._streams.pop(place, None)
+        if self._follows_a_wait and _is_lost_connection(error) and not (stream and stream.moments):
+            if self.expired > 0:
+                self.expired -= 1
+                self._again.append(place)
+                return
+            # A fresh process that fails on something `busy` is run again with no waits.
+            cause, why = error, "a connection was lost after the device was busy with other work"
+            error = ConnectionError(f"{why}: {cause!r}")
+            error.__cause__ = cause
         if self.failure is None:
-            error.add_note(f"That was request {number + 1} of a run of {self.count}.")
+            error.add_note(f"That was request {self.requests[place].number} of the load.")
             self.failure = error
 
     def check(self) -> None:
         """Raise what went wrong, as soon as anything has."""
         __tracebackhide__ = True
-        for number, (_, began) in list(self._under_way.items()):
-            if self.now() - began > self.timeout_s:
-                why = f"a request hung for {seconds(self.timeout_s)}"
-                self.fail(number, TimeoutError(f"{why} (the ini key gpuperf_timeout sets this)"))
+        for place, (_, began) in list(self._under_way.items()):
+            if self.now() - began > self.mode.timeout_s:
+                why = f"a request hung for {seconds(self.mode.timeout_s)}"
+                self.fail(place, TimeoutError(f"{why} (the ini key gpuperf_timeout sets this)"))
         if self.failure:
             raise self.failure
 
 
-def is_stream(response: object) -> bool:
-    return isinstance(response, Iterator) and not isinstance(response, io.IOBase)
-
-
-def _require_an_answer(response: object) -> None:
-    """An error is often the quickest response of all."""
-    if isinstance(response, BaseException):
-        raise response
-    status = getattr(response, "status_code", None) or getattr(response, "status", None)
-    if isinstance(status, int) and status >= _FIRST_HTTP_ERROR:
-        raise AssertionError(f"the request was answered with status {status}")
-    refuse_if_lazy(response, depth=0)
+def _is_lost_connection(error: BaseException) -> bool:
+    return any(_LOST_CONNECTION.search(kind.__name__) for kind in type(error).__mro__)

@@ -17,14 +17,15 @@ class Tasks:
     # An event loop sleeps for whole milliseconds.
     oversleep_s = 1.5e-3
 
-    def __init__(self, request: Callable[[], Any], finish: Callable[[object], None]) -> None:
+    def __init__(self, request: Callable[..., Any], finish: Callable[[object], None]) -> None:
         self._request, self._finish, self._workers = request, finish, 0
 
     def start_clients(self, workers: int) -> None:
         self._workers = workers
 
     def serve(self, batch: Batch) -> None:
-        coroutines.run(self._serve(batch))
+        with coroutines.limited_to(batch.mode.timeout_s):
+            coroutines.run(self._serve(batch))
 
     async def _serve(self, batch: Batch) -> None:
         batch.began = batch.now()  # starting the loop is no part of any request
@@ -32,6 +33,7 @@ class Tasks:
         try:
             while tasks:
                 _, tasks = await asyncio.wait(tasks, timeout=_POLL_S)
+                coroutines.note_progress()
                 batch.check()
         finally:
             for task in tasks:
@@ -46,22 +48,21 @@ class Tasks:
             except BaseException as error:  # also a cancellation: the request has no answer
                 batch.fail(taken[0], error)
 
-    async def _send(self, batch: Batch, number: int, wait_s: float) -> None:
+    async def _send(self, batch: Batch, place: int, wait_s: float) -> None:
         if wait_s > 0:
             await asyncio.sleep(wait_s)
-        batch.begin(number, self.oversleep_s if wait_s > 0 else 0)
-        response, moments = self._request(), None
+        coroutines.note_progress()  # requests that never wait leave the loop no other chance
+        response = self._request(*batch.begin(place, self.oversleep_s if wait_s > 0 else 0))
         if inspect.isawaitable(response):
             response = await response
         if isinstance(response, AsyncIterator):
-            stream, response, moments = response, [], []
-            async for item in stream:
+            stream = batch.stream(place)
+            async for item in response:
                 self._finish(item)
-                moments.append(batch.now())
-                response.append(item)
+                stream.add(item, batch.now())
         else:
             self._finish(response)
-        batch.end(number, response, moments)
+        batch.end(place, response)
 
     def close(self) -> None:
         """No task outlasts a batch."""

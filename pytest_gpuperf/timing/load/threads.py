@@ -9,7 +9,8 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import Any
 
-from .batch import Batch, is_stream
+from .batch import Batch
+from .responses import is_stream
 
 __tracebackhide__ = True
 
@@ -26,7 +27,7 @@ class Threads:
 
     def __init__(
         self,
-        request: Callable[[], Any],
+        request: Callable[..., Any],
         finish: Callable[[object], None],
         activated: Callable[[], AbstractContextManager[object]],
     ) -> None:
@@ -61,24 +62,22 @@ class Threads:
                         batch.fail(taken[0], error)
                 self._done.put(None)
 
-    def _send(self, batch: Batch, number: int, wait_s: float) -> None:
+    def _send(self, batch: Batch, place: int, wait_s: float) -> None:
         if wait_s > 0 and self._closing.wait(wait_s):
             return
-        batch.begin(number, self.oversleep_s if wait_s > 0 else 0)
-        response, moments = self._request(), None
+        response = self._request(*batch.begin(place, self.oversleep_s if wait_s > 0 else 0))
         if is_stream(response):
-            stream, response, moments = response, [], []
-            for item in stream:
+            stream = batch.stream(place)
+            for item in response:
                 self._finish(item)
-                moments.append(batch.now())
-                response.append(item)
+                stream.add(item, batch.now())
         elif inspect.iscoroutine(response) or isinstance(response, AsyncIterator):
             if inspect.iscoroutine(response):
                 response.close()  # or Python warns that it was never awaited
             raise NeedsALoop
         else:
             self._finish(response)
-        batch.end(number, response, moments)
+        batch.end(place, response)
 
     def close(self) -> None:
         """A thread that does not end is interrupted. Only one that a system call holds can stay."""

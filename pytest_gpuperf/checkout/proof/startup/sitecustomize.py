@@ -183,9 +183,11 @@ def main() -> None:
     if SIDE_VARIABLE in os.environ:
         side = json.loads(os.environ[SIDE_VARIABLE])
         finder = SideFinder(**side)
-        sys.addaudithook(
-            file_hook(side["log"], side["tree"], os.path.dirname(os.path.dirname(side["log"])))
-        )
+        scratch = os.path.dirname(os.path.dirname(side["log"]))
+        sys.addaudithook(file_hook(side["log"], side["tree"], scratch))
+        script = os.path.realpath(sys.argv[0])  # no import would show it
+        if script.endswith(".py") and in_tree(script, side["tree"], side["nested_trees"]):
+            append(side["log"], [("read", "", script)])
         sys.path[:] = [finder.moved(entry) if entry else entry for entry in sys.path]
         sys.meta_path.insert(0, finder)
 

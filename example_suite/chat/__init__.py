@@ -1,0 +1,1 @@
+"""A streaming chat server behind an OpenAI-style API, and a client for any such server."""

@@ -1,0 +1,91 @@
+"""Sends numbered requests in batches. Making their inputs and checking them falls in between."""
+
+import inspect
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from ...arrays.nests import Nest
+from ...inputs.corpus import Corpus
+from .. import coroutines
+from ..checks.lazy import refuse_if_lazy
+from ..mode import Mode
+from .batch import MOST_HELD_BYTES, Batch, Request, Served
+from .plan import Plan
+from .responses import size_of
+from .tasks import Tasks
+from .threads import Threads
+
+__tracebackhide__ = True
+
+# No server closes a connection that has been idle for less.
+_IDLE_S = 0.2
+
+
+class Sender:
+    def __init__(self, clients: Threads | Tasks, plan: Plan, mode: Mode, corpus: Corpus) -> None:
+        self._clients, self._plan, self._mode, self._corpus = clients, plan, mode, corpus
+        self._idle_since, self._expired = time.monotonic(), 0
+        self._digests: set[object] = set()
+        # How many requests had the arguments of an earlier one.
+        self.repeats = 0
+        # The time on the clock, and the responses that were asked for.
+        self.taken_s, self.responses = 0.0, list[Any]()
+        self.start_clients(1)
+
+    def start_clients(self, workers: int) -> None:
+        self._workers = workers
+        self._clients.start_clients(workers)
+
+    def has_waited(self) -> None:
+        """Each client's connection may have expired meanwhile."""
+        self._expired = self._workers
+
+    def send(self, numbers: Iterable[int], *, keeps_responses: bool = False) -> list[Served]:
+        made, ready, served = map(self._request, numbers), list[Request](), list[Served]()
+        holds = keeps_responses or self._plan.check is not None
+        while ready := self._filled(ready, made):
+            if time.monotonic() - self._idle_since > _IDLE_S:
+                self.has_waited()
+            self._clients.serve(batch := Batch(ready, self._plan, self._mode, holds, self._expired))
+            self._idle_since, self._expired = time.monotonic(), batch.expired
+            self.taken_s += batch.ended - batch.began
+            for place in range(len(batch.served)):
+                served.append(batch.served[place])
+                self._check(response := batch.responses.pop(place, None), ready[place])
+                self.responses += [response] if keeps_responses else []
+            ready = ready[len(batch.served) :]
+        return served
+
+    def _filled(self, ready: list[Request], made: Iterator[Request]) -> list[Request]:
+        """With one for each client, and as many more as fit."""
+        ready += islice(made, max(self._workers - len(ready), 0))
+        nbytes = sum(size_of(request.arguments) for request in ready)
+        while nbytes < MOST_HELD_BYTES and (request := next(made, None)):
+            ready.append(request)
+            nbytes += size_of(request.arguments)
+        return ready
+
+    def _request(self, number: int) -> Request:
+        if self._plan.inputs is None:
+            return Request(number, ())
+        with self._corpus.further_set(number):
+            given = self._plan.inputs(number)
+        if (nest := Nest.of(given)).is_transparent:
+            self.repeats += (digest := nest.digest()) in self._digests
+            self._digests.add(digest)
+        return Request(number, given if isinstance(given, tuple) else (given,))
+
+    def _check(self, response: object, request: Request) -> None:
+        if self._plan.check is None:
+            return
+        try:
+            said = self._plan.check(response, *request.arguments)
+            said = coroutines.run(said) if inspect.iscoroutine(said) else said
+            refuse_if_lazy(said, depth=0)
+            if said is not None and not said:
+                raise AssertionError(f"check= refused the response {response!r:.200}")
+        except Exception as error:
+            error.add_note(f"That was the check of request {request.number} of the load.")
+            raise
