@@ -108,3 +108,16 @@ def test_the_timers_of_one_test_take_turns_and_one_run_gives_the_table(project, 
     rows = {row["variant"]: row for row in csv.DictReader((project.path / "t.csv").open())}
     assert float(rows["fused"]["speedup_low"]) == pytest.approx(2, rel=0.01)
     assert float(rows["fused"]["peak_bytes"]) >= 2**20 > float(rows["tiled"]["peak_bytes"])
+
+
+def test_cases_stay_apart_however_their_parameters_are_written(project):
+    project.tests("""
+    @pytest.mark.gpuperf(variant="{way}", reference="plain")
+    @pytest.mark.parametrize("way", ["plain"])
+    @pytest.mark.parametrize("backward", [False])
+    @pytest.mark.parametrize("run", [lambda: 1, lambda: 2], ids=["small", "large"])
+    @pytest.mark.parametrize(("size", "mode"), [pytest.param(8, 1, id="wgrad")])
+    def test_job(gpu_timer, way, backward, run, size, mode): gpu_timer(lambda: spend(run()))
+    """)
+    cases = {result["variant"]["case"] for result in project.gate().run["results"]}
+    assert cases == {f"8 (wgrad)-1 (wgrad)-{run}-backward=False" for run in ("small", "large")}

@@ -20,7 +20,7 @@ def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Findin
     if not (variant and required):
         return
     if sides is None:
-        cause = "which was not measured. Select that too"
+        cause = "which was not measured. Select that too, and see that it passes"
         if evidence.has_reference:
             cause = f"but they took no turns. {options.exhausted}"
         yield Finding("inconclusive", f"it must beat {variant.reference!r}, {cause}")

@@ -8,6 +8,7 @@ import pytest
 
 from ..errors import GpuperfError
 from ..model import DEFAULT_TIMER, Variant
+from ..reports.variants import PASS
 from ..settings import SETTINGS, Settings, parse_count
 from .keys import REPEAT_PARAMETER, is_timed, parameters
 
@@ -65,17 +66,15 @@ class Marker:
         group, variant = self._values.get("group", ""), self._values.get("variant", "")
         name = getattr(self._item, "originalname", self._item.name)
         function = f"{self._item.listchain()[-2].nodeid}::{name}"
-        labels = {
-            name: _label(name, value, self._item)
-            for name, value in parameters(self._item).items()
-            if name != REPEAT_PARAMETER
-        }
+        given = {n: value for n, value in parameters(self._item).items() if n != REPEAT_PARAMETER}
+        ids = _ids(self._item)
+        labels = {name: _label(value) or ids.get(name, name) for name, value in given.items()}
         named = _fields(group) | _fields(variant)
         if variant in labels:
             raise GpuperfError(f"{_WHERE}: {variant} is a parameter. Write variant='{{{variant}}}'")
         if unknown := named - {*labels}:
             raise GpuperfError(f"{_WHERE}: the test has no parameter {unknown.pop()!r}")
-        case = [label for name, label in labels.items() if name not in named]
+        case = [_of_a_case(n, label, ids[n]) for n, label in labels.items() if n not in named]
         reference, found = str(self._values["reference"]), {}
         for timer in timers:
             name = variant.format(**labels) or timer
@@ -96,8 +95,28 @@ def _fields(template: Any) -> set[str]:
         ) from None
 
 
-def _label(name: str, value: object, item: pytest.Item) -> str:
+def _label(value: object) -> str:
+    """Empty if it is unstable or unreadable, or if others may share it, as closures do."""
     text = str(getattr(value, "__name__", value))
-    if " at 0x" in text or len(text) > 80 or not text.isprintable():  # unstable, or unreadable
-        return f"{name}{item.callspec.indices[name]}"  # type: ignore[attr-defined]
-    return text
+    is_shared = "<" in str(getattr(value, "__qualname__", ""))
+    return "" if is_shared or " at 0x" in text or len(text) > 80 or not text.isprintable() else text
+
+
+def _ids(item: pytest.Item) -> dict[str, str]:
+    """Each parameter's part of the test's id. Those of one `parametrize` share theirs."""
+    firsts: dict[str, str] = {}
+    for mark in item.iter_markers("parametrize"):
+        names = mark.args[0] if mark.args else mark.kwargs["argnames"]
+        names = names.replace(",", " ").split() if isinstance(names, str) else names
+        firsts |= dict.fromkeys(names, names[0])
+    groups = list(dict.fromkeys(firsts.get(name, name) for name in parameters(item)))
+    parts = getattr(getattr(item, "callspec", None), "_idlist", ())
+    by_group = dict(zip(groups, parts, strict=False))
+    return {name: by_group.get(firsts.get(name, name), name) for name in parameters(item)}
+
+
+def _of_a_case(name: str, label: str, id: str) -> str:
+    """With the pass that it stands for, if only its name or its id says which."""
+    if PASS.search(label) or not (PASS.search(name) or PASS.search(id)):
+        return label
+    return f"{name}={label}" if PASS.search(name) else f"{label} ({PASS.findall(id)[0]})"

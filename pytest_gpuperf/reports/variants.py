@@ -12,7 +12,9 @@ from ..units import amount, seconds
 from .text import in_natural_order
 
 # A mean over forward and backward passes would describe neither.
-_PASS = re.compile(r"(?<![a-z])(forward|backward|fwd|bwd|full|both)(?![a-z])")
+PASS = re.compile(
+    r"(?<![a-z])(?:forward|backward|[fb]wd?|[fb]prop|[dw]grad|full|both)(?![a-z])(?:=\w+)?", re.I
+)
 
 
 class Timed(NamedTuple):
@@ -45,9 +47,11 @@ class Group:
         name = f"{self.name} ({self.passes})" if self.passes else self.name
         if not self.reference:
             return f"{name}: from fastest to slowest"
-        leaders = Counter(filter(None, map(self.winner, self.cases))).most_common(1)
-        scores = (f"{leader} wins {wins} of {len(self.cases)}" for leader, wins in leaders)
-        return f"{name}: speed-up over {self.reference}; {next(scores, 'no clear winner')}"
+        leaders = Counter(filter(None, map(self.winner, self.cases))).most_common(2)
+        score = "no clear winner"
+        if leaders and leaders[0][1] > sum(wins for _, wins in leaders[1:]):
+            score = f"{leaders[0][0]} wins {leaders[0][1]} of {len(self.cases)}"
+        return f"{name}: speed-up over {self.reference}; {score}"
 
     def rows(self) -> list[list[str]]:
         """Headings, and a row to each variant of each case, from the fastest."""
@@ -70,8 +74,12 @@ class Group:
             for name, factor in (own | ({"": max(own.values())} if own else {})).items():
                 factors[name].append(factor)
         names = [*sorted(filter(None, factors), key=in_natural_order), *[""] * (len(factors) > 2)]
-        means = ((name or "the best", geometric_mean(factors[name])) for name in names)
-        return [["geometric mean", name, "", "", _factor(mean), ""] for name, mean in means]
+        rows = []
+        for name in names:
+            mean, cases = _factor(geometric_mean(factors[name])), len(factors[name])
+            share = f"{cases} of {len(self.cases)} cases" if cases < len(self.cases) else ""
+            rows.append(["geometric mean", name or "the best", "", "", mean, share])
+        return rows
 
     def table(self, most: int | None = None) -> list[list[str]]:
         """With at most so many rows before the means, and no empty column."""
@@ -90,7 +98,7 @@ def groups(results: Iterable[Result]) -> list[Group]:
     found: dict[tuple[str, str, str], dict[str, dict[str, Result]]] = defaultdict(dict)
     for result in results:
         if (variant := result.variant) and result.verdict != "failed":
-            passes = "+".join(_PASS.findall(variant.case.lower()))
+            passes = "+".join(dict.fromkeys(PASS.findall(variant.case)))
             cases = found[variant.group, passes, variant.reference]
             cases.setdefault(variant.case, {})[variant.name] = result
     return [

@@ -69,7 +69,6 @@ class Scripts:
             if not isinstance(error, GpuperfError):  # a script may pass over a size that fails
                 timer.measurements.pop(name, None)
                 timer.notes.append(f"{name} raised {type(error).__name__}, and was not timed")
-                del self.names.given[name]
             raise
         finally:
             self._is_timing = False

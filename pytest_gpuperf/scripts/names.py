@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import count, takewhile
 from traceback import walk_stack
@@ -17,6 +17,7 @@ _PROVIDER = re.compile(r"(.*_)?(provider|impl|implementation|backend|variant)")
 _REFERENCE = re.compile(r"(py)?torch|huggingface|cublas|baseline|ref(erence)?|eager|naive", re.I)
 _NEEDS_ITS_KEY = re.compile(r"[-\d].*|True|False")
 _SIZE = re.compile(r".*=\d[\dx.]*")
+_NUMBER = re.compile(r" #\d+$")
 _OURS = os.path.dirname(__file__) + os.sep
 _INSTALLED = re.compile(r"[/\\](site-packages|dist-packages|lib[/\\]python3[.\d]+)[/\\]")
 
@@ -58,14 +59,20 @@ class Names:
         for group, _, provider in self.given.values():
             providers[group] += [provider] if provider else []
         references = {
-            group: next(filter(_REFERENCE.match, names), names[0])
+            group: min(filter(_REFERENCE.match, names), key=len, default=names[0])
             for group, names in providers.items()
             if len(set(names)) > 1
         }
+        # Calls that only their order tells apart cannot be matched if a provider skipped one.
+        calls = Counter(
+            (_NUMBER.sub("", group), case, who) for group, case, who in self.given.values()
+        )
+        numbers = Counter(job for job, _ in {(key[:2], number) for key, number in calls.items()})
+        uneven = {job for job in numbers if numbers[job] > 1}
         return {
             name: Variant(f"{test} {group}", case, provider, references[group])
             for name, (group, case, provider) in self.given.items()
-            if provider and group in references
+            if provider and group in references and (_NUMBER.sub("", group), case) not in uneven
         }
 
 
