@@ -4,8 +4,7 @@ from statistics import median
 
 from .. import policy
 from ..judge.inputs import Finding, Wants
-from ..judge.strict import RECOUNTED
-from ..model import Clock, Comparison, Entry, Hardware, Metric
+from ..model import RECOUNTED, Clock, Comparison, Entry, Hardware, Metric
 from ..units import amount
 from .evidence import Evidence
 

@@ -5,20 +5,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from .. import policy
 from ..errors import GpuperfError
 from ..model import Key, Result
 from ..units import count, percent
 from .inputs import GateOptions
-
-RECOUNTED = "its entry counted a stream's items, where it now counts tokens"
 
 
 def held_to(result: Result, options: GateOptions, *, is_xfail: bool = False) -> Result:
     """With `fails` and `allowed` as these options make them."""
     # A ref cannot have what this very change adds.
     is_unchecked = result.verdict in ("inconclusive", "reference") or (
-        result.verdict == "new" and options.mode != "against" and not _comes_with_an_upgrade(result)
+        result.verdict == "new" and options.mode != "against" and not result.comes_with_an_upgrade
     )
     offends = result.verdict in ("failed", "regressed", "incomparable") or (
         options.strict and is_unchecked
@@ -34,13 +31,6 @@ def held_to(result: Result, options: GateOptions, *, is_xfail: bool = False) -> 
         result = replace(result, notes=list(dict.fromkeys([*result.notes, f"{note}, and no more"])))
     fails = result.entry is None if options.mode == "update" else offends and not allowed
     return replace(result, fails=fails and not is_xfail, allowed=allowed or (fails and is_xfail))
-
-
-def _comes_with_an_upgrade(result: Result) -> bool:
-    """If the load itself is new, its other results say so."""
-    is_of_a_load = bool(result.measurement and result.measurement.is_of_a_load)
-    is_added = result.timer.rpartition(".")[2] in policy.TOKEN_TOLERANCES
-    return is_of_a_load and (is_added or result.reason == RECOUNTED)
 
 
 def _split(allowance: str) -> tuple[str, float | None]:

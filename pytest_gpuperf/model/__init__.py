@@ -37,4 +37,4 @@ from .entry import (
     environment_of,
 )
 from .measurement import SHARES, Doubt, Measurement, SpeedUp, Telemetry, Trial, Variant, busy
-from .run import RUN_FORMAT, Result, Run
+from .run import RECOUNTED, RUN_FORMAT, Result, Run

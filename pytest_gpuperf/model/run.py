@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from ..policy import TOKEN_TOLERANCES
 from ..settings import Settings
 from ..units import amount
 from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
@@ -13,6 +14,7 @@ from .entry import Entry
 from .measurement import Measurement, Variant
 
 RUN_FORMAT = 4
+RECOUNTED = "its entry counted a stream's items, where it now counts tokens"
 
 
 class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
@@ -151,6 +153,13 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     @property
     def is_slower(self) -> bool:
         return bool(self.shown and self.shown.outcome == "regressed")
+
+    @property
+    def comes_with_an_upgrade(self) -> bool:
+        """Earlier baselines cannot have it. If its load is new, that one's other results say so."""
+        is_of_a_load = bool(self.measurement and self.measurement.is_of_a_load)
+        is_added = self.timer.rpartition(".")[2] in TOKEN_TOLERANCES
+        return is_of_a_load and (is_added or self.reason == RECOUNTED)
 
     @property
     def checked(self) -> bool:
