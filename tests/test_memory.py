@@ -21,7 +21,7 @@ MB = 10**6
 def peak(timer, spend):
     def peak(job, **settings):
         timer(lambda: (spend(0.01), job())[1], memory_budget="1GB", **settings)
-        return timer.measurements["main"].peak_memory_bytes
+        return timer.measurements[settings.get("name", "main")].peak_memory_bytes
 
     return peak
 
@@ -40,13 +40,16 @@ def test_a_workspace_adds_to_the_peak_and_a_result_counts_once(peak, library, in
     assert peak(job) == pytest.approx(10 * MB, rel=0.02)
 
 
+def test_with_fixed_calls_the_peak_is_that_of_one_result(peak):
+    assert peak(lambda: np.ones(2 * MB, "uint8"), calls=5) == pytest.approx(2 * MB, rel=0.05)
+
+
 def test_what_a_first_call_compiles_is_no_workspace(peak):
     assert peak(cache(lambda: {n: str(n) for n in range(9999)})) < 10_000
 
 
 def test_a_workspace_from_another_allocator_is_unknown(peak, monkeypatch):
     monkeypatch.setattr(memory, "_COMPILERS", set())
-    monkeypatch.setattr(memory, "_UNEXPLAINED_AT_FIRST_BYTES", MB)
     with mmap.mmap(-1, 40 * MB) as block:
         assert peak(cache(lambda: np.frombuffer(block, "uint8").fill(1))) is None
 
@@ -118,3 +121,34 @@ def test_a_watched_workspace(recorded, old_keeps, stand_in, verdict):
     result = gated(repeat(process(80)), base, pairs=pairs, stand_in=stand_in)
     assert result.verdict == verdict
     assert ("Record it anew" in " ".join(result.notes)) == (not recorded)
+
+
+def test_older_garbage_cancels_no_workspace(peak):
+    torch = pytest.importorskip("torch")
+    for name in ("first", "second"):
+        cycle = []
+        cycle.append(cycle)
+
+        def job(cycle=cycle):
+            if len(cycle) == 1:
+                cycle.append(torch.empty(8 * MB, dtype=torch.uint8))
+
+        assert peak(job, name=name) == pytest.approx(8 * MB, rel=0.02)
+
+
+def test_a_buffer_for_each_set_of_inputs_counts(timer, spend, corpus):
+    buffers = {}
+
+    def job(x):
+        spend(0.01)
+        if id(x) not in buffers:
+            buffers[id(x)] = np.empty(2 * MB, "uint8")
+
+    timer(job, inputs=lambda: (corpus.random(3),), memory_budget="1GB")
+    assert timer.measurements["main"].peak_memory_bytes == pytest.approx(6 * MB, rel=0.02)
+
+
+def test_a_pool_that_keeps_growing_is_unknown_but_results_are_not(peak):
+    pool = []
+    assert peak(lambda: pool.append(np.ones(3 * MB * (len(pool) < 20), "uint8"))) is None
+    assert peak(lambda: np.ones(3 * MB, "uint8"), name="b") == pytest.approx(3 * MB, rel=0.02)

@@ -57,7 +57,8 @@ class FirstAndLastCall:
         """With a fixed number of `calls`, the last is among these laps."""
         for number, lap in enumerate(laps, 1):
             if number == 1 or number == calls:
-                lap.observers.append(self._first if number == 1 else self._last)
+                # Outermost, so that its blanks do not count as the call's memory.
+                lap.observers.insert(0, self._first if number == 1 else self._last)
             yield lap
 
     def last_lap(self, stopwatch: Stopwatch, found: Measurement) -> Lap:
