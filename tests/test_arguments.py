@@ -224,3 +224,112 @@ def test_the_corpus_takes_the_types_of_pytorch_and_jax(torch, corpus):
         assert len({(each.dtype, each.tobytes()) for each in drawn}) == 1
     with pytest.raises(GpuperfError, match="qint8"):
         corpus.random(9, torch.qint8)
+
+
+@pytest.mark.parametrize("place", ["module", "list", "closure", "beside a written argument"])
+def test_every_gradient_is_checked(check, leaf, torch, place):
+    layer = torch.nn.Linear(9, 1, bias=False)
+    holder = {"module": layer, "closure": None}.get(place, [layer.weight])
+    own = layer if place == "closure" else None
+
+    def step(change):
+        def call(x, holder, steps):
+            used = holder[0] if isinstance(holder, list) else (holder or own).weight
+            steps += place == "beside a written argument"
+            (x * change(used)).sum().backward()
+
+        return call
+
+    def inputs():
+        return leaf(), holder, np.zeros(1)
+
+    right = step(lambda w: w)
+    check(right, inputs, right)
+    layer.zero_grad()
+    with pytest.raises(AssertionError, match="it left 1 of 2 gradients"):
+        check(step(torch.detach), inputs, right)
+    with pytest.raises(AssertionError, match="in its gradients"):
+        check(step(lambda w: 2 * w - w.detach()), inputs, right)
+
+
+LAYERS = {}
+
+
+def test_gradients_of_global_default_and_reference_layers_are_reset(
+    check, leaf, torch, monkeypatch
+):
+    def full(x, layer=torch.nn.Linear(9, 1)):  # noqa: B008
+        layer(x).sum().backward()
+        return layer.weight.grad[0]
+
+    monkeypatch.setitem(LAYERS, "ours", torch.nn.Linear(9, 1))
+    theirs = torch.nn.Linear(9, 1)
+    check(full, lambda: (leaf(),), lambda x: x)
+    check(lambda x: full(x, LAYERS["ours"]), lambda: (leaf(),), lambda x: full(x, theirs))
+
+
+def test_an_output_can_still_be_resized(check, leaf, torch):
+    def inputs():
+        return leaf().detach(), torch.empty(0)
+
+    out = check(lambda x, out: torch.mul(x, 2, out=out), inputs, lambda x, out: 2 * x)
+    assert len(out.resize_(999)) == 999
+
+
+class Cursor:
+    steps = 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"calls": 7}])
+@pytest.mark.parametrize("kind", ["object", "generator", "attribute"])
+def test_arguments_that_cannot_be_restored_are_made_anew(
+    check, corpus, torch, tmp_path, kind, settings
+):
+    def inputs():
+        state = {"object": Cursor(), "generator": np.random.default_rng(1)}.get(kind, torch.ones(1))
+        if kind == "attribute":
+            state.steps = 0
+        return corpus.random(9), state
+
+    def kernel(x, state):
+        if kind == "generator":
+            return x * (state.random() == np.random.default_rng(1).random())
+        state.steps += 1
+        return x * state.steps
+
+    assert_close(check(kernel, inputs, lambda x, _: x, **settings), Corpus(tmp_path).random(9))
+
+
+@pytest.mark.parametrize("fault", ["for each array", "once", "from then on"])
+def test_new_arguments_excuse_no_state_of_the_kernel(check, corpus, fault):
+    seen = []
+
+    def kernel(x, cursor):
+        is_repeated = any(x is earlier for earlier in seen)
+        seen.append(x)
+        if fault == "for each array":
+            return x + is_repeated
+        cursor.steps += 1
+        return x + (len(seen) == 4 if fault == "once" else len(seen) >= 4)
+
+    with pytest.raises(AssertionError, match="call 4 was wrong"):
+        check(kernel, lambda: (corpus.random(9), Cursor()), lambda x, _: x)
+
+
+@pytest.mark.parametrize("change", ["a list in the context", "the graph"])
+def test_a_graph_that_a_call_changes_is_made_anew(check, leaf, torch, change):
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.buffers = [torch.ones(9)]
+            return 2 * x
+
+        @staticmethod
+        def backward(context, dy):
+            return 2 * dy if change == "the graph" else context.buffers[0].mul_(2 * dy)
+
+    def backward(x, y):
+        y = y.mul_(3) if change == "the graph" else 3 * y
+        return torch.autograd.grad(y.sum(), x, retain_graph=True)[0]
+
+    check(backward, lambda: (x := leaf(), Double.apply(x)), lambda x, y: torch.full_like(x, 6))

@@ -141,7 +141,7 @@ def _scaled_atol(atol: float, dtype: np.dtype[Any], want: NDArray[Any]) -> float
 
 def _fault(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> str:
     try:
-        got, want = (_without_fields(to_numpy(side)) for side in (actual, expected))
+        got, want = (_without_fields(to_numpy(side, briefly=True)) for side in (actual, expected))
     except ValueError:
         return "one side is an array, and the other a list of unequal parts"
     are_text = got.ndim and got.dtype.kind == want.dtype.kind == "U"

@@ -5,6 +5,7 @@ from typing import Any
 
 from .copies import library_of, overwrite
 from .nests import checksum, is_readable
+from .objects import Contents
 
 
 class Autograd:
@@ -12,7 +13,8 @@ class Autograd:
 
     def __init__(self, arrays: Iterable[Any]) -> None:
         tensors = [array for array in arrays if library_of(array) == "torch"]
-        self._made_by = [tensor.grad_fn for tensor in tensors if tensor.grad_fn]
+        self._computed = [tensor for tensor in tensors if tensor.grad_fn]
+        self._made_by = [tensor.grad_fn for tensor in self._computed]
         earlier = _nodes_before(self._made_by)
         self._nodes = list({*self._made_by, *earlier})
         sources = [node.variable for node in earlier if hasattr(node, "variable")]
@@ -39,8 +41,12 @@ class Autograd:
                 tensor.requires_grad_(requires_grad)
 
     def saved_digest(self) -> list[int | None]:
-        """It changes if a backward pass frees what the graph saved for it, or overwrites that."""
-        return [digest for node in self._nodes for digest in _saved_by(node)]
+        """It changes if a backward pass frees what the graph saved for it, or overwrites that.
+
+        So it does if work in place extends the graph.
+        """
+        ends = [id(tensor.grad_fn) for tensor in self._computed]
+        return [*ends, *(digest for node in self._nodes for digest in _saved_by(node))]
 
 
 def _nodes_before(ends: list[Any]) -> set[Any]:
@@ -62,10 +68,11 @@ def _saved_by(node: Any) -> Iterator[int | None]:
             except RuntimeError:  # it was freed or overwritten
                 yield None
             else:
-                parts = saved if isinstance(saved, tuple) else [saved]
-                yield from map(checksum, filter(is_readable, parts))
+                yield from map(checksum, Contents([saved]).arrays)
 
 
-def gradients_of(values: Iterable[Any]) -> list[Any]:
-    tensors = (value for value in values if library_of(value) == "torch" and value.is_leaf)
-    return [tensor.grad for tensor in tensors if tensor.grad is not None]
+def gradients_of(values: Iterable[Any]) -> dict[int, Any]:
+    """By the place of each among the tensors that can have one."""
+    leaves = (value for value in values if library_of(value) == "torch" and value.is_leaf)
+    tensors = (tensor for tensor in leaves if tensor.requires_grad or tensor.grad is not None)
+    return {at: tensor.grad for at, tensor in enumerate(tensors) if tensor.grad is not None}

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from importlib import import_module
 from itertools import islice
 from numbers import Number
@@ -29,13 +30,16 @@ def dtype_of(name: DTypeLike) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def to_numpy(array: Any) -> NDArray[Any]:
-    """Bring an array of NumPy, CuPy, PyOpenCL, PyTorch or JAX, or a list of them, to the host."""
+def to_numpy(array: Any, *, briefly: bool = False) -> NDArray[Any]:
+    """Bring an array of NumPy, CuPy, PyOpenCL, PyTorch or JAX, or a list of them, to the host.
+
+    A tensor can never be resized afterwards, unless it is read `briefly`: the result is not kept.
+    """
     libraries = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
     if "torch" in libraries and hasattr(array, "detach"):
         if array.is_meta:
             raise GpuperfError("a tensor on the meta device has no values. Use a real device.")
-        return _from_torch(array.detach().cpu())
+        return _from_torch(array.detach().cpu(), briefly)
     if isinstance(array, list | tuple) and not holds_only_numbers(array):
         return np.asarray(list(map(to_numpy, array)))
     if "jax" in libraries and str(getattr(array, "dtype", "")).startswith("key<"):
@@ -46,9 +50,12 @@ def to_numpy(array: Any) -> NDArray[Any]:
     return host.astype(str) if is_text else host
 
 
-def _from_torch(tensor: Any) -> NDArray[Any]:
+def _from_torch(tensor: Any, briefly: bool) -> NDArray[Any]:
     torch = sys.modules["torch"]
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+    if briefly and type(tensor) is torch.Tensor:
+        with suppress(BufferError, RuntimeError):  # DLPack lacks a few types
+            tensor = torch.from_dlpack(tensor.resolve_conj().resolve_neg())
     name = str(tensor.dtype).removeprefix("torch.")
     if name == "complex32":
         tensor = tensor.to(torch.complex64)

@@ -81,7 +81,7 @@ def is_readable(value: object) -> bool:
 def checksum(array: Any) -> int | None:
     """Quick, and good only within this process. None if it cannot be read, as after a donation."""
     try:
-        host = np.ascontiguousarray(to_numpy(array))
+        host = np.ascontiguousarray(to_numpy(array, briefly=True))
         return zlib.crc32(host.reshape(-1).view(np.uint8).data)
     except Exception:
         return None

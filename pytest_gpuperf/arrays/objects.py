@@ -1,11 +1,14 @@
 """Objects that cannot be copied, such as models: finding their arrays, and putting them back."""
 
 import gc
+import io
+import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
-from types import CellType, FunctionType, MethodType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .copies import copy_of, library_of, overwrite, size_of
@@ -21,7 +24,8 @@ _MOST_WEIGHT_BYTES = 2**27
 class Contents:
     """The arrays within some objects, and how to reset the attributes of those that hold any."""
 
-    def __init__(self, objects: Iterable[object]) -> None:
+    def __init__(self, objects: Iterable[object], *, with_globals: bool = False) -> None:
+        self._with_globals = with_globals
         self.arrays: list[Any] = []
         self.resets: list[Callable[[], None]] = []
         self._seen: set[int] = set()
@@ -53,7 +57,7 @@ class Contents:
         if issubclass(kind, tuple | partial | CellType | MethodType):
             return gc.get_referents(value)
         if kind is FunctionType:
-            return value.__closure__ or ()
+            return [value.__closure__, *(_named_by(value) if self._with_globals else ())]
         package = str(kind.__module__).partition(".")[0]
         if issubclass(kind, type) or (package in _NOT_ENTERED and kind is not SimpleNamespace):
             return ()
@@ -61,6 +65,29 @@ class Contents:
         slots = state[1] if isinstance(state, tuple) else {}
         self.resets += [partial(object.__setattr__, value, *slot) for slot in slots.items()]
         return [*slots.values(), *([vars(value)] if kind.__dictoffset__ else [])]
+
+
+def _named_by(function: FunctionType) -> list[object]:
+    """Its defaults, and the globals that it uses, of its own module or of one that it names."""
+    names, scope = function.__code__.co_names, function.__globals__
+    modules = [vars(scope[name]) for name in names if type(scope.get(name)) is ModuleType]
+    used = [each.get(name) for each in (scope, *modules) for name in names]
+    return [function.__defaults__, function.__kwdefaults__, *used]
+
+
+def state_of(value: object) -> bytes:
+    """All that pickling can see of it, such as a counter, a seed or a tensor's attributes."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> object:
+            if is_readable(part):
+                return checksum(part), getattr(part, "__dict__", None)
+            return id(part) if isinstance(part, type | FunctionType | ModuleType) else None
+
+    state = io.BytesIO()
+    with suppress(Exception):  # an object may refuse in any way
+        Pickler(state).dump(value)
+    return state.getvalue()
 
 
 def _refill(container: Any, add: Callable[[Any], None], items: object) -> None:

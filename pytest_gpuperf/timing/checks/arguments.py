@@ -8,7 +8,7 @@ from ...arrays.autograd import Autograd
 from ...arrays.copies import copy_of, library_of, overwrite, size_of
 from ...arrays.layouts import copies_of
 from ...arrays.nests import Nest, is_readable
-from ...arrays.objects import ObjectState
+from ...arrays.objects import ObjectState, state_of
 from ...errors import GpuperfError
 
 
@@ -38,6 +38,12 @@ class Arguments:
         self.autograd = Autograd([*self._nest.arrays, *within])
         self.identity = self.digests, *(state.digest for state in self._objects.values())
         self.is_transparent = self._nest.is_transparent
+        has_attributes = any(getattr(array, "__dict__", None) for array in self._nest.arrays)
+        self.may_hide_state = has_attributes or not self.is_transparent
+
+    def state(self) -> list[bytes]:
+        """It covers more than `restore` can put back."""
+        return list(map(state_of, self._leaves))
 
     @contextmanager
     def for_the_reference(self) -> Iterator[tuple[Any, ...]]:

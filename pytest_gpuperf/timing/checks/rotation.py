@@ -40,9 +40,10 @@ def _is_no_answer(result: object) -> bool:
     return result is None or all(isinstance(part, event) for part in parts)
 
 
-def _picked(arguments: tuple[Any, ...], positions: set[int]) -> object:
+def _picked(arguments: tuple[Any, ...], positions: set[int], gradients: dict[int, Any]) -> object:
     """What stands for the result of a call that gives none: what it wrote, or the gradients."""
-    picked = [arguments[at] for at in sorted(positions)] or gradients_of(arguments)
+    picked = [arguments[at] for at in sorted(positions)]
+    picked = picked or list((gradients_of(arguments) or gradients).values())
     return picked[0] if len(picked) == 1 else tuple(picked) or None
 
 
@@ -51,7 +52,7 @@ def _on_the_host(result: object) -> object:
 
     def copied(leaf: object) -> object:
         with suppress(TypeError, ValueError):
-            if not (array := to_numpy(leaf)).dtype.hasobject or is_readable(leaf):
+            if not (array := to_numpy(leaf, briefly=True)).dtype.hasobject or is_readable(leaf):
                 return array.copy()
         return leaf
 
@@ -67,19 +68,13 @@ class Reference:
     rtol: float | None
     atol: float | None
 
-    def result_for(self, arguments: Arguments) -> object:
-        with arguments.for_the_reference() as values:
-            if _is_no_answer(result := self.right(*values)):
-                result = _picked(values, arguments.changed(values))
-            if result is None:
-                raise GpuperfError("expect returned nothing. Have it return the right result")
-            return _on_the_host(result)
-
 
 @dataclass
 class _Set:
     arguments: Arguments
-    expected: object
+    expected: object = None
+    # Those that a reference left, if it returned nothing.
+    gradients: Any = None
     # The digest of a result that was right, which spares comparing the same again.
     right: object = None
     right_in_call: int = 0
@@ -99,8 +94,12 @@ class Rotation:
     calls: int | None
 
     def __post_init__(self) -> None:
-        # Gradients also pile up in the weights that the function holds.
-        self._own_autograd = Autograd(Contents([self.fn]).arrays)
+        # Gradients also pile up in the weights that the two functions hold.
+        functions = self.fn, self.reference and self.reference.right
+        ours, theirs = (Contents([each], with_globals=True).arrays for each in functions)
+        self._own_autograd = Autograd([*ours, *theirs])
+        in_both = set(map(id, theirs))
+        self._shared = [array for array in ours if id(array) in in_both]
         self._sets: list[_Set] = []
         self._numbers = count(1)
         made = [Arguments(self.make() if self.make else ())]
@@ -131,14 +130,24 @@ class Rotation:
 
     def _with_its_result(self, arguments: Arguments) -> _Set:
         if self.reference is None:
-            return _Set(arguments, None)
+            return _Set(arguments)
         self._prepare(arguments)
-        return _Set(arguments, self.reference.result_for(arguments))
+        with arguments.for_the_reference() as values:
+            gradients = {}
+            if _is_no_answer(result := self.reference.right(*values)):
+                gradients = self._gradients(values)
+                result = _picked(values, arguments.changed(values), gradients)
+            if result is None:
+                raise GpuperfError("expect returned nothing. Have it return the right result")
+            return _Set(arguments, _on_the_host(result), _on_the_host(gradients))
+
+    def _gradients(self, values: tuple[Any, ...]) -> dict[int, Any]:
+        return gradients_of(Contents([values, self._shared]).arrays)
 
     def run(self, laps: Iterable[Lap], *, looks_for_a_cache: bool) -> Any:
         """Returns a result for the first set.
 
-        A backward pass may use up the graph among its arguments. Each call then gets a new set.
+        A call may use up its arguments, such as their graph. Each call then gets a new set.
         """
         sets, began, checking_s = self._sets, self.now(), 0.0
         first, uses_up = sets[0], False
@@ -157,7 +166,8 @@ class Rotation:
                 bool(saved) and saved != current.arguments.autograd.saved_digest()
             )
             current.is_used_up = uses_up
-            if uses_up and current is first:
+            may_be_the_last = first.arguments.may_hide_state and not first.right_in_call
+            if current is first and (uses_up or (may_be_the_last and self.calls != 1)):
                 of_the_first = Nest.of(result).mapped(copy_of)
             if self._number <= len(sets):
                 self._learn_changes(current.arguments)
@@ -165,11 +175,40 @@ class Rotation:
             has_time = checking_s <= _CHECKING_SHARE * (called - began)
             if is_early or has_time or lap.is_last or self.calls or uses_up:
                 where = f", on set {place + 1} of {len(sets)}" if len(sets) > 1 else ""
-                self._check(result, current, where)
+                try:
+                    self._check(result, current, where)
+                except AssertionError:
+                    if not (current.right_in_call and self._is_used_up(current, lap)):
+                        raise
+                    uses_up = True
+                    for each in sets:
+                        each.is_used_up = True
                 checking_s += self.now() - called
             if is_early:
                 began, checking_s = self.now(), 0.0
         return of_the_first if uses_up else result
+
+    def _is_used_up(self, wrong: _Set, like: Lap) -> bool:
+        """Whether calls change their arguments beyond restoring, and only that makes them wrong.
+
+        A kernel with stale state of its own is right on new sets too, but leaves them as they were.
+        """
+        if not (self.make and wrong.arguments.may_hide_state):
+            return False
+        new = self._with_its_result(self._further())
+        self._prepare(new.arguments)
+        before = new.arguments.state()
+        is_right_at_first = self._is_right(new, like)
+        self._prepare(new.arguments)
+        has_changed = new.arguments.state() != before
+        return is_right_at_first and has_changed and not self._is_right(wrong, like)
+
+    def _is_right(self, current: _Set, like: Lap) -> bool:
+        try:
+            self._check(self._call(current.arguments, like.another()), current, "")
+        except AssertionError:
+            return False
+        return True
 
     def _call(self, arguments: Arguments, lap: Lap) -> object:
         self._prepare(arguments)
@@ -195,7 +234,17 @@ class Rotation:
         if current.right_in_call:
             heading += f", where call {current.right_in_call} was right"
         if _is_no_answer(result):
-            if (result := _picked(current.arguments.values, self._written)) is None:
+            gradients = self._gradients(current.arguments.values)
+            if wanted := current.gradients:
+                # The reference may have filled those of another layer among the arguments.
+                places = wanted if wanted.keys() <= gradients.keys() else gradients
+                ours, theirs = tuple(gradients[at] for at in places), tuple(wanted.values())
+                if len(ours) < len(theirs):
+                    raise AssertionError(
+                        f"{heading}: it left {len(ours)} of {len(theirs)} gradients"
+                    )
+                self._compare(ours, theirs, f"{heading}, in its gradients")
+            if (result := _picked(current.arguments.values, self._written, gradients)) is None:
                 raise AssertionError(f"{heading}: it returned nothing, and changed no argument")
             if len(self._written) > 1:
                 numbers = ", ".join(str(at + 1) for at in sorted(self._written))
@@ -203,11 +252,15 @@ class Rotation:
         nest = Nest.of(result)
         digest = nest.digest()
         if digest != current.right or not nest.is_transparent or None in digest:
-            try:
-                assert_close(result, current.expected, self.reference.rtol, self.reference.atol)
-            except AssertionError as error:
-                raise AssertionError(f"{heading}: {error}") from None
+            self._compare(result, current.expected, heading)
         current.right, current.right_in_call = digest, self._number
+
+    def _compare(self, result: object, expected: object, heading: str) -> None:
+        assert self.reference
+        try:
+            assert_close(result, expected, self.reference.rtol, self.reference.atol)
+        except AssertionError as error:
+            raise AssertionError(f"{heading}: {error}") from None
 
     def _try_new_values(self, like: Lap) -> None:
         """A cache that has learnt every set is right and quick on all of them.
