@@ -86,7 +86,7 @@ def test_nvrtc_compiles_every_cuda_source(architecture):
     for source in set(sources):
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()])
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
         nvrtc.nvrtcGetProgramLog(program, log)
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
         assert nvrtc.nvrtcGetCUBINSize(program)[1] > 0
@@ -152,6 +152,7 @@ def test_each_part_of_the_default_selection_runs_against_titanx(project):
     project.use_real_clock()
     some = "not (conv or sgd) or 1x96x54x54 or 29k3s1 or 768x768-bfloat16"
     options = ["-k", some, "-o", "gpuperf_max_time=0", "-p", "no:cacheprovider"]
+    options += ["-o", "gpuperf_confirm_time=0s"]
     outcome = project.gate("--baseline=titanx", *options, cwd=ROOT)
     assert outcome.status == 0
     assert set(outcome.verdicts.values()) == {"reference", "new"}

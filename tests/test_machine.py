@@ -67,7 +67,7 @@ def test_opencl_on_the_cpu_counts_its_last_level_cache():
 def test_a_package_is_named_once_whatever_its_build(monkeypatch):
     installed = {"cupy": ["cupy-cuda13x"], "cuda": ["cuda-bindings", "cuda-core"]}
     monkeypatch.setattr(packages, "_distributions", lambda: installed)
-    assert list(map(packages._shown, ["cupy-cuda13x", "cuda-core"])) == ["cupy", "cuda-core"]
+    assert list(map(packages.shown, ["cupy-cuda13x", "cuda-core"])) == ["cupy", "cuda-core"]
 
 
 def test_imports_are_read_as_python_reads_them():

@@ -102,7 +102,7 @@ def test_the_timers_of_one_test_take_turns_and_one_run_gives_the_table(project, 
     """)
     outcome = project.gate()
     assert "tiled wins 1 of 1" in outcome
-    assert outcome.processes == 3 if at_once > 1 else outcome.processes > 1
+    assert outcome.processes == (3 if at_once > 1 else 2)
     shown = project.gpuperf("compare", "../run.json", "--csv=t.csv", "--html=t.html")
     assert (shown.status, "tiled wins 1 of 1" in shown) == (0, True)
     rows = {row["variant"]: row for row in csv.DictReader((project.path / "t.csv").open())}

@@ -15,7 +15,8 @@ from .evidence import Evidence, Sides
 def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Finding]:
     variant, sides = evidence.variant, evidence.beside_reference
     required = variant and variant.required_speedup
-    if evidence.has_reference and (sides is None or len(sides.pairs) < policy.GREEN_VOTES):
+    is_wanted = evidence.has_reference and (required or options.mode != "update")
+    if is_wanted and not (sides and _is_enough(evidence, sides)):
         yield Finding("pass", wants={"variants": policy.GREEN_VOTES})
     if not (variant and required):
         return
@@ -33,6 +34,12 @@ def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Findin
     metric, pairs = _pairs(evidence, sides)
     limits = [pair._replace(old=pair.old / required) for pair in pairs]
     yield Series(metric, pairs=limits, is_speed_up=True, describe=describe)
+
+
+def _is_enough(evidence: Evidence, sides: Sides) -> bool:
+    """For the table. No difference between two processes explains a wide gap."""
+    (old, new, *_), *others = _pairs(evidence, sides)[1]
+    return bool(others) or max(old / new, new / old) > policy.FAR
 
 
 def _pairs(evidence: Evidence, sides: Sides) -> tuple[Metric, list[Pair]]:

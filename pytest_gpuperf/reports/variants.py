@@ -48,14 +48,18 @@ class Group:
         if not self.reference:
             return f"{name}: from fastest to slowest"
         leaders = Counter(filter(None, map(self.winner, self.cases))).most_common(2)
-        score = "no clear winner"
+        took_turns = any(each.interval for timed in self.cases.values() for each in timed.values())
+        score = (
+            "no clear winner" if took_turns else "they took no turns, so none is named the winner"
+        )
         if leaders and leaders[0][1] > sum(wins for _, wins in leaders[1:]):
             score = f"{leaders[0][0]} wins {leaders[0][1]} of {len(self.cases)}"
         return f"{name}: speed-up over {self.reference}; {score}"
 
     def rows(self) -> list[list[str]]:
         """Headings, and a row to each variant of each case, from the fastest."""
-        rows = [["case", "variant", "time", "peak memory", "speed-up", "interval"]]
+        factor = "speed-up" if self.reference else "of the fastest"
+        rows = [["case", "variant", "time", "peak memory", factor, "interval"]]
         for case in sorted(self.cases, key=in_natural_order):
             for name, timed in sorted(self.cases[case].items(), key=lambda item: item[1].seconds):
                 peak = "" if timed.peak_bytes is None else amount(timed.peak_bytes, "B")
@@ -116,7 +120,9 @@ def _timed(rivals: dict[str, Result], reference: str) -> dict[str, Timed]:
     alone = {name: result.typical for name, result in rivals.items()}
     alone |= {name: entry.beside(*entries.values()).typical for name, entry in entries.items()}
     peaks = {name: max(entry.of("memory"), default=None) for name, entry in entries.items()}
-    base_s = alone.get(reference) if reference else max(alone.values())
+    if not reference:  # they are ranked, each with its time over the fastest's
+        return {n: Timed(s, peaks.get(n), s / min(alone.values())) for n, s in alone.items()}
+    base_s = alone.get(reference)
     timed = {n: Timed(s, peaks.get(n), base_s and base_s / s) for n, s in alone.items()}
     turns: dict[str, SpeedUp] = {
         name: result.variant.speed_up
