@@ -19,7 +19,8 @@ _MOST_BYTES = 64 * 2**20
 _WHEELS = {
     **{name: name for name in ("filelock", "jinja2", "markupsafe", "ml_dtypes", "msgspec")},
     **{name: name for name in ("psutil", "tabulate", "pytest", "pluggy", "iniconfig")},
-    **{name: name for name in ("packaging", "pygments")},
+    **{name: name for name in ("packaging", "pygments", "pyparsing", "pip_requirements_parser")},
+    "yaml": "pyyaml",
     "pynvml": "nvidia_ml_py",
     "cupti": "cupti_python==13.0.1",
 }

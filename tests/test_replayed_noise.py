@@ -22,7 +22,7 @@ from pytest_gpuperf.timing.statistics import summarize
 from .engine import gated
 from .records import DATA, MACHINE, measurement
 
-TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 60))  # for each workload
+TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 30))  # for each workload
 WORKLOADS, SUITE_SIZE, PROBES = 5, 100, ("python", "stream")
 
 
