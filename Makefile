@@ -3,7 +3,7 @@ BIN := .venv/bin
 TEST := -m pytest -q -n 2 -p no:randomly -p no:benchmark
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-oldest lint kernels gpu-check wheelhouse gpu-rehearsal
+.PHONY: demo test test-slow test-oldest lint kernels gpu-check wheelhouse gpu-rehearsal
 
 # The example suite beside a Titan X's figures; then this machine is recorded, and gated.
 demo: .venv/examples
@@ -12,7 +12,10 @@ demo: .venv/examples
 	$(BIN)/pytest --gpuperf --baseline=local
 
 test: .venv/dev
-	$(BIN)/python $(TEST) tests
+	$(BIN)/python $(TEST) -m "not slow" tests
+
+test-slow: .venv/dev
+	$(BIN)/python $(TEST) -m slow tests
 
 test-oldest: .venv-oldest/oldest
 	.venv-oldest/bin/python $(TEST) $(addprefix tests/test_,$(addsuffix .py, \

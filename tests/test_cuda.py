@@ -236,6 +236,7 @@ def test_throttling_excuses_a_slow_result_but_the_power_cap_and_a_new_driver_do_
     assert "driver 580.1 -> 590.1" in capped
 
 
+@pytest.mark.slow
 def test_a_busy_tenant_excuses_a_slow_result_but_an_idle_one_does_not(nvml):
     nvml.record(KERNEL.format("kernel(1)", ""))
     busy = timed(nvml, "kernel(2)", "", "--gpuperf-strict", NVML_PROCESSES="2", NVML_LOAD="90")

@@ -37,7 +37,12 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def with_its_marks(page):
+    is_slow = "import torch" in "".join(examples(page))
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("page", list(map(with_its_marks, filter(examples, PAGES))))
 def test_the_examples_pass_measured_and_not(project, page):
     project.use_real_clock()
     project.ini(**INI_KEYS.get(page.name, {}))

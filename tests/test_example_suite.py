@@ -29,6 +29,7 @@ RULES = [
 ]
 
 
+@pytest.mark.slow
 def test_the_reference_matches_all_69_published_digests():
     errors = [
         reference.digest_error(reference.expected_output(case, cases.inputs_of(case).images), known)
@@ -123,6 +124,7 @@ portable.kernel(device, racy, "race", [1], 2)(x := device.put(np.zeros(1, "float
 """
 
 
+@pytest.mark.slow
 def test_oclgrind_finds_no_race_or_stray_access():
     """With the tilings of both a CPU and a GPU."""
     if not list(Path(find_spec("pyopencl").origin).parent.glob(".libs/*oclgrind*")):
@@ -148,6 +150,7 @@ def test_imported_baselines_are_current_and_line_up_with_the_tests(name, card):
     assert {entry.id for entry in import_boda.baseline_of(card).entries} <= ids
 
 
+@pytest.mark.slow
 def test_each_part_of_the_default_selection_runs_against_titanx(project):
     project.use_real_clock()
     some = "not (conv or sgd) or 1x96x54x54 or 29k3s1 or 768x768-bfloat16"
@@ -161,6 +164,7 @@ def test_each_part_of_the_default_selection_runs_against_titanx(project):
 
 
 @pytest.mark.parametrize("absent", ["PIL", "onnx", "onnxruntime", "huggingface_hub tokenizers"])
+@pytest.mark.slow
 def test_the_suite_runs_or_skips_whatever_is_installed(project, absent):
     """The scripted clock's plugin hides CuPy and PyOpenCL as well."""
     hidden = [*absent.split(), "torch"]

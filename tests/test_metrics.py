@@ -145,6 +145,7 @@ SUITE = """
 """
 
 
+@pytest.mark.slow
 def test_it_is_recorded_gated_bisected_and_followed(project):
     project.write("model.py", "ACCURACY, MISSES = 0.9, 0")
     project.ini(gpuperf_processes=3)

@@ -97,6 +97,7 @@ def test_under_torchrun_it_stops_at_once(project):
     assert "gpuperf(ranks=4)" in outcome
 
 
+@pytest.mark.slow
 def test_the_rank_that_keeps_a_real_collective_waiting_is_found(project):
     project.use_real_clock()
     project.write(

@@ -72,6 +72,7 @@ def test_jax_is_waited_for_by_a_test_with_no_device():
     assert measured.seconds["host"]["min"] > 1e-3 or registry.resolve("jax").is_gpu
 
 
+@pytest.mark.slow
 def test_a_kernel_made_ten_times_slower_fails(project):
     project.use_real_clock()
     source = f"""
@@ -139,6 +140,7 @@ def test_memory_is_read_where_ctypes_cannot_open_the_program_itself(monkeypatch)
     assert measured.peak_memory_bytes == pytest.approx(8e6, rel=0.01)
 
 
+@pytest.mark.slow
 def test_cpu_tensors_are_not_put_down_to_a_card_that_another_test_started(monkeypatch):
     torch = pytest.importorskip("torch")
     card = SimpleNamespace(name="NVIDIA H100", L2_cache_size=2**20)

@@ -38,7 +38,7 @@ def shell(project, command, **env):
 
 
 @pytest.mark.parametrize("mode", ["baseline", "against"])
-@pytest.mark.parametrize("service", ["github", "gitlab"])
+@pytest.mark.parametrize("service", ["github", pytest.param("gitlab", marks=pytest.mark.slow)])
 def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
     def change(name="a", ms=1, least=0):
         project.tests(TEST.format(name=name, ms=ms, least=least))

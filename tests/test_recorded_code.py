@@ -84,6 +84,7 @@ def test_a_tree_is_clean_whatever_the_update_itself_writes(project):
     assert not git.is_clean(project.path, [project.path / "baselines"])
 
 
+@pytest.mark.slow
 def test_each_timer_meets_its_own_commit_on_a_slower_card(project):
     source = "def test_a(gpu_timer):\n" + "".join(
         f"    gpu_timer(lambda: spend({ON_A_CARD}), name='{name}')\n" for name in "xy"
