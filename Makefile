@@ -3,13 +3,15 @@ BIN := .venv/bin
 TEST := -m pytest -q -n 2 -p no:randomly -p no:benchmark
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow test-oldest lint kernels gpu-check wheelhouse gpu-rehearsal
+.PHONY: demo demo-all test test-slow test-oldest lint kernels gpu-check wheelhouse gpu-rehearsal
 
-# The example suite beside a Titan X's figures; then this machine is recorded, and gated.
-demo: .venv/examples
-	$(BIN)/pytest --gpuperf --baseline=titanx --gpuperf-no-strict
-	$(BIN)/pytest --gpuperf-update --baseline=local
-	$(BIN)/pytest --gpuperf --baseline=local
+# Records this machine, gates it, and shows it beside a Titan X. `demo` takes one convolution
+# and one SGD step, and `demo-all` the example suite's whole default selection.
+demo: SELECTION := -k "1x96x54x54 or 768x768-float32"
+demo demo-all: .venv/examples
+	$(BIN)/pytest $(SELECTION) --gpuperf-update --baseline=local
+	$(BIN)/pytest $(SELECTION) --gpuperf --baseline=local
+	$(BIN)/pytest $(SELECTION) --gpuperf --baseline=titanx --gpuperf-no-strict
 
 test: .venv/dev
 	$(BIN)/python $(TEST) -m "not slow" tests

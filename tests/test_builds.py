@@ -1,11 +1,14 @@
 """Each side runs what its own sources build."""
 
+import _ctypes
+import ctypes
 import os
 import subprocess
 
 import pytest
 
 from pytest_gpuperf.checkout.proof.builds import Builds
+from pytest_gpuperf.inputs import built
 
 BUILD = "cc -shared -fPIC -o libcost.so cost.c"
 LOADS = """
@@ -43,6 +46,15 @@ def test_a_library_is_stale_for_its_own_sources_or_if_stripped_for_all(tmp_path,
     assert not builds.why_stale([library], lambda: files)
     os.utime(library, (0, 0))
     assert {name for name in files if builds.why_stale([library], [name].copy)} == stale
+
+
+def test_a_library_that_takes_the_place_of_another_is_seen(tmp_path):
+    (tmp_path / "cost.c").write_text(cost(1))
+    for name in ("first.so", "second.so"):
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", name, "cost.c"], cwd=tmp_path, check=True)
+        library = ctypes.CDLL(str(tmp_path / name))
+        assert str(tmp_path / name) in built.files()
+        _ctypes.dlclose(library._handle)
 
 
 def test_a_library_from_before_the_edit_fails_in_both_modes(project):

@@ -121,3 +121,17 @@ def test_cases_stay_apart_however_their_parameters_are_written(project):
     """)
     cases = {result["variant"]["case"] for result in project.gate().run["results"]}
     assert cases == {f"8 (wgrad)-1 (wgrad)-{run}-backward=False" for run in ("small", "large")}
+
+
+def test_timers_that_name_a_pass_meet_the_reference_of_that_pass(project):
+    project.tests("""
+    TIMES = {"mine forward": 1, "mine backward": 3, "torch forward": 2, "torch backward": 12}
+    @pytest.mark.gpuperf(reference="torch forward", speedup=1.5)
+    def test_job(gpu_timer):
+        for name, ms in TIMES.items():
+            gpu_timer(lambda: spend(ms), name=name)
+    """)
+    outcome = project.gate()
+    variants = [result["variant"] for result in outcome.run["results"]]
+    factors = {v["case"]: v["speed_up"]["factor"] for v in variants if v["name"] == "mine"}
+    assert (outcome.status, factors) == (0, pytest.approx({"forward": 2, "backward": 4}, rel=0.01))

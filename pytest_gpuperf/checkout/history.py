@@ -43,11 +43,15 @@ class History:
     def is_in_git(self) -> bool:
         return bool(self._trees)
 
+    @cached_property
+    def _why_not(self) -> str:
+        cause = git.why_no_repository(self._rootdir)
+        return f"there is no git repository to take the recorded code from: {cause}"
+
     @property
     def tree(self) -> Path:
         if not self.is_in_git:
-            cause = git.why_no_repository(self._rootdir)
-            raise NoHistory(f"there is no git repository to take the recorded code from: {cause}")
+            raise NoHistory(self._why_not)
         return self._trees[0]
 
     def candidates(self, entry: Entry) -> list[str]:

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+# Version 1 writes a vast number where there is none.
+_NO_LIMIT = 2**62
+
 
 @dataclass(frozen=True)
 class Quota:
@@ -34,12 +37,20 @@ def free_bytes(root: Path = Path("/")) -> float:
     """Below the tightest limit on memory. Files that are cached there can be dropped."""
     found = [math.inf]
     with suppress(OSError):
-        for folder in _folders("memory", root):
-            for limit in (folder / "memory.max", folder / "memory.limit_in_bytes"):
-                if limit.exists() and (most := limit.read_text().strip()).isdecimal():
-                    used = _counters(folder / "memory.stat")
-                    found.append(int(most) - int(used.get("anon") or used.get("total_rss", "0")))
+        for folder, most in _memory_limits(root).items():
+            used = _counters(folder / "memory.stat")
+            found.append(most - int(used.get("anon") or used.get("total_rss", "0")))
     return min(found)
+
+
+@cache
+def _memory_limits(root: Path) -> dict[Path, int]:
+    names = ("memory.max", "memory.limit_in_bytes")
+    files = (folder / name for folder in _folders("memory", root) for name in names)
+    said = {file.parent: file.read_text().strip() for file in files if file.exists()}
+    return {
+        at: int(most) for at, most in said.items() if most.isdecimal() and int(most) < _NO_LIMIT
+    }
 
 
 def _folders(controller: str, root: Path) -> Iterator[Path]:

@@ -10,12 +10,20 @@ import psutil
 _BOOTSTRAP = os.path.join("pytest_gpuperf", "processes", "bootstrap.py")
 
 
+def threads_of(pid: int) -> list[Path]:
+    """Each one's folder in /proc. There are none on other systems, or once it has ended."""
+    with suppress(OSError):
+        return list(Path(f"/proc/{pid}/task").iterdir())
+    return []
+
+
 def family(pid: int) -> list[psutil.Process]:
     """psutil reads every process of the machine for this, which is too slow to do between turns."""
     found = []
     with suppress(psutil.Error, OSError):
         found = [process := psutil.Process(pid)]
-        if not (lists := list(Path(f"/proc/{process.pid}/task").glob("*/children"))):
+        lists = [thread / "children" for thread in threads_of(pid)]
+        if not (lists and lists[0].exists()):
             return found + process.children(recursive=True)
         for file in lists:
             with suppress(OSError):  # that thread has ended

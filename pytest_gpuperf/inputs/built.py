@@ -1,5 +1,6 @@
 """The compiled files that this process has used: libraries, programs and kernels."""
 
+import ctypes
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from ..errors import GpuperfError
 
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
+_MAPPED_AS_CODE = re.compile(rb"xp \w+ \w+:\w+ \d+ +(/.*)")
 _named: set[str] = set()
 
 
@@ -31,12 +33,21 @@ def use(path: Path) -> Path:
 
 def files() -> set[str]:
     """With those that are mapped as code. Mapped data is not, whatever its name."""
-    maps = Path("/proc/self/maps")
-    lines = maps.read_bytes().splitlines() if maps.exists() else []
-    rows = (line.split(maxsplit=5) for line in lines if b"xp " in line)
-    paths = (os.fsdecode(row[5]) for row in rows if b"x" in row[1] and row[-1].startswith(b"/"))
     linked = {library for file in list(_named) for library in _libraries_of(file)}
-    return _named | linked | {path.removesuffix(" (deleted)") for path in paths}
+    return _named | linked | (_mapped(_times_loaded()) if sys.platform == "linux" else set())
+
+
+@lru_cache(maxsize=1)
+def _mapped(_times_loaded: int) -> set[str]:
+    """The list takes milliseconds to read, so that waits until a library has been loaded."""
+    paths = _MAPPED_AS_CODE.findall(Path("/proc/self/maps").read_bytes())
+    return {os.fsdecode(path).removesuffix(" (deleted)") for path in paths}
+
+
+def _times_loaded() -> int:
+    """How often the dynamic linker has loaded anything: `dlpi_adds`, its record's fifth word."""
+    visit = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))
+    return int(ctypes.PyDLL(None).dl_iterate_phdr(visit(lambda record: record[4]), None))
 
 
 @cache

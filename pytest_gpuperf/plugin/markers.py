@@ -1,6 +1,6 @@
 """Reading `@pytest.mark.gpuperf(...)`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from string import Formatter
 from typing import Any
 
@@ -59,7 +59,7 @@ class Marker:
     def settings(self, defaults: Settings) -> Settings:
         return defaults.overridden({k: v for k, v in self._values.items() if k in SETTINGS}, _WHERE)
 
-    def variants(self, timers: Iterable[str]) -> dict[str, Variant]:
+    def variants(self, timers: Collection[str]) -> dict[str, Variant]:
         """`variant` and `group` may name parameters in braces; the others make up the case."""
         if "reference" not in self._values:
             return {}
@@ -76,14 +76,28 @@ class Marker:
             raise GpuperfError(f"{_WHERE}: the test has no parameter {unknown.pop()!r}")
         case = [_of_a_case(n, label, ids[n]) for n, label in labels.items() if n not in named]
         reference, found = str(self._values["reference"]), {}
+        # Timers such as "fused forward" and "fused backward" are one variant in two cases.
+        by_pass = not variant and _name_several_passes(timers)
+        reference = _without_pass(reference) if by_pass else reference
         for timer in timers:
             name = variant.format(**labels) or timer
             own_case = [*case, timer] if variant and timer != DEFAULT_TIMER else case
+            if by_pass:
+                name, own_case = _without_pass(timer), [*case, *PASS.findall(timer)]
             speedup = self._values.get("speedup")
             required = float(speedup) if speedup and name != reference else None
             own_group = group.format(**labels) or function
             found[timer] = Variant(own_group, "-".join(own_case), name, reference, required)
         return found
+
+
+def _name_several_passes(timers: Collection[str]) -> bool:
+    passes = {tuple(PASS.findall(timer)) for timer in timers}
+    return len(passes) > 1 and all(passes) and all(map(_without_pass, timers))
+
+
+def _without_pass(name: str) -> str:
+    return PASS.sub("", name).strip(" _-.,:/()[]")
 
 
 def _fields(template: Any) -> set[str]:

@@ -171,8 +171,9 @@ class Runner:
         if is_last and state and (keys.is_timed(item) or "timer" in vars(state)):
             trial = state.trial(self.ids.of(item), self.packages, passed=self._body_passed)
             if self.room and trial.measurements:
-                trial.room = trial.room or self.room.processes() // state.ranks
-                trial.ports = listening_ports(own_family())
+                family = own_family()
+                trial.room = trial.room or self.room.processes(family) // state.ranks
+                trial.ports = listening_ports(family)
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

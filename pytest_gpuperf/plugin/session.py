@@ -47,6 +47,7 @@ _EXCLUSIVE = (
     "can set the default compute mode, or run CUDA MPS."
 )
 _NO_PAIRING = "the ini key gpuperf_pairing is false"
+_STOPPED = "the run stopped first. Run it without -x"
 _SUBSET = (
     "only part of the recorded suite ran, so the tests before it may differ from the recording's"
 )
@@ -142,8 +143,8 @@ class GateSession:
         case.failure = case.failure or stale
         if not self._may_pair:
             case.no_pairs = dict.fromkeys(case.timers, _NO_PAIRING)
-        if not suite.needs(case) and not suite.awaits_reference(case):
-            self._release(case, late=False)
+        if not suite.awaits_reference(case) and (judgements := suite.settled(case)) is not None:
+            self._release(case, judgements, late=False)
             return
         self._unsettled.append(case)
         self._progress.pending(self._outcomes.call_report(case))
@@ -183,7 +184,7 @@ class GateSession:
         self._stock.problems += [f"{c.trial.id}: {c.failure}" for c in released if c.failure]
         for case in cases:
             case.unlike = self._against.unlike(case) if self._against else ""
-            self._release(case, late=True, exhausted=exhausted)
+            self._release(case, self._suite.judge(case, exhausted), late=True)
         settled = set(cases)
         self._unsettled = [case for case in self._unsettled if case not in settled]
 
@@ -193,7 +194,7 @@ class GateSession:
             self._settle(self._unsettled, beside_run=True)
         except Postponed:
             for case in self._unsettled:
-                self._release(case, late=True, exhausted="the run stopped first. Run it without -x")
+                self._release(case, self._suite.judge(case, _STOPPED), late=True)
 
     def _make_room(self) -> None:
         """Fresh processes need the device, which this one still holds."""
@@ -201,8 +202,8 @@ class GateSession:
         if self._stock.environment.get("compute mode") == "exclusive":
             self._launch.failure_hint = _EXCLUSIVE
 
-    def _release(self, case: Case, *, late: bool, exhausted: str = "") -> None:
-        results = [self._result(each) for each in self._suite.judge(case, exhausted)]
+    def _release(self, case: Case, judgements: Sequence[Judgement], *, late: bool) -> None:
+        results = list(map(self._result, judgements))
         self._outcomes.release(case, results, self._context, late=late)
         distributor = self._config.pluginmanager.get_plugin("dsession")
         if distributor and self._session.shouldfail:  # xdist counts only the failures it relays

@@ -102,14 +102,21 @@ class Suite:
 
     def needs(self, case: Case, exhausted: str = "") -> dict[Kind, Need]:
         """Each kind of evidence that could still matter."""
-        if self.options.mode == "against" and not case.results and not case.failure:
+        if self._awaits_first_pair(case):
             rivals = (t for t, (other, _) in self.references(case).items() if not other.failure)
             turns: Wants = {} if case.beside_reference else {"variants": policy.GREEN_VOTES}
             first = [(timer, _first_wants(case, timer)) for timer in case.timers]
             return _merged([*first, *((timer, turns) for timer in rivals)])
-        return _merged(
-            (j.evidence.new.timer, j.decision.wants) for j in self.judge(case, exhausted)
-        )
+        return _needs_of(self.judge(case, exhausted))
+
+    def settled(self, case: Case) -> list[Judgement] | None:
+        """None while further evidence could matter."""
+        if self._awaits_first_pair(case):
+            return None
+        return None if _needs_of(judgements := self.judge(case)) else judgements
+
+    def _awaits_first_pair(self, case: Case) -> bool:
+        return self.options.mode == "against" and not case.results and not case.failure
 
     def lacks_its_minimum(self, case: Case) -> bool:
         """Without so many processes, this mode would check or record nothing."""
@@ -168,6 +175,10 @@ def _first_wants(case: Case, timer: str) -> Wants:
         return {"process": 1}
     metric = case.trial.measurement_of(timer).metric
     return first_pairs(1 if metric and metric.exact else policy.GREEN_VOTES)
+
+
+def _needs_of(judgements: Iterable[Judgement]) -> dict[Kind, Need]:
+    return _merged((each.evidence.new.timer, each.decision.wants) for each in judgements)
 
 
 def _merged(wants: Iterable[tuple[str, Wants]]) -> dict[Kind, Need]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ import psutil
 
 from .. import policy
 from ..devices import cgroup
-from ..devices.family import family, own_family
+from ..devices.family import family, own_family, threads_of
 
 # CPU times move in steps of 10 ms, so a shorter span says nothing.
 _SHORTEST_SPAN_S = 0.05
@@ -109,8 +110,6 @@ class Contention:
         """How long this thread has been ready to run, and had no core."""
         if self._own is None:
             return 0.0
-        import resource  # Windows has none
-
         self._own.read()
         sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
         now = self._own.waited_s, time.monotonic() - time.thread_time(), sleeps
@@ -184,7 +183,7 @@ class Contention:
     def _run_times(self) -> dict[Path, float]:
         """Of every other thread of this process and its children."""
         own = str(threading.get_native_id())
-        threads = (path for p in self._workers for path in Path(f"/proc/{p.pid}/task").glob("*"))
+        threads = (path for process in self._workers for path in threads_of(process.pid))
         return {path: activity([path])[0] for path in threads if path.name != own}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,13 @@ from ..devices.base import Events, Job
 # About 5 ms in all. The work must never change, since entries store its times.
 _CALLS, _PYTHON_STEPS, _STREAM_FLOATS, _DEVICE_STEPS = 15, 1500, 2**19, 50_000
 _SHORTEST_S = 1e-12
+# The machine's speed changes more slowly than this, so timers in quick succession share a reading.
+_VALID_S = 0.05
+Now = Callable[[], float]
 
 
 @cache
-def _on_the_host() -> dict[str, Job]:
+def _jobs() -> dict[str, Job]:
     x, y = np.ones(_STREAM_FLOATS, "float32"), np.zeros(_STREAM_FLOATS, "float32")
     return {
         "python": lambda: sum(n * n % 7 for n in range(_PYTHON_STEPS)),
@@ -21,21 +25,36 @@ def _on_the_host() -> dict[str, Job]:
     }
 
 
-def measure(now: Callable[[], float], events: Events | None) -> dict[str, float]:
-    """Each probe's fastest call, which a thread that the tested code left behind cannot slow."""
+class _Reading(NamedTuple):
+    ended: float
+    seconds: dict[str, float]
 
-    def host_s(job: Job) -> float:
+
+_latest: dict[Now, _Reading] = {}
+
+
+def measure(now: Now, events: Events | None) -> dict[str, float]:
+    """Each probe's fastest call, which a thread that the tested code left behind cannot slow."""
+    if now not in _latest or now() - _latest[now].ended > _VALID_S:
+        seconds = {name: _host_s(job, now) for name, job in _jobs().items()}
+        _latest[now] = _Reading(now(), seconds)
+    return _latest[now].seconds | ({"device": _device_s(events)} if events else {})
+
+
+def _host_s(job: Job, now: Now) -> float:
+    taken = []
+    for _ in range(_CALLS):
         began = now()
         job()
-        return now() - began
+        taken.append(now() - began)
+    return max(min(taken), _SHORTEST_S)
 
-    def device_s(events: Events) -> float:
+
+def _device_s(events: Events) -> float:
+    taken = []
+    for _ in range(_CALLS // 2):
         events.spin(_DEVICE_STEPS)  # so that the next is queued before it is due
         start = events.mark()
         events.spin(_DEVICE_STEPS)
-        return events.seconds(start, events.mark())
-
-    taken = {name: [host_s(job) for _ in range(_CALLS)] for name, job in _on_the_host().items()}
-    if events:
-        taken["device"] = [device_s(events) for _ in range(_CALLS // 2)]
-    return {name: max(min(each), _SHORTEST_S) for name, each in taken.items()}
+        taken.append(events.seconds(start, events.mark()))
+    return max(min(taken), _SHORTEST_S)

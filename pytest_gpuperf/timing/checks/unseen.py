@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from ...devices import cuda_driver
+from ...devices.family import threads_of
 from ...units import seconds
 from ..contention import Contention, activity, running
 
@@ -37,8 +38,8 @@ class UnseenWork(Generic[T]):
     ) -> None:
         """Make it before the first call, which may set a queue going."""
         self._contention, self._lap = contention, lap
-        self._always_busy = running(_other_threads()) - _queues
         self._runs_before = {path: activity([path])[1] for path in _other_threads()}
+        self._always_busy = running(self._runs_before) - _queues
         self._threads_before = _threads()
 
     def find(self, call_s: float) -> Generator[T, None, str]:
@@ -151,7 +152,7 @@ class UnseenWork(Generic[T]):
 
 def _other_threads() -> set[Path]:
     own = str(threading.get_native_id())
-    return {path for path in Path(f"/proc/{os.getpid()}/task").glob("*") if path.name != own}
+    return {path for path in threads_of(os.getpid()) if path.name != own}
 
 
 def _threads() -> set[str]:
