@@ -14,6 +14,7 @@ import pytest
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.checkout import commits, git
 from pytest_gpuperf.checkout.build import Builder
+from pytest_gpuperf.checkout.differences import Differences
 from pytest_gpuperf.checkout.proof import toolchain
 from pytest_gpuperf.checkout.proof.builds import Builds
 from pytest_gpuperf.checkout.proof.files import Collides, SharedFiles
@@ -296,3 +297,13 @@ def test_no_file_holds_the_projects_options_a_log_or_an_absolute_path(project):
     assert len(written) == 5
     for private in ("made-up-secret", "log-of-42", str(project.scratch)):
         assert not any(private in text for text in written)
+
+
+@pytest.mark.parametrize(
+    ("now", "changes"),
+    [('[project]\nversion = "2"', False), ('[tool.scikit-build]\nbuild-type = "Debug"', True)],
+)
+def test_a_new_version_number_excuses_no_other_compiler(tmp_path, now, changes):
+    before = '[project]\nversion = "1"'
+    trees = sides(tmp_path, {"pyproject.toml": before}, {"pyproject.toml": now})
+    assert Differences(trees.new, trees.old).changes_the_build == changes

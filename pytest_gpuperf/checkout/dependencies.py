@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ..inputs import packages
+from ..inputs.built import source_of
 from . import pins
 from .build import Builder
 from .differences import Differences
@@ -173,7 +174,7 @@ def _requirements_in(folder: Path) -> Iterator[Requirement]:
 
 def _described(found: Distribution) -> _Installed:
     files = {Path(os.path.realpath(str(file.locate()))) for file in found.files or []}
-    return _Installed(found.version, json.loads(found.read_text("direct_url.json") or "{}"), files)
+    return _Installed(found.version, source_of(found), files)
 
 
 def _installed(name: str, path: list[str]) -> _Installed | None:

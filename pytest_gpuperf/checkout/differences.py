@@ -2,6 +2,7 @@
 
 import filecmp
 import re
+import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -25,6 +26,13 @@ def holding(text: str, files: Iterable[Path]) -> list[Path]:
     return found
 
 
+def _tools(pyproject: Path) -> object:
+    with suppress(OSError, ValueError):
+        tables = tomllib.loads(pyproject.read_text(encoding="utf-8-sig"))
+        return tables.get("build-system"), tables.get("tool")
+    return None
+
+
 class Differences:
     def __init__(self, new: Side, old: Side) -> None:
         self._new, self._old = new, old
@@ -45,6 +53,13 @@ class Differences:
     @cached_property
     def build_files(self) -> set[str]:
         return self.among(filter(_BUILD_FILE.fullmatch, self.names))
+
+    @cached_property
+    def changes_the_build(self) -> bool:
+        """A project's version or its dependencies say nothing of how it is compiled."""
+        projects = self.among(name for name in self.names if name.endswith("pyproject.toml"))
+        old, new = self._old.tree, self._new.tree
+        return bool(self.build_files) or any(_tools(old / n) != _tools(new / n) for n in projects)
 
     def may_be_in(self, built: Path, builds: Builds) -> str:
         """One that this compiled file may have been built from, if any."""

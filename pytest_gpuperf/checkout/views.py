@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 # Where compilers keep their results between processes.
@@ -75,7 +76,8 @@ class Views:
             view.unlink()
         view.mkdir(parents=True, exist_ok=True)
         for child in folder.iterdir():
-            (view / child.name).symlink_to(child)
+            with suppress(FileExistsError):  # a write of that side's has opened the folder already
+                (view / child.name).symlink_to(child)
 
 
 def owners_folder(file: Path, root: Path) -> Path:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, wraps
-from importlib.metadata import distributions
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any
 
@@ -74,10 +74,14 @@ def may_be_the_projects(path: str, tree: Path) -> bool:
 def _installed_from(tree: Path, packages: str) -> set[str]:
     found = set()
     for distribution in distributions(path=[packages]):
-        url = json.loads(distribution.read_text("direct_url.json") or "{}").get("url", "")
-        if f"{url}/".startswith(f"{tree.as_uri()}/"):
+        if f"{source_of(distribution).get('url')}/".startswith(f"{tree.as_uri()}/"):
             found |= {os.path.realpath(str(file.locate())) for file in distribution.files or []}
     return found
+
+
+def source_of(distribution: Distribution) -> dict[str, Any]:
+    """Where it was installed from, if not from an index."""
+    return dict(json.loads(distribution.read_text("direct_url.json") or "{}"))
 
 
 @cache

@@ -1,7 +1,6 @@
 """The versions of the third-party packages that the tests import, and of no others."""
 
 import ast
-import json
 import re
 import sys
 import warnings
@@ -131,7 +130,7 @@ def shown(name: str) -> str:
 def _version(name: str) -> str:
     """With the commit or the download that it came from, since those can share a version."""
     found = distribution(name)
-    origin = json.loads(found.read_text("direct_url.json") or "{}")
+    origin = built.source_of(found)
     hashes = origin.get("archive_info", {}).get("hashes", {})
     is_local = origin.get("url", "").startswith("file:")  # such as the project's own wheel
     source = origin.get("vcs_info", {}).get("commit_id") or (not is_local and hashes.get("sha256"))

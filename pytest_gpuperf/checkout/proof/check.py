@@ -143,17 +143,12 @@ class Proof:
         old, new = (self._compiled(side) for side in (self._old, self._new))
         for name in sorted(old.keys() & new.keys() - self._built_alike):
             self._built_alike.add(name)
-            differences = self._differences
-            if differences.build_files or differences.among(self._named("pyproject.toml")):
-                return
-            if how := toolchain.difference(old[name], new[name]):
+            how = toolchain.difference(old[name], new[name])
+            if how and not self._differences.changes_the_build:
                 raise GpuperfError(
                     f"{self._old.name} has built {name} with other tools than {self._new.name}: "
                     f"{how}. Have the ini key gpuperf_build build it in the same way."
                 )
-
-    def _named(self, name: str) -> list[str]:
-        return [each for each in self._new.files if each.rpartition("/")[2] == name]
 
     def _compiled(self, side: Side) -> dict[str, Path]:
         """By name. A side's own build may lie in a view of a folder outside its tree."""

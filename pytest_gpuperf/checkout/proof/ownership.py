@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import json
 import tomllib
 from collections import defaultdict
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
+from ...inputs.built import source_of
 from ..differences import Differences, same_content
 from ..side import Side
 from .origins import Origin
@@ -105,7 +105,7 @@ class Ownership:
                 names |= set(map(canonicalize_name, declared_names(tree / file)))
         files = set()
         for distribution in distributions(path=self._new.launch.sys_path) if urls else ():
-            url = json.loads(distribution.read_text("direct_url.json") or "{}").get("url")
+            url = source_of(distribution).get("url")
             if url in urls or canonicalize_name(distribution.name or "") in names:
                 own = (file for file in distribution.files or [] if "editable" not in file.name)
                 files |= {Path(str(file.locate())).resolve() for file in own}
