@@ -29,6 +29,13 @@ def head(path: Path) -> bytes:
         return file.read(2**16)
 
 
+def tail(path: Path) -> bytes:
+    """The end of a log, which may be of any size."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2**16, 0))
+        return file.read(2**16)
+
+
 @contextmanager
 def failing_to(action: str, consequence: str = "") -> Iterator[None]:
     try:

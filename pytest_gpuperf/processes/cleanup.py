@@ -105,6 +105,7 @@ def main() -> None:
     listener.start()
     while listener.is_alive() and os.getppid() == run_pid:
         listener.join(0.2)
+    listener.join(1)  # a run that died early has left numbers in the pipe
     for pid in list(watched):
         interrupt_group(pid)
     deadline = time.monotonic() + TEARDOWN_S

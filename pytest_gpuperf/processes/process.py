@@ -1,5 +1,6 @@
-"""The one place that starts the processes of a side. Any of them may die at any moment."""
+"""The one place that starts processes: a side's, builds and programs. Any may die at any moment."""
 
+import math
 import os
 import queue
 import signal
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -18,6 +19,7 @@ from msgspec.structs import replace
 
 from ..devices.family import family
 from ..errors import as_log
+from ..formats.files import tail
 from ..units import seconds
 from . import bootstrap, messages
 from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, signal_group
@@ -26,7 +28,8 @@ from .messages import Launch, Reply
 _EXIT_WAIT_S = 30
 # In timeouts: what prints or computes for ever must end too.
 _LONGEST_BUILD = 10
-_BUILD_VARIABLE = "GPUPERF_BUILD"
+# A variable by which all that a command has started can be found.
+_MARK = "GPUPERF_COMMAND"
 _POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
 
 
@@ -49,34 +52,62 @@ def start(command: str | Sequence[Any], cleanup: Cleanup, **how: Any) -> subproc
     return process
 
 
+def run(
+    command: str | Sequence[Any],
+    cleanup: Cleanup,
+    log: Path,
+    timeout_s: float,
+    has_advanced: Callable[[int], bool],
+    *,
+    env: Mapping[str, str],
+    longest_s: float = math.inf,
+    **how: Any,
+) -> str:
+    """What went wrong, if anything. `has_advanced` gets its pid, and starts the timeout anew."""
+    with log.open("wb") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = start(command, cleanup, env={**env, _MARK: str(log)}, **streams, **how)
+    began = advanced_at = time.monotonic()
+    failure = ""
+    try:
+        while not failure and not _ends_soon(process):
+            now = time.monotonic()
+            advanced_at = now if has_advanced(process.pid) else advanced_at
+            if now > min(advanced_at + timeout_s, began + longest_s):
+                failure = _hung(longest_s if now > began + longest_s else timeout_s)
+    finally:
+        for each in psutil.process_iter() if process.poll() is None else ():
+            with suppress(psutil.Error):  # a daemon has left both the group and its parent
+                if each.environ().get(_MARK) == str(log):
+                    each.kill()
+        cleanup.kill(process.pid)
+        status = process.wait()
+    if status and not failure:
+        failure = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+    return failure and failure + as_log(tail(log).decode(errors="replace"))
+
+
+def _ends_soon(process: subprocess.Popen[bytes]) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_POLL_S)
+    return process.returncode is not None
+
+
 def run_shell(
     command: str, folder: Path, environ: Mapping[str, str], timeout_s: float, cleanup: Cleanup
 ) -> str:
     """What went wrong, if anything. A long build is alive while it prints or computes."""
-    log = cleanup.folder / "shell.log"
-    with log.open("wb") as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        marked = {**environ, _BUILD_VARIABLE: str(log)}
-        process = start(command, cleanup, shell=True, cwd=folder, env=marked, **streams)
-    began = alive_at = time.monotonic()
-    printed, used_s, failure = 0, 0.0, ""
-    try:
-        while process.poll() is None and not failure:
-            time.sleep(_POLL_S)
-            now, cpu_s = time.monotonic(), _cpu_s(process.pid)
-            if log.stat().st_size > printed or abs(cpu_s - used_s) > _IDLE_SHARE * timeout_s:
-                alive_at, printed, used_s = now, log.stat().st_size, cpu_s
-            if now > min(alive_at + timeout_s, began + _LONGEST_BUILD * timeout_s):
-                failure = _hung(now - began)
-    finally:
-        for each in psutil.process_iter() if process.poll() is None else ():
-            with suppress(psutil.Error):  # a daemon has left both the group and its parent
-                if each.environ().get(_BUILD_VARIABLE) == str(log):
-                    each.kill()
-        cleanup.kill(process.pid)
-    if process.wait():
-        failure = failure or f"ended with status {process.returncode}"
-    return failure and failure + as_log(log.read_text(errors="replace"))
+    log, printed, used_s = cleanup.folder / "shell.log", 0, 0.0
+
+    def is_alive(pid: int) -> bool:
+        nonlocal printed, used_s
+        size, cpu_s = log.stat().st_size, _cpu_s(pid)
+        if has_worked := size > printed or abs(cpu_s - used_s) > _IDLE_SHARE * timeout_s:
+            printed, used_s = size, cpu_s
+        return has_worked
+
+    how: dict[str, Any] = {"shell": True, "cwd": folder, "longest_s": _LONGEST_BUILD * timeout_s}
+    return run(command, cleanup, log, timeout_s, is_alive, env=environ, **how)
 
 
 def _hung(waited_s: float) -> str:
