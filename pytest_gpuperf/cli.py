@@ -94,7 +94,11 @@ def _compare(args: argparse.Namespace) -> bool:
     def view(base: sources.Source) -> side_by_side.View:
         if len(every) == 1:  # as it was judged
             return side_by_side.View(base.run.baseline or "baseline", {base.name: base.run})
-        runs = {s.name: compare.judge(s, base, options, tolerance) for s in every if s is not base}
+        runs = {
+            source.name: compare.judge(source, base, options, tolerance, is_gate=args.fail)
+            for source in every
+            if source is not base
+        }
         said = base.run.problems + (base.run.notes if base.is_baseline else [])
         return side_by_side.View(base.name, runs, base.run.results, said)
 
@@ -173,7 +177,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--baseline", metavar="NAME", help="the one to compare the others with (the first)")
     add("--baseline-dir", **folder)
     add("--tolerance", metavar="5%", help="in place of each result's own")
-    add("--fail", action="store_true", help="exit with 1 where the plugin would fail")
+    add("--fail", action="store_true", help="exit with 1 on what is slower, or went unchecked")
     add("--strict", action="store_true", help="as --fail, for a strict run")
     add("--allow", **patterns, help="accept a slowdown, removal or change of inputs")
     add("--html", **file, help="write a self-contained page")

@@ -59,6 +59,8 @@ SLOW_SPELL = 1.25
 # With no old code, an entry's own spread excuses up to this much. Fewer processes cannot show
 # their spread, so all of it is assumed.
 PROCESSES_THAT_SHOW_NOISE, MOST_NOISE = 3, 0.1
+# The noise that another tool's file shows widens a limit up to this. Wider, it would check nothing.
+MOST_NOISE_OF_A_FILE = 0.3
 # Other jobs are background noise below the first share of the CPU, and from the second on leave
 # even undisturbed calls too slow to record.
 LOAD_THAT_MATTERS, TOO_LOADED_TO_RECORD = 1 / 3, 2 / 3

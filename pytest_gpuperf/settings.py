@@ -1,5 +1,6 @@
 """What can be set for one timer: in its call, on the marker, or for the whole run."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -86,3 +87,7 @@ SETTINGS: dict[str, tuple[str, Callable[[object], Any]]] = {
     "watch": ("watch", _parse_watch),
     "calls": ("calls", parse_count),
 }
+
+
+def in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")

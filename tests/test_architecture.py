@@ -6,7 +6,7 @@ from .project import ROOT
 PACKAGE = ROOT / "pytest_gpuperf"
 # Imports point down this list, as docs/architecture.md shows it.
 LAYERS = """
-    __main__ plugin cli commands schedule checkout processes benchmark onnx compiled scripts
+    __main__ plugin cli commands schedule checkout compiled processes benchmark onnx scripts
     timing profiling other_tools baselines reports devices evidence judge causes inputs arrays
     formats model settings policy units errors
 """.split()  # noqa: SIM905

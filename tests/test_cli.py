@@ -24,6 +24,7 @@ ABACUS = Hardware(cpu="Abacus")
 def gpuperf(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    monkeypatch.delenv("CI", raising=False)
     Path("baselines").mkdir()
     entries = [entry(0.001, 0.001, 0.001, id=id) for id in (A, B)]
     Path("baselines/local.json").write_text(store.render(baseline(*entries)))

@@ -1,13 +1,17 @@
 """`compare` and `history` on the files of other benchmark tools."""
 
+import csv
 import json
+from pathlib import Path
 
 import pytest
 
 from pytest_gpuperf import GpuperfError
+from pytest_gpuperf.cli import main
 from pytest_gpuperf.commands.history.runs import read_all
 from pytest_gpuperf.commands.saved import compare, sources
 from pytest_gpuperf.judge.inputs import GateOptions
+from pytest_gpuperf.reports import outputs
 
 
 def early_google(factor):
@@ -84,3 +88,129 @@ def test_only_a_file_of_ours_is_called_damaged(tmp_path, text, said):
     (tmp_path / "file").write_text(text)
     with pytest.raises(GpuperfError, match=said):
         sources.read(tmp_path / "file", "file")
+
+
+def google(*times, name="a", context=None, **fields):
+    rows = [{"name": name, "run_type": "iteration", "real_time": t} | fields for t in times]
+    return json.dumps({"context": context or {"num_cpus": 4}, "benchmarks": rows})
+
+
+def rates(*each):
+    return llama(1, avg_ts=sum(each) / len(each), samples_ts=each)
+
+
+def nvbench(mean, spread):
+    figures = {"sample_size": 16, "time/gpu/mean": mean, "time/gpu/stdev/relative": spread}
+    summaries = [
+        {"tag": f"nv/cold/{tag}", "data": [{"name": "value", "value": str(value)}]}
+        for tag, value in figures.items()
+    ]
+    benchmark = {"name": "copy", "states": [{"summaries": summaries}]}
+    return json.dumps({"devices": [{"id": 0, "name": "Card"}], "benchmarks": [benchmark]})
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch, capsys):
+    def gate(before, after, *options):
+        Path("before.json").write_text(before)
+        Path("after.json").write_text(after)
+        status = main(["compare", "before.json", "after.json", "--fail", *options])
+        return status, " ".join("".join(capsys.readouterr()).split())
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CI", "true")
+    return gate
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status", "said"),
+    [
+        (google(100), google(), 1, "no latency was checked"),
+        (
+            google(100),
+            google(100, name="b"),
+            1,
+            "did not run: a. If that is intended, pass --allow",
+        ),
+        (google(100), google(100, context={"num_cpus": 8}), 1, "recorded on 4 CPUs"),
+        (google(100), google(0, skipped=True), 1, "a was skipped"),
+        (google(100), google(110), 1, "+10.0%, limit +5% (median, host clock), but the files"),
+        (google(100), google(100, float("nan")), 1, "its time is nan"),
+        (google(100), google(float("inf")), 1, "its time is inf"),
+        (google(100), google(-1e9), 1, "its time is -1"),
+        (google(100), google("fast"), 2, "could not convert string to float: 'fast'"),
+        (google(100), google("200"), 1, "+100.0% regressed"),
+        (google(100), google(100, skipped=12, error_occurred=1), 0, "1 pass"),
+        (google(100, 104, 115, 118), google(112, 113, 117), 0, "its limit is 15%"),
+        (google(100, 101, 102, 4000), google(120, 121, 122), 1, "regressed"),
+        (google(100, 300, 900), google(250, 700, 800), 1, "too noisy"),
+        (rates(136, 139, 140, 138), rates(135, 121, 138, 117), 0, "2 pass"),
+        (rates(136, 139, 140, 138), rates(126, 127, 128, 127), 1, "(-10.0 to -5.9) regressed"),
+        (rates(100), rates(0), 1, "its rate is 0"),
+        (rates(100), rates(float("inf")).replace("Infinity", "inf"), 1, "its rate is nan"),
+        (llama(1), llama(1, n_gen="0", avg_ts="100"), 0, "2 pass"),
+        (llama(1, model_n_params=7), llama(1, model_n_params=13), 1, "incomparable"),
+        (nvbench(1, 0.3), nvbench(1.2, 0.3), 0, "1 pass"),
+        (nvbench(1, 0.01), nvbench(1.2, 0.01), 1, "regressed"),
+        (nvbench(1, "inf"), nvbench("-nan", 0), 1, "its time is nan"),
+    ],
+    ids=lambda value: "file" if "{" in str(value) else None,
+)
+def test_a_gate_is_green_only_on_what_it_checked(gate, before, after, status, said):
+    found, output = gate(before, after)
+    assert (found, said in output) == (status, True), output
+
+
+def test_outside_ci_only_other_hardware_may_go_unchecked(gate, monkeypatch):
+    monkeypatch.delenv("CI")
+    assert gate(google(100), google(100, name="b"))[0] == 1
+    assert gate(google(100), google(900, context={"num_cpus": 8}))[0] == 0
+
+
+def test_only_a_strict_gate_fails_on_an_added_benchmark(gate):
+    rows = [{"name": name, "real_time": 100} for name in "ab"]
+    before, after = (json.dumps({"benchmarks": each}) for each in (rows[:1], rows))
+    assert [gate(before, after, *options)[0] for options in ([], ["--strict"])] == [0, 1]
+
+
+@pytest.mark.parametrize(("threads", "verdict"), [(4, "incomparable"), (1, "regressed")])
+def test_threads_are_timed_in_another_way_from_version_1_9(verdicts, threads, verdict):
+    name, newer = f"a/threads:{threads}", {"num_cpus": 4, "library_version": "v1.9.1"}
+    assert verdicts(google(1, name=name), google(4, name=name, context=newer)) == {name: verdict}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "name"), [(("7B", "13B"), "m (7B)"), (("7B", "7B"), "a/q4/m (7B)")]
+)
+def test_models_of_one_file_name_stay_apart(verdicts, kinds, name):
+    def file(rate):
+        first = llama(1, model_filename="/home/a/q4/m.gguf", model_type=kinds[0], avg_ts=rate)
+        return first + llama(1, model_filename="/home/b/q4/m.gguf", model_type=kinds[1])
+
+    slower = [id for id, verdict in verdicts(file(100), file(50)).items() if verdict != "pass"]
+    assert slower == [f"{name} pp512 n_threads={n}" for n in (4, 8)]
+
+
+def test_a_failed_benchmark_has_no_value_in_a_spreadsheet(gate):
+    failed = google(0, name="a/real_time", error_occurred=True)
+    for _ in range(2):  # it replaces its own file
+        assert gate(failed, failed, "--csv=out.csv")[0] == 1
+    rows = csv.DictReader(Path("out.csv").read_text().splitlines())
+    assert [row["value"] for row in rows] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"loading the model\n{llama(1)}".encode(),
+        json.dumps([json.loads(google(1))], indent=1).encode("utf-16"),
+        b"2026-01-01\nname,iterations,real_time,cpu_time\n",
+        b"| model | test |      t/s |\n",
+    ],
+    ids=["jsonl", "utf-16", "csv", "markdown"],
+)
+@pytest.mark.parametrize("kind", ["json", "html", "csv"])
+def test_no_report_overwrites_measurements(tmp_path, content, kind):
+    (tmp_path / "out.txt").write_bytes(content)
+    with pytest.raises(GpuperfError, match="would overwrite"):
+        outputs.check_targets({kind: tmp_path / "out.txt"})

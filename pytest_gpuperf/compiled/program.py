@@ -1,43 +1,53 @@
 """Running a benchmark program, and reading what it reports."""
 
+import os
 import shlex
-import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import psutil
-
-from ..errors import GpuperfError
+from ..errors import GpuperfError, as_log
+from ..formats.files import tail
 from ..other_tools import files, google_benchmark, nvbench
 from ..other_tools.report import Benchmark
+from ..processes import process
+from ..processes.cleanup import Cleanup
 from ..reports.text import printable_lines
-from ..units import seconds
 
-FORMATS: dict[str, Any] = {"google-benchmark": google_benchmark, "nvbench": nvbench}
-_OUTPUT_LINES = 30
+FORMATS: dict[str, type[google_benchmark.CommandLine | nvbench.CommandLine]] = {
+    "google-benchmark": google_benchmark.CommandLine,
+    "nvbench": nvbench.CommandLine,
+}
 # A longer filter could pass the limits of a regular expression.
 _NAMES_AT_ONCE = 50
 
 
-@dataclass(frozen=True)
 class Program:
-    path: Path
-    given: Sequence[str]
-    # The module of its format.
-    tool: Any
-    # How long it may stay silent.
-    timeout_s: float
+    def __init__(
+        self,
+        path: Path,
+        given: Sequence[str],
+        format: str,
+        timeout_s: float,
+        meanwhile: Callable[[], None],
+    ) -> None:
+        """`timeout_s` is for each benchmark. `meanwhile` is called now and then as it runs."""
+        self._path, self._timeout_s, self._meanwhile = path, timeout_s, meanwhile
+        self.command_line = FORMATS[format](given, self._output)
+        # It ends the program even if this process is killed.
+        self._cleanup = Cleanup()
+        self._log = self._cleanup.folder / "log"
+        self._out = self._cleanup.folder / f"{path.name}.json"
 
-    def listed(self) -> Callable[[str], bool]:
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def has(self, name: str) -> bool:
         try:
-            has: Callable[[str], bool] = self.tool.listed(self._output, self.given)
+            return self.command_line.has(name)
         except (LookupError, ValueError):
-            raise self._failure(f"did not list its benchmarks as {self.tool.NAME} does") from None
-        return has
+            tool = self.command_line.tool
+            raise self._failure(f"did not list its benchmarks as {tool} does") from None
 
     def run_all(self, time_s: float, repetitions: int) -> list[Benchmark]:
         """`time_s` is for each benchmark, over its repetitions."""
@@ -49,56 +59,45 @@ class Program:
         return [ran.get(name) or Benchmark(name, skipped="it did not run") for name in names]
 
     def _run(self, names: Sequence[str], time_s: float, repetitions: int) -> list[Benchmark]:
-        with tempfile.TemporaryDirectory() as folder:
-            out = Path(folder, f"{self.path.name}.json")
-            output = self._output(self.tool.arguments(self.given, names, time_s, repetitions, out))
-            try:
-                reports = files.read(out)
-            except GpuperfError:
-                reports = None
+        self._to_its_end(self.command_line.arguments(names, time_s, repetitions, self._out))
+        found = []
+        with suppress(GpuperfError):
+            found = [each for report in files.read(self._out) or [] for each in report.benchmarks]
         # It may well exit with 0 after an error, or after its filter matched nothing.
-        if not reports or not reports[0].benchmarks:
-            raise self._failure(f"reported no benchmark, as {self.tool.NAME} would", output)
-        if failed := [f"{b.name}: {b.error}" for b in reports[0].benchmarks if b.error]:
-            raise self._failure(f"reported an error in {'; '.join(failed[:5])}", output)
-        return reports[0].benchmarks
+        failed = [f"{each.name}: {each.error}" for each in found if each.error]
+        if found and not failed:
+            return found
+        what = f"an error in {'; '.join(failed[:5])}"
+        what = what if failed else f"no benchmark, as {self.command_line.tool} would"
+        raise self._failure(f"reported {what}{as_log(tail(self._log).decode(errors='replace'))}")
 
     def _output(self, arguments: Sequence[str]) -> str:
-        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
-            try:
-                process = subprocess.Popen(
-                    [self.path, *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log
-                )
-            except OSError as error:
-                raise GpuperfError(f"cannot start {self.path}: {error.strerror}") from None
-            status = self._ending(process, log.tell)
-            log.seek(0)
-            output = log.read()
-        if status is None:
-            what = f"hung for {seconds(self.timeout_s)} (the ini key gpuperf_timeout sets this)"
-            raise self._failure(what, output)
-        if status:
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
-            raise self._failure(how, output)
-        return output
+        self._to_its_end(arguments)
+        return self._log.read_text(encoding="utf-8", errors="replace")
 
-    def _ending(self, process: subprocess.Popen[bytes], written: Callable[[], int]) -> int | None:
-        """Its exit status. None if it stayed silent for too long."""
-        before = -1
+    def _to_its_end(self, arguments: Sequence[str]) -> None:
+        self._out.unlink(missing_ok=True)
+        reached = 0
+
+        def has_advanced(_: int) -> bool:
+            nonlocal reached
+            self._meanwhile()
+            before, reached = (
+                reached,
+                max(reached, self.command_line.progress(self._out, self._log)),
+            )
+            return reached > before
+
+        command, environ = [self._path, *arguments], self.command_line.environ | os.environ
         try:
-            while before < (before := written()):
-                with suppress(subprocess.TimeoutExpired):
-                    return process.wait(self.timeout_s)
-            return None
-        finally:
-            if process.poll() is None:
-                with suppress(psutil.Error):  # it may be a script that started the real one
-                    for child in psutil.Process(process.pid).children(recursive=True):
-                        child.kill()
-                process.kill()
-                process.wait()
+            failure = process.run(
+                command, self._cleanup, self._log, self._timeout_s, has_advanced, env=environ
+            )
+        except OSError as error:
+            raise GpuperfError(f"cannot start {self._path}: {error.strerror}") from None
+        if failure:
+            raise self._failure(failure)
 
-    def _failure(self, what: str, output: str = "") -> GpuperfError:
-        command = shlex.join([self.path.name, *self.given])
-        tail = output.strip().splitlines()[-_OUTPUT_LINES:]
-        return GpuperfError(printable_lines("\n".join([f"{command} {what}", *tail])))
+    def _failure(self, what: str) -> GpuperfError:
+        command = shlex.join([self._path.name, *self.command_line.given])
+        return GpuperfError(printable_lines(f"{command} {what}"))

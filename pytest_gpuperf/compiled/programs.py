@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -10,22 +11,22 @@ from statistics import median
 from .. import policy
 from ..devices import machine
 from ..devices.base import DeviceInfo
+from ..devices.cpu import cpu_name
 from ..errors import GpuperfError, called_as
 from ..inputs import built
-from ..model import VALUE, Measurement, Metric, busy
-from ..other_tools.report import Benchmark
-from ..other_tools.results import SHORTEST_S, clock_of, times_of
+from ..model import VALUE, Hardware, Measurement, Metric, busy
+from ..other_tools.report import Benchmark, skipped_notes
+from ..other_tools.results import SHORTEST_S, clock_of
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing import figures
-from ..timing.contention import reaped_s
 from ..timing.observation import Observation
 from ..timing.recorder import Recorder
 from .program import FORMATS, Program
 
 _BRIEF_S = 0.001
-# CPU times move in steps.
-_TICKS_S = 0.01
+# Where the library cannot warm up, the median of these leaves out a first that loads something.
+_REPETITIONS_OF_A_TURN = 3
 _SETTINGS = ("tolerance", "floor", "budget", "min_time", "min_samples")
 
 
@@ -55,11 +56,13 @@ class Programs:
         if unknown := settings.keys() - _SETTINGS:
             raise GpuperfError(f"a program takes {', '.join(_SETTINGS)}, but not {unknown.pop()}")
         file, given = built.use(self._home / path), list(map(str, arguments))
-        program = Program(file, given, FORMATS[format], timer.mode.timeout_s)
         own = timer.settings.overridden(settings, "gpu_program")
         prefix = f"{name}." if name else ""
         with Observation(timer.mode) as observation:
-            _Session(timer, observation, program, prefix, counters, own).measure()
+            program = Program(file, given, format, timer.mode.timeout_s, observation.read_card)
+            with closing(program):
+                card = machine.card_of_a_program(timer.device.info, program.command_line.card)
+                _Session(timer, observation, program, card, prefix, counters, own).measure()
 
 
 @dataclass
@@ -69,6 +72,7 @@ class _Session:
     timer: Recorder
     observation: Observation
     program: Program
+    card: DeviceInfo
     prefix: str
     counters: Mapping[str, str]
     settings: Settings
@@ -76,7 +80,7 @@ class _Session:
     def measure(self) -> None:
         observation = self.observation
         observation.probe()
-        observation.watch(self.timer.device.info)
+        observation.watch(self.card)
         names = self._wanted(observation.wanted)
         time_s, repetitions = self.settings.min_time_s, self.settings.min_samples
         if observation.is_brief or observation.takes_turns or not self.timer.mode.measuring:
@@ -90,10 +94,11 @@ class _Session:
             found = self.program.run(names, time_s, repetitions)
         load = observation.contention.load()
         observation.probe()
+        self.timer.notes += map(printable, skipped_notes(found))
         for benchmark in found:
             if benchmark.skipped:
-                skipped = f"{benchmark.name} was skipped: {benchmark.skipped}"
-                self.timer.notes.append(printable(skipped))
+                name = printable(self.prefix + benchmark.name)
+                self.timer.skipped += [name, *(f"{name}.{counter}" for counter in self.counters)]
             elif observation.takes_turns:
                 self._take_turns(benchmark.name)
             else:
@@ -103,11 +108,10 @@ class _Session:
         """The benchmarks that are still suspects. None means all."""
         if not only:
             return only
-        has = self.program.listed()
         names = [name.removeprefix(self.prefix) for name in only if name.startswith(self.prefix)]
         for counter in self.counters:
             names = [name.removesuffix(f".{counter}") for name in names]
-        return list(filter(has, dict.fromkeys(names)))
+        return list(filter(self.program.has, dict.fromkeys(names)))
 
     def _check(self, found: Sequence[Benchmark]) -> None:
         if all(benchmark.skipped for benchmark in found):
@@ -124,16 +128,14 @@ class _Session:
         """Each turn is a short run of the program, for this benchmark alone."""
 
         def run() -> Benchmark:
-            return self.program.run([name], policy.PROGRAM_TURN_S, 1)[0]
+            return self.program.run([name], policy.PROGRAM_TURN_S, _REPETITIONS_OF_A_TURN)[0]
 
-        began_s, used_s = time.monotonic(), reaped_s()
         if (warm := run()).skipped:
             return
-        cores = (reaped_s() - used_s - _TICKS_S) / (time.monotonic() - began_s)
         taken: list[Benchmark] = []
-        began_s, is_alone = time.monotonic(), cores < 1.1 and not warm.gpu
+        began_s = time.monotonic()
         self.observation.contention.start()
-        for turn in self.observation.turns(self.prefix + name, single_threaded=is_alone):
+        for turn in self.observation.turns(self.prefix + name):
             is_late = time.monotonic() - began_s > policy.SLOW_PAIR_S
             if (is_late and len(taken) >= policy.PROGRAM_TURNS) or (last := run()).skipped:
                 break
@@ -145,20 +147,20 @@ class _Session:
 
     def _keep(self, benchmark: Benchmark, load: float, turns_s: Sequence[float] = ()) -> None:
         timer, settings, clock = self.timer, self.settings, clock_of(benchmark)
-        name, times = timer.claim(printable(self.prefix + benchmark.name)), times_of(benchmark)
-        if benchmark.gpu:
-            self.observation.watch(DeviceInfo("nvml", 0, benchmark.gpu, is_gpu=True))
+        name = timer.claim(printable(self.prefix + benchmark.name))
+        times = [max(seconds, SHORTEST_S) for seconds in benchmark.seconds]
         self.observation.read_card()
         feels_load = load and not benchmark.gpu and not benchmark.is_manual
         timer.environment |= machine.environment(timer.device)
         found = timer.measurements[name] = Measurement(
             timer=name,
             backend=timer.device.backend,
-            hardware=machine.of_a_program(benchmark.gpu, timer.device.info),
+            hardware=Hardware(benchmark.gpu or self.card.gpu, cpu_name()),
             settings=Settings(settings.tolerance, settings.floor_s, settings.budget_s),
             method="reported",
             clock=clock,
-            seconds={clock: times},
+            seconds={clock: {"min": min(times), "median": median(times)}},
+            job=benchmark.job,
             first_call_s=0.0,
             samples=len(benchmark.seconds),
             samples_s=benchmark.seconds,

@@ -21,10 +21,9 @@ def hardware(info: DeviceInfo) -> Hardware:
     return Hardware(info.gpu, cpu_name())
 
 
-def of_a_program(named_gpu: str | None, info: DeviceInfo) -> Hardware:
-    """A program that names no card may be using any."""
-    gpus = [named_gpu, info.gpu, *(card.gpu for card in _nvidia_cards())]
-    return Hardware(next(filter(None, gpus), None), cpu_name())
+def card_of_a_program(info: DeviceInfo, index: int) -> DeviceInfo:
+    """The test's own GPU, or else the card that CUDA gives that number. With neither, `info`."""
+    return info if info.is_gpu else nvml.visible_card(index) or info
 
 
 @cache

@@ -1,5 +1,6 @@
 """A card's state, read through NVML. Any query may fail alone, and none changes a setting."""
 
+import os
 import time
 from contextlib import suppress
 from functools import cache
@@ -51,14 +52,31 @@ def _ask_either(new: str, old: str, *arguments: object) -> Any:
 
 def all_cards() -> list[DeviceInfo]:
     """Every NVIDIA card of the machine, whether or not CUDA is allowed to see it."""
-    cards = []
-    for index in range(_ask("DeviceGetCount") or 0):
-        handle = _ask("DeviceGetHandleByIndex", index)
-        if handle and (name := _ask("DeviceGetName", handle)):
-            pci = _ask("DeviceGetPciInfo", handle)
-            bus_id = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
-            cards.append(DeviceInfo("nvml", index, name, True, bus_id))
-    return cards
+    indices = range(_ask("DeviceGetCount") or 0)
+    cards = (_info(_ask("DeviceGetHandleByIndex", index), index) for index in indices)
+    return list(filter(None, cards))
+
+
+def _info(handle: object, index: int) -> DeviceInfo | None:
+    if not handle or not (name := _ask("DeviceGetName", handle)):
+        return None
+    pci = _ask("DeviceGetPciInfo", handle)
+    bus_id = pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+    uuid = _ask("DeviceGetUUID", handle)
+    return DeviceInfo("nvml", index, name, True, bus_id, uuid and uuid.removeprefix("GPU-"))
+
+
+def visible_card(index: int) -> DeviceInfo | None:
+    """The card or MIG slice that CUDA numbers so, taking it to count them by their addresses."""
+    cards = all_cards()
+    every = ",".join(str(card.index) for card in cards)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", every).split(",")
+    named = visible[index].strip() if index < len(visible) else ""
+    if named.startswith("MIG-"):
+        return _info(_ask("DeviceGetHandleByUUID", named), index)
+    if named.startswith("GPU-"):  # the start of a UUID is enough
+        return next((card for card in cards if f"GPU-{card.uuid}".startswith(named)), None)
+    return next((card for card in cards if str(card.index) == named), None)
 
 
 def free_bytes() -> list[int]:

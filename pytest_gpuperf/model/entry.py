@@ -67,6 +67,7 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     # Of a kernel: the version of the compiler whose figures these are.
     compiler: str | None = None
     # From earlier formats: the noise between processes of the entry that this one replaced.
+    # Of another tool's benchmark: that between its repetitions.
     noise: dict[Statistic, Annotated[float, Meta(ge=0, le=1e3)]] = {}
     # For each autotuned kernel: the configurations that its processes chose, commonest first.
     tuned: dict[str, list[str]] = {}

@@ -195,6 +195,8 @@ class Trial(Record, kw_only=True):
     path: str = ""
     line: int = 0
     measurements: list[Measurement] = []
+    # The timers that a program skipped.
+    skipped: list[str] = []
     notes: list[str] = []
     inputs: str | None = None
     model: str | None = None

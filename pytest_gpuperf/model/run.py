@@ -1,5 +1,6 @@
 """The verdicts of a run. Every report renders them, and none judges again."""
 
+import re
 from datetime import datetime
 from typing import Any, Literal
 
@@ -156,7 +157,9 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
 
     @property
     def comes_with_an_upgrade(self) -> bool:
-        """Earlier baselines cannot have it. If its load is new, that one's other results say so."""
+        """Earlier baselines cannot have it. If its source is new, its other results say so."""
+        if self.measurement and self.measurement.is_reported and re.search(r" #\d+", self.timer):
+            return True  # benchmarks of one name were once one result
         is_of_a_load = bool(self.measurement and self.measurement.is_of_a_load)
         is_added = self.timer.rpartition(".")[2] in TOKEN_TOLERANCES
         return is_of_a_load and (is_added or self.reason == RECOUNTED)

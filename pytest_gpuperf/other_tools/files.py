@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,22 @@ from . import google_benchmark, llama_bench, nvbench, pytest_benchmark
 from .report import Report
 
 # Some keys at the top of each tool's files, or of their rows. The first that fits counts.
-_KEYS = {
-    google_benchmark.NAME: {"context", "benchmarks"},
-    nvbench.NAME: {"devices", "benchmarks"},
-    llama_bench.NAME: {"n_prompt", "n_gen", "avg_ns"},
-    "asv": {"commit_hash", "results"},
-    "pyperf": {"benchmarks", "metadata"},
-    "pytest-codspeed": {"creator", "instrument"},
-    "vLLM": {"request_throughput"},
-    pytest_benchmark.NAME: {"benchmarks"},
-}
+_KEYS = [
+    (google_benchmark.NAME, {"context", "benchmarks"}),
+    (google_benchmark.NAME, {"real_time", "benchmarks"}),
+    (nvbench.NAME, {"devices", "benchmarks"}),
+    (llama_bench.NAME, {"n_prompt", "n_gen", "avg_ns"}),
+    ("asv", {"commit_hash", "results"}),
+    ("pyperf", {"benchmarks", "metadata"}),
+    ("pytest-codspeed", {"creator", "instrument"}),
+    ("vLLM", {"request_throughput"}),
+    (pytest_benchmark.NAME, {"benchmarks"}),
+]
 _READERS: dict[str, Any] = {
     tool.NAME: tool.read for tool in (google_benchmark, nvbench, llama_bench, pytest_benchmark)
 }
+# As C prints them, which is no JSON.
+_NOT_FINITE = r"\b(?:nan|inf)\b"
 _WHAT_WE_READ = f"gpuperf reads its own runs and baselines, and the JSON of {', '.join(_READERS)}."
 
 
@@ -33,13 +37,16 @@ def read(path: Path) -> list[Report] | None:
     content = _parsed(text)
     first = content[0] if isinstance(content, list) and content else content
     keys = set(first) if isinstance(first, dict) else set()
-    tool = next((name for name, own in _KEYS.items() if own <= keys), None)
+    with suppress(LookupError, TypeError):
+        keys |= {"real_time"}.intersection(first["benchmarks"][0])
+    tool = next((name for name, own in _KEYS if own <= keys), None)
     if tool in _READERS:
         rows = [content] if tool == llama_bench.NAME and first is content else content
         try:
             return list(_READERS[tool](rows))
         except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError) as error:
-            cause = f"{path} lists benchmarks, but not as {tool} does ({error!r})"
+            what = f"no {error}" if isinstance(error, KeyError) else error
+            cause = f"{path} lists benchmarks, but not as {tool} does ({what})"
             raise GpuperfError(f"{cause}. {_WHAT_WE_READ}") from None
     if tool is None and (not text.strip() or re.search(r'"format":\s*\d|"entries":', text)):
         return None
@@ -51,7 +58,10 @@ def read(path: Path) -> list[Report] | None:
 
 def _parsed(text: str) -> Any:
     """One value, or a list with that of each line. None if it is neither."""
-    text = re.sub(r'(?<=": )-?(nan|inf)\b', "NaN", text)  # as early Google Benchmark wrote them
+    if re.search(_NOT_FINITE, text):
+        text = re.sub(
+            rf'("(?:[^"\\]|\\.)*")|-?{_NOT_FINITE}', lambda found: found[1] or "NaN", text
+        )
     for parts in ([text], filter(str.strip, text.splitlines())):
         try:
             values = list(map(json.loads, parts))

@@ -1,15 +1,17 @@
 """Google Benchmark: the JSON of every version, and the options that run a program."""
 
-import math
+import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from ..model import Hardware
 from ..units import count
-from .report import Benchmark, Report, time_of
+from .report import Benchmark, Report, numbered, time_of, unnumbered
 
 NAME = "Google Benchmark"
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -21,23 +23,28 @@ _NO_COUNTERS = {
 
 
 def read(content: Any) -> list[Report]:
-    rows, context = content["benchmarks"], content["context"]
+    rows, context = content["benchmarks"], content.get("context") or {}
     names = {row["name"] for row in rows}
     # By benchmark and aggregate, which is empty for the rows of its repetitions.
-    grouped: dict[str, dict[str, list[Any]]] = {}
+    grouped: dict[tuple[int, int, str], dict[str, list[Any]]] = {}
     for row in rows:
         name, aggregate = _place_of(row, names)
-        if aggregate in ("", "median", "mean"):
-            grouped.setdefault(name, {}).setdefault(aggregate, []).append(row)
-    benchmarks = [
-        _benchmark(name, own.get("") or own.get("median") or own["mean"])
-        for name, own in grouped.items()
-    ]
-    # Its host name and clock rate change from run to run on one kind of machine.
-    caches = [cache["size"] for cache in context.get("caches", [])]
-    cpu = count(int(context.get("num_cpus", 0)), "CPU")
-    cpu += f", {max(caches) / 2**20:.3g} MiB of cache" if caches else ""
-    return [Report(NAME, benchmarks, Hardware(cpu=cpu), time=time_of(context.get("date")))]
+        family, instance = row.get("family_index", 0), row.get("per_family_instance_index", 0)
+        if aggregate in ("", "median", "mean", "stddev"):
+            own = grouped.setdefault((int(family), int(instance), name), {})
+            own.setdefault(aggregate, []).append(row)
+    # In the order of their source, which the rows leave if the repetitions are interleaved.
+    places = sorted(grouped, key=lambda place: place[:2])
+    benchmarks = numbered(_benchmark(place[2], grouped[place], context) for place in places)
+    return [Report(NAME, benchmarks, _hardware(context), time=time_of(context.get("date")))]
+
+
+def _hardware(context: Any) -> Hardware:
+    """Its host name and clock rate change from run to run on one kind of machine."""
+    caches = [float(cache["size"]) for cache in context.get("caches") or []]
+    cache = f", {max(caches) / 2**20:.3g} MiB of cache" if caches else ""
+    cpus = int(context.get("num_cpus") or 0)
+    return Hardware(cpu=count(cpus, "CPU") + cache if cpus else None)
 
 
 def _place_of(row: Any, names: set[str]) -> tuple[str, str]:
@@ -50,38 +57,81 @@ def _place_of(row: Any, names: set[str]) -> tuple[str, str]:
     return str(row.get("run_name", stem)), str(row.get("aggregate_name", suffix))
 
 
-def _benchmark(name: str, rows: list[Any]) -> Benchmark:
-    for row in rows:
-        if row.get("error_occurred"):
+def _benchmark(name: str, by_aggregate: dict[str, list[Any]], context: Any) -> Benchmark:
+    rows = by_aggregate.get("") or by_aggregate.get("median") or by_aggregate["mean"]
+    for row in rows:  # a counter may be called `skipped` too, but is a number
+        if row.get("error_occurred") is True or row.get("error_message"):
             return Benchmark(name, error=str(row.get("error_message") or "it gave no reason"))
-        if row.get("skipped"):
+        if row.get("skipped") is True or row.get("skip_message"):
             return Benchmark(name, skipped=str(row.get("skip_message") or "it gave no reason"))
     counters = {
-        key: median(values)
+        key: median(row[key] for row in rows)
         for key in rows[0]
-        if key not in _NO_COUNTERS and (values := [r[key] for r in rows if _is_finite(r.get(key))])
+        if key not in _NO_COUNTERS and all(type(row.get(key)) in (int, float) for row in rows)
     }
-    # With manual timing, this field holds the time that the benchmark reported.
-    seconds = [float(row["real_time"]) * _UNITS_S[row.get("time_unit", "ns")] for row in rows]
-    return Benchmark(name, seconds, counters=counters, is_manual="/manual_time" in name)
+    seconds = list(map(_seconds, rows))
+    found = Benchmark(name, seconds, counters=counters, is_manual="/manual_time" in name)
+    if "" not in by_aggregate and "stddev" in by_aggregate and seconds[0]:
+        found.noise = _seconds(by_aggregate["stddev"][0]) / seconds[0]
+    if re.search(r"/threads:(?!1\b)", name):
+        found.job = _timing_of_threads(context)
+    return found
 
 
-def _is_finite(value: object) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)  # type: ignore[arg-type]
+def _seconds(row: Any) -> float:
+    """With manual timing, this field holds the time that the benchmark reported."""
+    return float(row["real_time"]) * _UNITS_S[row.get("time_unit", "ns")]
 
 
-def listed(ask: Callable[[Sequence[str]], str], given: Sequence[str]) -> Callable[[str], bool]:
-    """Whether the program has a benchmark of some name. `ask` runs it, and gives its output."""
-    return set(ask([*given, "--benchmark_list_tests=true"]).splitlines()).__contains__
+def _timing_of_threads(context: Any) -> dict[str, float | str]:
+    """Before 1.9, a time was divided by the threads once more. Files name their version from 1.8.4.
+
+    A build that does not know its own version gives none, or 0.0.0.
+    """
+    named = str(context.get("library_version", "1.8" if context else ""))
+    if not (version := re.match(r"v?([1-9]\d*)\.(\d+)", named)):
+        return {}
+    is_divided = (int(version[1]), int(version[2])) < (1, 9)
+    return {"timing of threads": f"that of {NAME} {'before' if is_divided else 'from'} 1.9"}
 
 
-def arguments(
-    given: Sequence[str], names: Sequence[str], seconds: float, repetitions: int, out: Path
-) -> list[str]:
-    """With no `names`, all that `given` selects. Of two equal options, the later counts."""
-    # Version 1.8 added a suffix to the time, and still takes a bare number.
-    effort = [f"--benchmark_min_time={seconds / repetitions:f}"]
-    effort.append(f"--benchmark_repetitions={repetitions}")
-    escaped = (re.sub(r"[.\[\\()*+?{|^$]", r"\\\g<0>", name) for name in names)
-    chosen = [f"--benchmark_filter=^({'|'.join(escaped)})$"] if names else []
-    return [*effort, *given, *chosen, f"--benchmark_out={out}", "--benchmark_out_format=json"]
+@dataclass
+class CommandLine:
+    """Our options follow the user's, whose first words may be for an interpreter."""
+
+    given: Sequence[str]
+    # Runs the program, and gives its output.
+    ask: Callable[[Sequence[str]], str]
+
+    tool, card = NAME, 0
+
+    @property
+    def environ(self) -> dict[str, str]:
+        """One untimed iteration, which may load something. Before 1.6.2 the option is an error."""
+        return {"BENCHMARK_MIN_WARMUP_TIME": "1e-9"}
+
+    @cached_property
+    def _listed(self) -> set[str]:
+        how = ["--benchmark_format=console", f"--benchmark_out={os.devnull}"]
+        return set(self.ask([*self.given, *how, "--benchmark_list_tests=true"]).splitlines())
+
+    def has(self, name: str) -> bool:
+        return not self._listed.isdisjoint([name, unnumbered(name)])
+
+    def arguments(
+        self, names: Sequence[str], seconds: float, repetitions: int, out: Path
+    ) -> list[str]:
+        """With no `names`, all that the user selects. Of two equal options, the later counts."""
+        # Version 1.8 added a suffix to the time, and still takes a bare number.
+        effort = {"--benchmark_min_time": f"{seconds / repetitions:f}"}
+        effort["--benchmark_repetitions"] = str(repetitions)
+        users = {word.partition("=")[0] for word in self.given}
+        ours = [f"{option}={value}" for option, value in effort.items() if option not in users]
+        if chosen := dict.fromkeys([*names, *map(unnumbered, names)]):
+            escaped = (re.sub(r"[.\[\\()*+?{|^$]", r"\\\g<0>", name) for name in chosen)
+            ours.append(f"--benchmark_filter=^({'|'.join(escaped)})$")
+        return [*self.given, *ours, f"--benchmark_out={out}", "--benchmark_out_format=json"]
+
+    def progress(self, out: Path, log: Path) -> int:
+        """It adds to its file after each benchmark."""
+        return out.stat().st_size if out.exists() else 0

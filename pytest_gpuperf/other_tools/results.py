@@ -1,9 +1,9 @@
 """Another tool's report as a `Run`."""
 
-from statistics import median
+import math
 
-from ..model import DEFAULT_TIMER, VALUE, Clock, Entry, Hardware, Metric, Result, Run, Statistic
-from .report import Benchmark, Report
+from ..model import DEFAULT_TIMER, VALUE, Clock, Entry, Hardware, Metric, Result, Run, Times
+from .report import Benchmark, Report, skipped_notes
 
 SHORTEST_S = 1e-12
 
@@ -12,20 +12,14 @@ def clock_of(benchmark: Benchmark) -> Clock:
     return "device" if benchmark.gpu else "host"
 
 
-def times_of(benchmark: Benchmark) -> dict[Statistic, float]:
-    fastest_s = min(benchmark.seconds) if benchmark.fastest_s is None else benchmark.fastest_s
-    return {"min": max(fastest_s, SHORTEST_S), "median": max(median(benchmark.seconds), SHORTEST_S)}
-
-
 def run_of(report: Report) -> Run:
-    skipped = [found for found in report.benchmarks if found.skipped]
     return Run(
         commit=report.commit,
         time=report.time,
         hardware=report.hardware,
         environment=report.environment,
         results=[_result(found, report) for found in report.benchmarks if not found.skipped],
-        notes=[f"warning: {found.name} was skipped: {found.skipped}" for found in skipped],
+        notes=[f"warning: {note}" for note in skipped_notes(report.benchmarks)],
     )
 
 
@@ -45,10 +39,7 @@ def _result(benchmark: Benchmark, report: Report) -> Result:
             now_s=None,
             hardware=hardware,
         )
-    rate = benchmark.tokens_per_s
-    times = {} if rate else times_of(benchmark)
-    if len(benchmark.seconds) == 1 and benchmark.fastest_s is None:
-        del times["min"]  # its one figure is an average
+    rates = benchmark.tokens_per_s
     entry = Entry(
         id=benchmark.name,
         timer=DEFAULT_TIMER,
@@ -57,8 +48,26 @@ def _result(benchmark: Benchmark, report: Report) -> Result:
         cache="warm",
         clock=clock,
         job=benchmark.job,
-        seconds={} if rate else {clock: {n: [s] for n, s in times.items()}},
-        values={VALUE: [rate]} if rate else {},
-        metric=Metric(VALUE, "rate", "figure", "token/s", "higher") if rate else None,
+        seconds={} if rates else {clock: _times(benchmark)},
+        values={VALUE: rates} if rates else {},
+        metric=Metric(VALUE, "rate", "figure", "token/s", "higher") if rates else None,
+        noise={"median": _noise(benchmark)},
     )
     return Result.of_entry(entry, hardware)
+
+
+def _times(benchmark: Benchmark) -> Times:
+    """Each repetition counts as a process of ours does. A single one is only an average."""
+    each = [max(seconds, SHORTEST_S) for seconds in benchmark.seconds]
+    if benchmark.fastest_s is not None:
+        return {"min": [max(benchmark.fastest_s, SHORTEST_S)], "median": each}
+    return {"min": each, "median": each} if len(each) > 1 else {"median": each}
+
+
+def _noise(benchmark: Benchmark) -> float:
+    """How far its repetitions lie from their best, without the worst quarter of them."""
+    times = sorted([1 / rate for rate in benchmark.tokens_per_s] or benchmark.seconds)
+    if len(times) < 2 or not times[0]:
+        return benchmark.noise if math.isfinite(benchmark.noise) else 0.0
+    slow = times[max(3 * (len(times) - 1) // 4, 1)]
+    return 1 - times[0] / slow if benchmark.tokens_per_s else slow / times[0] - 1

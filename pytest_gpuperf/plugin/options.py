@@ -147,7 +147,9 @@ def flag(config: pytest.Config, name: str) -> bool:
 def is_strict(config: pytest.Config) -> bool:
     if value(config, "strict"):
         return flag(config, "strict")
-    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+    from ..settings import in_ci
+
+    return in_ci()
 
 
 def is_active(config: pytest.Config) -> bool:

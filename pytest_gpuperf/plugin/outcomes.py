@@ -36,6 +36,8 @@ class Outcomes:
         self.failed_ids: set[str] = set()
         # Timed tests that measured nothing: skipped, expected to fail, or broken.
         self.idle: list[Trial] = []
+        # By test and timer: the benchmarks that a program skipped.
+        self.skipped: set[tuple[str, str]] = set()
         self.finished = 0
         self._config, self._on_measured = config, on_measured
         self._junit = options.flag(config, "junit")
@@ -76,6 +78,7 @@ class Outcomes:
         expected_failure = report.skipped and hasattr(report, "wasxfail")
         if report.failed:
             self.failed_ids.add(trial.id)
+        self.skipped |= {(trial.id, timer) for timer in trial.skipped}
         if not trial.measurements or (report.skipped and not expected_failure):
             self.idle.append(trial)
             return False

@@ -168,4 +168,5 @@ class Scope:
                 return name not in _defined_in(self._file(id))
             return id not in known and id.partition("[")[0] not in collection.empty
 
+        unvisited = [key for key in unvisited if key[:2] not in self._outcomes.skipped]
         return [key for key in unvisited if (key.id, key.backend) in ran or is_gone(key.id)]

@@ -153,6 +153,7 @@ class FixtureState:
             path=printable(path.replace(os.sep, "/")),
             line=(line or 0) + 1,
             measurements=measurements,
+            skipped=timer.skipped if timer else [],
             notes=timer.notes if timer else [],
             inputs=self.corpus.fingerprint,
             model=fingerprint(str(model.fingerprint) for model in self.models),

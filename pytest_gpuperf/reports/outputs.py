@@ -21,6 +21,12 @@ RENDERERS: dict[str, Callable[[Run], str]] = {
     "html": html.render_run,
     "markdown": markdown.render,
 }
+# JSON, perhaps after a log; or the headings of a benchmark tool's CSV, Markdown or console table.
+_MEASUREMENTS = re.compile(
+    rb'^[\[ \t]*\{\s*"|^"?(build_commit|name"?[,;]"?(iterations|min))\b|GPU Time \(sec\)|'
+    rb"\| +t/s \||^# Benchmark Results|Time +CPU +Iterations",
+    re.MULTILINE,
+)
 
 
 def check_targets(files: Mapping[str, Path]) -> None:
@@ -28,17 +34,21 @@ def check_targets(files: Mapping[str, Path]) -> None:
     for kind, path in files.items():
         if not path.is_file():
             continue
-        if (
-            path.suffix == ".py"
-            or (path.suffix == ".json" and kind != "json")
-            or _is_baseline(path)
-        ):
+        is_by_its_name = path.suffix == ".py" or (path.suffix == ".json" and kind != "json")
+        if is_by_its_name or _holds_measurements(path, runs_count=kind != "json"):
             raise GpuperfError(f"the {kind} report would overwrite {path}. Name another file.")
 
 
-def _is_baseline(path: Path) -> bool:
-    """Without decoding it, so that one with a merge conflict is safe too."""
-    return bool(re.search(rb'"entries"\s*:\s*\[', read_bytes(path)))
+def _holds_measurements(path: Path, *, runs_count: bool) -> bool:
+    """Without decoding it, so that one with a merge conflict or in UTF-16 is safe too."""
+    content = read_bytes(path).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if re.match(rb"(?i)<(!doctype|html|\?xml)", content):
+        return False
+    if re.search(rb'"entries"\s*:\s*\[', content):
+        return True
+    if re.search(rb'"format"\s*:\s*\d', content) and re.search(rb'"results"\s*:', content):
+        return runs_count
+    return bool(re.search(_MEASUREMENTS, content))
 
 
 def write(run: Run, files: Mapping[str, Path]) -> None:

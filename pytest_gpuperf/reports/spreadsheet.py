@@ -36,12 +36,13 @@ def _text(text: str) -> str:
 def _row(source: str, result: Result, verdict: str) -> list[object]:
     names = (source, result.id, result.timer, result.backend, str(result.hardware))
     own = [*map(_text, names), result.clock, result.statistic, result.now_s, result.median_s]
+    value = result.value if result.measured or result.value else None
     if verdict == "baseline":
-        return [*own, *[None] * 5, verdict, "", result.value, None, _text(result.unit)]
+        return [*own, *[None] * 5, verdict, "", value, None, _text(result.unit)]
     low, high = result.ratio_interval or (None, None)
     judged = [result.baseline_s, result.ratio, low, high, result.limit]
     reason = _text(result.reason.replace("\n", "; "))
-    return [*own, *judged, verdict, reason, result.value, result.baseline_value, _text(result.unit)]
+    return [*own, *judged, verdict, reason, value, result.baseline_value, _text(result.unit)]
 
 
 def _as_a_variant(result: Result, timed: Mapping[tuple[str, ...], Timed]) -> list[object]:

@@ -14,6 +14,7 @@ class Recorder:
         self.measurements: dict[str, Measurement | None] = {}
         self.environment: dict[str, str] = {}
         self.notes: list[str] = []
+        self.skipped: list[str] = []
 
     def claim(self, name: str) -> str:
         """Reserve a name among the test's timers and figures."""

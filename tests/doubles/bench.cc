@@ -22,11 +22,14 @@ int main(int argc, char **argv) {
     fflush(stdout);
     if (ms == -1) state.SkipWithError("no device");
     if (ms == -2) abort();
-    if (ms == -3) pause();
-    spend(state, ms);
+    while (ms == -3) puts("last words"), fflush(stdout), usleep(1000);
+    static bool loaded = !getenv("BENCH_LOADS");
+    spend(state, loaded ? ms : 40);
+    loaded = true;
   };
   if (ms) benchmark::RegisterBenchmark("BM_slowed<int, (a|b)[2]+>", slowed)->UseManualTime();
   benchmark::RegisterBenchmark("BM_steady", spend, 7)->UseManualTime()->Unit(benchmark::kMicrosecond);
+  if (getenv("BENCH_TWIN")) benchmark::RegisterBenchmark("BM_steady", spend, 9)->UseManualTime();
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
 }

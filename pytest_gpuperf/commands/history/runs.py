@@ -158,7 +158,7 @@ def _reading_of_entry(entry: Entry) -> Reading:
     terms: dict[str, str | None] = {name: str(value) for name, value in entry.job.items()}
     if entry.metric:
         return Reading(entry.typical, terms, metric=replace(entry.metric, tolerance=0.05))
-    return Reading(entry.seconds[entry.clock].get("min", [entry.typical])[0], terms)
+    return Reading(min(entry.seconds[entry.clock].get("min", [entry.typical])), terms)
 
 
 def _reading_of(result: _Result, is_paired: bool) -> Reading | None:

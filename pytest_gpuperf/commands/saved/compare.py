@@ -1,19 +1,37 @@
 """One saved source judged against another, by the gate's rule but with no fresh process."""
 
+import dataclasses
+
 from msgspec import structs
 
+from ... import policy
 from ...evidence import saved
 from ...judge import strict
 from ...judge.inputs import GateOptions
-from ...model import Run, changed_software
+from ...model import Entry, Key, Result, Run, changed_software
 from ...reports.side_by_side import Counterparts
+from ...settings import in_ci
+from ...units import percent
 from .sources import Source
+
+_TOO_FEW = "the files are too noisy, or hold too few repetitions, to tell. Run more of them"
 
 
 def judge(
-    source: Source, base: Source, options: GateOptions, tolerance: float | None = None
+    source: Source,
+    base: Source,
+    options: GateOptions,
+    tolerance: float | None = None,
+    *,
+    is_gate: bool = False,
 ) -> Run:
-    """`tolerance` takes the place of the one that each result was measured with."""
+    """`tolerance` takes the place of the one that each result was measured with.
+
+    A gate fails on what it could not check: in CI, as the plugin does, and on a tool's files of one
+    machine. Only a strict one also fails on what is new, or was deselected.
+    """
+    is_of_one_machine = bool(source.tool) and source.run.hardware == base.run.hardware
+    must_check = options.strict or (is_gate and (in_ci() or is_of_one_machine))
     counterparts = Counterparts(base.run.results)
     results, software = [], changed_software(base.run.environment, source.run.environment)
     for result in source.run.results:
@@ -22,26 +40,32 @@ def judge(
             foreign = "it was timed by another tool"
         elif old and old.backend != result.backend:
             foreign = f"it is compared with {old.backend}, another back end"
+        limit = result.tolerance if tolerance is None else tolerance
+        noise = _noise(old.entry) if old and old.entry and base.tool and not foreign else 0
         judged = saved.judge(
             result,
             old.entry if old else None,
             (old or result).hardware,
-            options,
-            tolerance=tolerance,
+            dataclasses.replace(options, strict=must_check) if old else options,
+            tolerance=noise if noise > limit else tolerance,
             changed_software=software,
             foreign=foreign,
         )
+        if source.tool:
+            judged = _of_repetitions(judged, is_widened=noise > limit)
         is_expected_failure = result.verdict == "failed" and result.allowed
         results.append(result if is_expected_failure else judged)
     measured = {key[:2] for result in results for key in (result.key, result.former_key)}
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
-    problems = strict.problems(results, missing, options.allow, False) if options.strict else []
+    deselected = set() if options.strict else {*source.run.unvisited} - {*source.run.missing}
+    gone = [key for key in missing if key not in deselected]
+    problems = _problems(results, gone, options) if must_check else []
     if not source.run.complete:
         problems.append("the run was stopped before its end")
     return structs.replace(
         source.run,
         mode="compare",
-        strict=options.strict,
+        strict=must_check,
         baseline=base.name,
         baseline_hardware=base.run.hardware,
         baseline_environment=base.run.environment,
@@ -49,4 +73,32 @@ def judge(
         missing=missing,
         problems=problems,
         notes=[n for n in source.run.notes if source.is_baseline or n.startswith("warning:")],
+    )
+
+
+def _problems(results: list[Result], gone: list[Key], options: GateOptions) -> list[str]:
+    found = strict.problems(results, gone, options.allow, against_ref=True)
+    return [text.replace("--gpuperf-allow", "--allow") for text in found]
+
+
+def _noise(entry: Entry) -> float:
+    """Only the old side's widens a limit, since a change may itself have made the code unsteady."""
+    return min(entry.noise.get("median", 0.0), policy.MOST_NOISE_OF_A_FILE)
+
+
+def _of_repetitions(result: Result, *, is_widened: bool) -> Result:
+    """A tool's figures are repetitions in one process. One on each side gives no interval."""
+    if not (shown := result.shown) or not shown.judged_by:
+        return result
+    olds, news = shown.old_values, shown.new_values
+    low, high = min(news) / max(olds), max(news) / min(olds)
+    shown = structs.replace(shown, interval=(low, high) if low < high else None)
+    reasons = {"regressed": str(shown), "inconclusive": f"{shown}, but {_TOO_FEW}"}
+    widened = f"its repetitions differ so much that its limit is {percent(result.tolerance)}"
+    return structs.replace(
+        result,
+        ratio_interval=shown.interval,
+        reason=reasons.get(result.verdict, result.reason),
+        comparisons=[shown],
+        notes=[widened] if is_widened else [],
     )
