@@ -34,6 +34,8 @@ _WHAT_WE_READ = f"gpuperf reads its own runs and baselines, and the JSON of {', 
 def read(path: Path) -> list[Report] | None:
     """None if it is meant as a file of ours, sound or not."""
     text = read_text(path, MAX_JSON_BYTES)
+    if not text.strip():
+        raise GpuperfError(f"{path} is empty. Did the program that was to write it fail?")
     content = _parsed(text)
     first = content[0] if isinstance(content, list) and content else content
     keys = set(first) if isinstance(first, dict) else set()
@@ -48,7 +50,7 @@ def read(path: Path) -> list[Report] | None:
             what = f"no {error}" if isinstance(error, KeyError) else error
             cause = f"{path} lists benchmarks, but not as {tool} does ({what})"
             raise GpuperfError(f"{cause}. {_WHAT_WE_READ}") from None
-    if tool is None and (not text.strip() or re.search(r'"format":\s*\d|"entries":', text)):
+    if tool is None and re.search(r'"format":\s*\d|"entries":', text):
         return None
     if content is None and text.lstrip().startswith(("{", "[")):
         raise GpuperfError(f"{path} is not complete JSON. Was the program that wrote it stopped?")
@@ -64,8 +66,13 @@ def _parsed(text: str) -> Any:
         )
     for parts in ([text], filter(str.strip, text.splitlines())):
         try:
-            values = list(map(json.loads, parts))
+            values = [json.loads(part, parse_float=_number) for part in parts]
         except (ValueError, RecursionError):
             continue
         return values[0] if len(values) == 1 else values
     return None
+
+
+def _number(text: str) -> float:
+    """A script that filters a file may turn 512 into 512.0, which is the same setting."""
+    return int(text[:-2]) if text.endswith(".0") else float(text)

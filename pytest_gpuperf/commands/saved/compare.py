@@ -1,6 +1,7 @@
 """One saved source judged against another, by the gate's rule but with no fresh process."""
 
 import dataclasses
+from functools import partial
 
 from msgspec import structs
 
@@ -8,12 +9,12 @@ from ... import policy
 from ...evidence import saved
 from ...judge import strict
 from ...judge.inputs import GateOptions
-from ...model import Entry, Key, Result, Run, changed_software
+from ...model import Key, Result, Run, changed_software
 from ...reports.side_by_side import Counterparts
 from ...settings import in_ci
-from ...units import percent
 from .sources import Source
 
+_WITHIN_NOISE = "it reads slower, but by no more than the earlier repetitions differ"
 _TOO_FEW = "the files are too noisy, or hold too few repetitions, to tell. Run more of them"
 
 
@@ -40,19 +41,22 @@ def judge(
             foreign = "it was timed by another tool"
         elif old and old.backend != result.backend:
             foreign = f"it is compared with {old.backend}, another back end"
-        limit = result.tolerance if tolerance is None else tolerance
-        noise = _noise(old.entry) if old and old.entry and base.tool and not foreign else 0
-        judged = saved.judge(
+        with_tolerance = partial(
+            saved.judge,
             result,
             old.entry if old else None,
             (old or result).hardware,
             dataclasses.replace(options, strict=must_check) if old else options,
-            tolerance=noise if noise > limit else tolerance,
             changed_software=software,
             foreign=foreign,
         )
-        if source.tool:
-            judged = _of_repetitions(judged, is_widened=noise > limit)
+        judged = with_tolerance(tolerance=tolerance)
+        if source.tool and old and old.entry and judged.verdict in ("regressed", "inconclusive"):
+            # Only the old side's noise counts, since a change may have made the code unsteady.
+            noise = min(old.entry.noise.get("median", 0.0), policy.MOST_NOISE_OF_A_FILE)
+            if (lenient := with_tolerance(tolerance=noise)).judged_by == "screen":
+                judged = structs.replace(lenient, notes=[_WITHIN_NOISE])
+        judged = _of_repetitions(judged) if source.tool else judged
         is_expected_failure = result.verdict == "failed" and result.allowed
         results.append(result if is_expected_failure else judged)
     measured = {key[:2] for result in results for key in (result.key, result.former_key)}
@@ -81,12 +85,7 @@ def _problems(results: list[Result], gone: list[Key], options: GateOptions) -> l
     return [text.replace("--gpuperf-allow", "--allow") for text in found]
 
 
-def _noise(entry: Entry) -> float:
-    """Only the old side's widens a limit, since a change may itself have made the code unsteady."""
-    return min(entry.noise.get("median", 0.0), policy.MOST_NOISE_OF_A_FILE)
-
-
-def _of_repetitions(result: Result, *, is_widened: bool) -> Result:
+def _of_repetitions(result: Result) -> Result:
     """A tool's figures are repetitions in one process. One on each side gives no interval."""
     if not (shown := result.shown) or not shown.judged_by:
         return result
@@ -94,11 +93,9 @@ def _of_repetitions(result: Result, *, is_widened: bool) -> Result:
     low, high = min(news) / max(olds), max(news) / min(olds)
     shown = structs.replace(shown, interval=(low, high) if low < high else None)
     reasons = {"regressed": str(shown), "inconclusive": f"{shown}, but {_TOO_FEW}"}
-    widened = f"its repetitions differ so much that its limit is {percent(result.tolerance)}"
     return structs.replace(
         result,
         ratio_interval=shown.interval,
         reason=reasons.get(result.verdict, result.reason),
         comparisons=[shown],
-        notes=[widened] if is_widened else [],
     )
