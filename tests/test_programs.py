@@ -12,12 +12,14 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from msgspec import structs
 
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.compiled.programs import Programs
 from pytest_gpuperf.devices import nvml
 from pytest_gpuperf.model import Telemetry
 
+from .engine import result
 from .project import DOUBLES
 
 SLOWED, STEADY = "BM_slowed<int, (a|b)[2]+>/manual_time", "BM_steady/manual_time"
@@ -92,6 +94,9 @@ def test_benchmarks_of_one_name_stay_apart(measured, monkeypatch):
     monkeypatch.setenv("BENCH_TWIN", "1")
     found = measured(0, "--benchmark_enable_random_interleaving=true")
     assert [round(found[name].typical, 6) for name in (STEADY, f"{STEADY} #2")] == [0.007, 0.009]
+    # Earlier baselines have one entry for them all, so only the first fails a strict run as new.
+    results = (structs.replace(result(1), timer=name, measurement=m) for name, m in found.items())
+    assert [each.comes_with_an_upgrade for each in results] == [False, True]
     again = measured(0, "--benchmark_format=json", mode={"wanted": lambda: [f"{STEADY} #2"]})
     assert {name: round(m.typical, 6) for name, m in again.items()} == {f"{STEADY} #2": 0.009}
 

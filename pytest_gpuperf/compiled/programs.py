@@ -125,7 +125,7 @@ class _Session:
             )
 
     def _take_turns(self, name: str) -> None:
-        """Each turn is a short run of the program, for this benchmark alone."""
+        """Each turn is a short run for this benchmark alone, on all the cores that it may want."""
 
         def run() -> Benchmark:
             return self.program.run([name], policy.PROGRAM_TURN_S, _REPETITIONS_OF_A_TURN)[0]
