@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.baselines import renames
+from pytest_gpuperf.baselines.renames import Renames
 from pytest_gpuperf.checkout import export
 from pytest_gpuperf.commands.saved.accept import accept
 from pytest_gpuperf.commands.saved.merge import merge
@@ -86,7 +86,7 @@ def test_the_hint_has_a_ceiling_that_allows_it():
 def test_a_likely_rename_is_pointed_out_with_its_delta(project):
     entries = [records.entry(1, id=f"t.py::test_{n}") for n in ("add[1]", "add[2]", "kept[2]")]
     new = records.entry(2, id="t.py::test_sum[2]")
-    said = renames.note(new, entries, lambda key: "add" in key.id)
+    said = Renames(entries).note(new, lambda key: "add" in key.id)
     assert "test_add[2], renamed: 1.00 s -> 2.00 s, +100.0%" in said
     project.recorded(old=1, kept=1)
     project.tests(new=2, kept=1)

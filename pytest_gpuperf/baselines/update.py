@@ -112,8 +112,8 @@ def merge(
         if result.entry is None:
             continue
         hardware = _with_cpu(hardware, result.hardware)
-        if result.former_id and (former := entries.pop(result.former_key, None)):
-            entries.setdefault(result.key, replace(former, id=result.id))
+        if result.former_key != result.key and (former := entries.pop(result.former_key, None)):
+            entries.setdefault(result.key, replace(former, id=result.id, timer=result.timer))
             changes.replaced[result.key] = "its id no longer holds an absolute path"
         new = store.rounded(replace(result.entry, recording=recording))
         old = entries.get(result.key)

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import GpuperfError
+from ..formats.files import cache_folder
 from ..processes import process
 from ..processes.cleanup import Cleanup
 from . import git
@@ -64,7 +65,7 @@ class Builder:
         """Into the side's own folder. Returns where it is kept for later runs."""
         assert side.site
         key = f"{requirement} {sys.implementation.cache_tag} {sysconfig.get_platform()}"
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpuperf")
+        cache = cache_folder()
         kept = cache / hashlib.sha256(key.encode()).hexdigest()[:16]
         if not kept.is_dir():
             name = requirement.partition(" @ ")[0]  # an address may hold a token

@@ -1,20 +1,22 @@
 """The `gpu_kernel` fixture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError, called_as
-from ..model import KERNEL_FIGURES, VALUE, Metric
+from ..model import KERNEL_FIGURES, MATRIX, RECURSION, VALUE, FormerReading, Measurement, Metric
 from ..settings import Settings, parse_count
 from ..timing import figures
 from ..timing.recorder import Recorder
-from . import occupancy, sources
-from .toolkit import Kernel
+from . import names, occupancy, sass, sources
+from .resources import Kernel
 
 _USUAL_THREADS = 256
-_CANNOT_RUN = "not even one block fits, so it cannot be launched. Check threads="
+_NO_BOUND = "it calls a function recursively, so no compiler can tell its local memory"
 
 
 class Kernels:
@@ -29,47 +31,103 @@ class Kernels:
         arch: str | Sequence[str] = (),
         threads: int | None = None,
         options: str | Sequence[str] = (),
+        arguments: Mapping[str, Any] | None = None,
         name: str | None = None,
         budget: Mapping[str, str | float] | None = None,
     ) -> None:
-        """Gate the occupancy, spills and local memory of each kernel, for each architecture."""
+        """Gate the occupancy, spills and instructions of each kernel, for each architecture."""
         __tracebackhide__ = True
         archs, budgets = list(dict.fromkeys(_words(arch, "arch"))), _budgets(budget or {})
-        for each in archs:
-            occupancy.capability(each)
-        found = sources.kernels_of(kernel, archs, _words(options, "options"), self._home)
+        threads = None if threads is None else _threads(threads)
+        found = sources.kernels_of(kernel, archs, _words(options, "options"), arguments, self._home)
         if not found:
             raise GpuperfError(
                 "gpu_kernel found no kernel. It needs a __global__ function, and a template must "
                 "be instantiated, as in: template __global__ void scale<float>(float*);"
             )
-        threads = _threads(sources.threads_of(kernel) if threads is None else threads)
-        names = sources.names_of(found)
-        if name is not None:
-            is_alone = len(set(names.values())) == 1
-            names = {symbol: name if is_alone else f"{name}.{own}" for symbol, own in names.items()}
-        # Several objects of a library may each hold one template's kernel. The worst counts.
-        ranked = sorted(found, key=lambda k: (k.local_bytes, k.registers, k.shared_bytes))
-        for title, worst in {f"{names[k.symbol]}.{k.arch}": k for k in ranked}.items():
-            self._gate(self._timer.claim(title), worst, threads, budgets)
+        named = names.by_name(sass.disassembled(found), name)
+        is_alone = len({own for own, _ in named}) == 1
+        # Format 3 knew the size of a block only for Triton.
+        usual = (found[0].most_threads if hasattr(kernel, "asm") else None) or _USUAL_THREADS
+        for (own, its_arch), namesakes in named.items():
+            # It also took the largest of those that share a name for all of them.
+            largest = max(
+                reversed(namesakes), key=lambda k: (k.local_bytes, k.registers, k.shared_bytes)
+            )
+            for label, copies in names.told_apart(namesakes).items():
+                title = self._timer.claim(f"{own}{label}.{its_arch}")
+                sizes = [_block_size(each, threads, is_alone=is_alone) for each in copies]
+                measured = self._measured(title, copies, sizes, budgets)
+                if largest.waves is None:
+                    former = FormerReading(f"{own}.{its_arch}", threads or usual, None)
+                    if any(each is largest for each in copies):
+                        former.blocks = _blocks(largest, former.threads)
+                    measured.former = former
+                self._timer.measurements[title] = measured
 
-    def _gate(self, title: str, kernel: Kernel, threads: int, budgets: dict[str, float]) -> None:
-        metric = Metric(VALUE, title, "figure", "blocks", "higher", exact=True, portable=True)
-        metric.about = f"of {threads} threads on an {kernel.arch} multiprocessor"
-        blocks = occupancy.blocks(
-            kernel.arch, threads, kernel.registers, kernel.shared_bytes, kernel.barriers
-        )
-        found = figures.figure(self._timer, metric, blocks, Settings(tolerance=0))
-        amounts = kernel.registers, kernel.shared_bytes, kernel.local_bytes, kernel.spilled_bytes
-        named = zip(KERNEL_FIGURES, amounts, strict=True)
-        found.figures = {name: amount for name, amount in named if amount is not None}
+    def _measured(
+        self, title: str, copies: Sequence[Kernel], sizes: Sequence[int], budgets: dict[str, float]
+    ) -> Measurement:
+        """Of several copies, the worst of each figure counts."""
+        fitting = map(_occupancy, copies, sizes)
+        value, kernel, threads = min(zip(fitting, copies, sizes, strict=True), key=itemgetter(0))
+        is_amd = kernel.waves is not None
+        unit = "waves" if is_amd else "blocks"
+        metric = Metric(VALUE, title, "figure", unit, "higher", exact=True, portable=True)
+        found = figures.figure(self._timer, metric, value, Settings(tolerance=0))
+        found.figures, found.compiler = _worst_figures(copies), kernel.compiler
+        if is_amd:
+            metric.about = f"on a SIMD unit of {kernel.arch}"
+        else:
+            metric.about = f"of {threads} threads on an {kernel.arch} multiprocessor"
+            found.job = {"threads": threads}
+        if not kernel.compiler.startswith("Triton"):  # that is among the packages
+            self._timer.environment["CUDA compiler"] = kernel.compiler
+        if "local memory" in budgets and "local memory" not in found.figures:
+            raise GpuperfError(f"{title} cannot meet a budget: {_NO_BOUND}")
         if budgets.keys() - found.figures.keys():
             raise GpuperfError("a built file does not tell its spills. Budget its local_memory")
         found.settings = replace(found.settings, budgets=tuple(budgets.items()))
-        found.job, found.compiler = {"threads": threads}, kernel.compiler
-        found.notes = [] if blocks else [_CANNOT_RUN]
-        self._timer.environment["CUDA compiler"] = kernel.compiler
-        self._timer.measurements[title] = found
+        found.notes = list(_notes(kernel, threads, value))
+        return found
+
+
+def _block_size(kernel: Kernel, threads: int | None, *, is_alone: bool) -> int:
+    """One size cannot be meant for every kernel of a library, if some forbid it."""
+    if threads is None:
+        return kernel.most_threads or _USUAL_THREADS
+    return threads if is_alone else min(threads, kernel.most_threads or threads)
+
+
+def _blocks(kernel: Kernel, threads: int) -> int:
+    resources = kernel.registers, kernel.shared_bytes, kernel.barriers
+    return occupancy.blocks(kernel.arch, threads, *resources)
+
+
+def _occupancy(kernel: Kernel, threads: int) -> float:
+    if kernel.waves is not None:
+        return kernel.waves
+    fitting = _blocks(kernel, threads) if threads <= (kernel.most_threads or threads) else 0
+    return occupancy.within_tensor_memory(kernel.arch, fitting, kernel.tensor_columns)
+
+
+def _worst_figures(copies: Sequence[Kernel]) -> dict[str, float]:
+    each = [kernel.figures for kernel in copies]
+    return {
+        name: (min if name == MATRIX else max)(own.get(name, 0) for own in each)
+        for name in dict.fromkeys(chain(*each))
+    }
+
+
+def _notes(kernel: Kernel, threads: int, fitting: float) -> Iterator[str]:
+    if kernel.most_threads and threads > kernel.most_threads:
+        yield f"it cannot be launched, since its launch bounds allow {kernel.most_threads} threads"
+    elif not fitting:
+        yield "it cannot be launched, since not even one block fits"
+    if kernel.counts.get(RECURSION):
+        yield _NO_BOUND
+    if not kernel.counts:
+        yield f"its instructions are not checked, since nvdisasm no longer reads {kernel.arch}"
 
 
 def _words(given: object, what: str) -> list[str]:
@@ -82,7 +140,7 @@ def _words(given: object, what: str) -> list[str]:
 
 def _threads(given: object) -> int:
     try:
-        threads = _USUAL_THREADS if given is None else parse_count(given)
+        threads = parse_count(given)
     except GpuperfError as error:
         raise GpuperfError(f"gpu_kernel: threads: {error}") from None
     if threads > occupancy.MOST_THREADS:

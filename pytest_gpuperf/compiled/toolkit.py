@@ -2,8 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from subprocess import PIPE, STDOUT, CompletedProcess, run
@@ -11,25 +11,14 @@ from typing import Any
 
 from ..devices.base import import_vendor
 from ..errors import GpuperfError
-from ..reports.text import printable_lines
+from ..reports.text import in_natural_order, printable_lines
 from . import occupancy
+from .resources import Kernel
 
 EXTRA = "'pytest-gpuperf[compiler]'"
 _FINDER, _LOG_LINES = "cuda.pathfinder", 40
-
-
-@dataclass(frozen=True)
-class Kernel:
-    symbol: str
-    arch: str
-    compiler: str
-    registers: int
-    shared_bytes: int
-    # A thread's stack, which its spills are part of.
-    local_bytes: int
-    # Stores and loads together. A built file does not tell, and neither of its barriers.
-    spilled_bytes: int | None = None
-    barriers: int = 1
+# Where an ELF file says what kind it is, and what it says if it has yet to be linked.
+_ELF_TYPE, _RELOCATABLE = 16, 1
 
 
 def from_source(
@@ -43,6 +32,9 @@ def from_source(
         raise GpuperfError(f"NVRTC is not installed. Install it: pip install {EXTRA}") from None
     headers = filter(None, map(finder.find_nvidia_header_directory, ("cudart", "cccl")))
     words = [f"-arch={arch}", "--ptxas-options=-v", *options, *(f"-I{path}" for path in headers)]
+    # Beside a driver, NVRTC answers from a cache, and its log then lacks all that ptxas says.
+    if nvrtc.nvrtcVersion()[1:] >= (12, 9) and not {"--no-cache", "-no-cache"} & set(words):
+        words.append("--no-cache")
     try:
         for template in templates:
             nvrtc.nvrtcAddNameExpression(program, template.encode())
@@ -50,7 +42,7 @@ def from_source(
         log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
         text = log.decode(errors="replace").rstrip("\0")
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise _does_not_compile(file, arch, text)
+            raise does_not_compile(file, arch, text)
         return _in_log(text, arch, _read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN))
     finally:
         nvrtc.nvrtcDestroyProgram(program)
@@ -69,31 +61,32 @@ def from_file(path: Path, arch: str, options: Sequence[str]) -> list[Kernel]:
         cubin = Path(folder, "out.cubin")
         done = _run(tool, *flags, f"-arch={arch}", *options, path, "-o", cubin)
         if done.returncode:
-            raise _does_not_compile(path.name, arch, done.stdout)
+            raise does_not_compile(path.name, arch, done.stdout)
         return _in_log(done.stdout, arch, cubin.read_bytes())
 
 
-def _does_not_compile(file: str, arch: str, log: str) -> GpuperfError:
+def does_not_compile(file: str, arch: str, log: str) -> GpuperfError:
     lines = printable_lines(log.strip()).splitlines()
-    first = next((line for line in lines if re.search("error|fatal", line)), "")
+    first = next((line for line in lines if re.search("error|fatal|Error|Failure", line)), "")
     shown = [*lines[:_LOG_LINES], *["..."] * (len(lines) > _LOG_LINES)]
     return GpuperfError("\n".join([f"{file} does not compile for {arch}: {first}", *shown]))
 
 
 def _in_log(log: str, arch: str, cubin: bytes) -> list[Kernel]:
-    found = []
+    found, compiler = [], _compiler_of(cubin)
     for part in log.split("Compiling entry function '")[1:]:
         own = part.partition("Compile time")[0]  # the functions that it calls come after that
         stack = _number(r"(\d+) bytes cumulative stack", own), _number(r"(\d+) bytes stack", own)
         kernel = Kernel(
             symbol=part.partition("'")[0],
             arch=arch,
-            compiler=_compiler_of(cubin),
+            compiler=compiler,
             registers=_number(r"Used (\d+) registers", own),
             shared_bytes=_number(r"(\d+) bytes smem", own),
             local_bytes=max(stack),
             spilled_bytes=sum(map(int, re.findall(r"(\d+) bytes spill", part))),
             barriers=_number(r"used (\d+) barriers", own),
+            cubin=cubin,
         )
         found.append(kernel)
     return found
@@ -112,19 +105,45 @@ def from_built(path: Path) -> list[Kernel]:
     """Of a cubin, an object, a library or a program, for every architecture that it holds."""
     with tempfile.TemporaryDirectory() as folder:
         done = _run("cuobjdump", "--extract-elf=all", path, cwd=folder)
-        if done.returncode or not (cubins := sorted(Path(folder).glob("*.cubin"))):
+        if done.returncode or not (cubins := list(Path(folder).glob("*.cubin"))):
             raise GpuperfError(
                 f"{path.name} holds no compiled kernel. Build it for a real architecture, such as "
                 f"sm_90, or name its source. {printable_lines(done.stdout.strip())}"
             )
+        cubins.sort(key=lambda cubin: in_natural_order(cubin.name))
         return [kernel for cubin in cubins for kernel in _in_cubin(cubin)]
 
 
-def _in_cubin(cubin: Path) -> list[Kernel]:
-    usage = _run("cuobjdump", "-res-usage", cubin).stdout
-    arch, compiler = cubin.suffixes[-2].removeprefix("."), _compiler_of(cubin.read_bytes())
-    # From sm_90 on, its figure includes the driver's share of the shared memory.
-    reserved = occupancy.RESERVED_BYTES if _number(r"(\d+)", arch) >= 90 else 0
+def from_cubin(cubin: bytes) -> list[Kernel]:
+    with _as_file(cubin) as path:
+        return from_built(path)
+
+
+def disassembly(cubin: bytes) -> str:
+    with _as_file(cubin) as path:
+        command = [program("nvdisasm"), "--no-dataflow", str(path)]
+        done = run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise GpuperfError(
+            f"nvdisasm cannot read this kernel: {printable_lines(done.stderr.strip())}. "
+            "Install one that is as new as your compiler: pip install -U nvidia-cuda-nvdisasm"
+        )
+    return done.stdout
+
+
+@contextmanager
+def _as_file(cubin: bytes) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "kernel.cubin")).write_bytes(cubin)
+        yield path
+
+
+def _in_cubin(path: Path) -> list[Kernel]:
+    usage, cubin = _run("cuobjdump", "-res-usage", path).stdout, path.read_bytes()
+    arch, compiler = path.suffixes[-2].removeprefix("."), _compiler_of(cubin)
+    # From sm_90 on, linking adds the driver's share of the shared memory.
+    is_added = _number(r"(\d+)", arch) >= 90 and cubin[_ELF_TYPE] != _RELOCATABLE
+    reserved = occupancy.RESERVED_BYTES if is_added else 0
     return [
         Kernel(
             symbol,
@@ -133,6 +152,7 @@ def _in_cubin(cubin: Path) -> list[Kernel]:
             registers=_number(r"REG:(\d+)", line),
             shared_bytes=max(_number(r"SHARED:(\d+)", line) - reserved, 0),
             local_bytes=_number(r"STACK:(\d+)", line) + _number(r"LOCAL:(\d+)", line),
+            cubin=cubin,
         )
         for symbol, line in re.findall(r"Function (\S+):\n(.*)", usage)
         if "CONSTANT[0]" in line  # that bank holds a kernel's arguments; other functions have none
@@ -144,6 +164,10 @@ def program(name: str) -> str:
     if path := import_vendor(_FINDER, EXTRA).find_nvidia_binary_utility(name):
         return str(path)
     raise GpuperfError(f"{name} is not installed. Install it: pip install {EXTRA}")
+
+
+def version_of(name: str) -> str:
+    return _run(name, "--version").stdout
 
 
 def _run(name: str, *args: object, cwd: str | None = None) -> CompletedProcess[str]:

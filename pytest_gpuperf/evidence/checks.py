@@ -16,6 +16,7 @@ def decision_on(
     evidence: Evidence, options: GateOptions, known: Sequence[Finding] = ()
 ) -> Decision:
     """`known` is what an earlier run found, and this evidence cannot show again."""
+    evidence = kernels.in_its_entrys_terms(evidence)
     main = latencies.of(evidence, evidence.old) if evidence.old else []
     unjudged = likeness.why_not_judged(evidence, shares_a_clock=bool(main))
     checks = [*filter(None, [unjudged]), *known, *_checks(evidence, options, not unjudged)]
@@ -52,7 +53,7 @@ def _checks(
     if old and is_comparable and not new.metric:
         yield from latencies.of_the_host(evidence, old, options)
     if old and is_comparable and new.compiler:
-        yield from kernels.checks(evidence, old, options)
+        yield from kernels.checks(evidence, options)
     if old and is_comparable and old.of(policy.LONGEST_GAP) and new.of(policy.LONGEST_GAP):
         gap = Metric(policy.LONGEST_GAP, "the typical stream's longest gap", unit="s")
         gap.tolerance = max(policy.LONGEST_GAP_LIMIT, evidence.settings.tolerance)

@@ -1,50 +1,134 @@
-"""What is gated of a compiled kernel, beside its occupancy."""
+"""What is gated of a compiled kernel beside its occupancy, and what only explains a verdict."""
 
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
 
 from ..judge.inputs import Finding, GateOptions, Series
-from ..model import KERNEL_FIGURES, Comparison, Entry, Metric
-from ..units import amount
+from ..model import (
+    FLOAT64,
+    KERNEL_FIGURES,
+    MATRIX,
+    RECURSION,
+    VALUE,
+    Comparison,
+    Entry,
+    Metric,
+    Recompiled,
+)
 from .evidence import Evidence
 
+# Only whether a kernel has these is gated, since their number changes with any unrolling.
+_ACCIDENTS = {
+    MATRIX: "it no longer uses the matrix units ({}). Check the types, precision and tile of its "
+    "matrix product",
+    FLOAT64: "it now computes in float64 ({}). Look for a double or a cast, or in CUDA for a "
+    "constant such as 0.5 that should be 0.5f",
+    RECURSION: "it now calls a function recursively ({}), so its local memory has no bound",
+}
+_MUST_NOT_GROW = ("spills", "local memory")
+_ON_THE_CHIP = ("registers", "shared memory", "tensor memory columns")
+_UNCOUNTED = "its entry has no instruction counts, so those are not checked"
 
-def metric(name: str) -> Metric:
-    return Metric(name, name, unit=KERNEL_FIGURES[name], exact=True, portable=True)
+
+def metric(name: str, entry: Entry | None = None) -> Metric:
+    is_scratch = name == "local memory" and entry and entry.metric and entry.metric.unit == "waves"
+    title, unit = "scratch memory" if is_scratch else name, KERNEL_FIGURES.get(name, "")
+    found = Metric(name, title, unit=unit, exact=True, portable=True)
+    return replace(found, better="higher") if name == MATRIX else found
+
+
+def in_its_entrys_terms(evidence: Evidence) -> Evidence:
+    """Format 3, which has no counts, read the occupancy with no regard for launch bounds."""
+    entry, new = evidence.entry, evidence.new
+    former = evidence.measurement.former if evidence.measurement else None
+    if not (entry and former and former.blocks and new.typical) or entry.of(MATRIX):
+        return evidence
+    values, job = new.values | {VALUE: [former.blocks]}, new.job | {"threads": former.threads}
+    new = replace(new, values=values, job=job, metric=entry.metric)
+    return dataclasses.replace(evidence, new=new)
 
 
 def other_compiler(evidence: Evidence) -> str:
-    """Both versions, if the entry is from another one than today's."""
-    then, now = evidence.entry and evidence.entry.compiler, evidence.new.compiler
-    return f"{then} -> {now}" if then and now and then != now else ""
+    """Both versions, if the old figures are from another one than today's."""
+    then, now = evidence.old and evidence.old.compiler, evidence.new.compiler
+    # Of a Triton kernel, format 3 kept only the version of ptxas, which comes last.
+    return f"{then} -> {now}" if then and now and then not in (now, now.split()[-1]) else ""
 
 
-def checks(evidence: Evidence, old: Entry, options: GateOptions) -> Iterator[Series | Finding]:
-    """Its registers and shared memory matter only through its occupancy."""
-    if versions := other_compiler(evidence):
-        note = f"its entry is from another compiler ({versions}). Record it with --gpuperf-update"
-        note = note if options.mode == "gate" else ""
-        yield Finding("pass", note=note, update_reason=f"the compiler changed ({versions})")
-    for name in ("spills", "local memory"):
-        if old.of(name) and evidence.new.of(name):
-            yield evidence.series(metric(name))
-    yield Finding("pass", update_reason=_changed_on_the_chip(old, evidence.new))
+def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Finding]:
+    old, new, versions = _judged_by(evidence), evidence.new, other_compiler(evidence)
+    recorded = evidence.entry or old
+
+    def outdated(note: str, update_reason: str) -> Finding:
+        note = f"{note}. Record it with --gpuperf-update" if options.mode == "gate" else ""
+        return Finding("pass", note=note, update_reason=update_reason)
+
+    if versions:
+        note = f"its entry is from another compiler ({versions})"
+        yield outdated(note, f"the compiler changed ({versions})")
+    if new.of(MATRIX) and not recorded.of(MATRIX):
+        yield outdated(_UNCOUNTED, "it gained counts of its instructions")
+    for found in _side_by_side(old, new):
+        name = found.metric.name
+        if name in _MUST_NOT_GROW:
+            yield evidence.series(found.metric)
+        elif name in _ACCIDENTS and bool(found.old) != bool(found.new):
+            yield dataclasses.replace(evidence.series(found.metric), describe=_accident)
+        else:
+            yield Finding("pass", comparison=found)
+    yield Finding("pass", update_reason=", ".join(_changes(_side_by_side(recorded, new))))
+
+
+def _accident(found: Comparison) -> str:
+    return _ACCIDENTS[found.metric.name].format(found)
+
+
+def _judged_by(evidence: Evidence) -> Entry:
+    """Its entry or, if that is another compiler's, what today's made of the old code."""
+    if evidence.sides and (other_compiler(evidence) or not evidence.entry):
+        return evidence.sides.old
+    return evidence.entry or evidence.new
+
+
+def _side_by_side(old: Entry, new: Entry) -> Iterator[Comparison]:
+    """Each figure that both tell. Where instructions were counted, an absent class has none."""
+    are_counted = old.of(MATRIX) and new.of(MATRIX)
+    for name in dict.fromkeys([*new.values, *old.values]):
+        olds, news = old.of(name), new.of(name)
+        is_told = (olds and news) or (are_counted and name not in KERNEL_FIGURES)
+        if is_told and name != VALUE:
+            yield Comparison(metric(name, new), max(olds, default=0), max(news, default=0))
+
+
+def _changes(compared: Iterable[Comparison]) -> list[str]:
+    """Such as `registers 64 -> 72`."""
+    return [str(found) for found in compared if found.old != found.new]
 
 
 def describer(evidence: Evidence) -> Callable[[Comparison], str]:
-    old = evidence.sides.old if evidence.sides else evidence.entry
-
     def describe(found: Comparison) -> str:
-        blocks = f"{found.old:g} -> {found.new:g} {found.metric.unit} {found.metric.about}"
-        cause = _changed_on_the_chip(old or evidence.new, evidence.new)
-        return f"{cause}: {blocks}" if cause else blocks
+        text = f"{found.old:g} -> {found.new:g} {found.metric.unit} {found.metric.about}"
+        compared = _side_by_side(_judged_by(evidence), evidence.new)
+        cause = ", ".join(_changes(c for c in compared if c.metric.name in _ON_THE_CHIP))
+        why_none = evidence.measurement.notes[:1] if evidence.measurement and not found.new else []
+        return ": ".join(filter(None, [cause, text, *why_none]))
 
     return describe
 
 
-def _changed_on_the_chip(old: Entry, new: Entry) -> str:
-    """Such as `registers 64 -> 72`."""
-    return ", ".join(
-        f"{name} " + " -> ".join(amount(e.of(name)[0], KERNEL_FIGURES[name]) for e in (old, new))
-        for name in ("registers", "shared memory")
-        if old.of(name) and new.of(name) and old.of(name)[0] != new.of(name)[0]
-    )
+def causes(evidence: Evidence) -> list[str]:
+    compared = _side_by_side(_judged_by(evidence), evidence.new)
+    changes = _changes(c for c in compared if c.metric.name not in _MUST_NOT_GROW)
+    return [f"what changed: {', '.join(changes)}"] if changes else []
+
+
+def recompiled(evidence: Evidence) -> Recompiled | None:
+    """Beside its entry, even where the old code was compiled anew to judge it."""
+    if not (evidence.old and (versions := other_compiler(evidence))):
+        return None
+    old, new = evidence.old, in_its_entrys_terms(evidence).new
+    unit = new.metric.unit if new.metric else ""
+    occupancy = Comparison(Metric(VALUE, unit), old.typical, new.typical)
+    return Recompiled(versions, _changes([occupancy, *_side_by_side(old, new)]))

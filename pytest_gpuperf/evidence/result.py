@@ -10,7 +10,7 @@ from ..judge.decision import Decision
 from ..judge.inputs import GateOptions
 from ..model import Comparison, Entry, Metric, Profile, Result, Statistic
 from ..units import seconds
-from . import variants
+from . import kernels, variants
 from .evidence import Evidence
 
 _MOST_FILES = 5
@@ -90,6 +90,7 @@ def result_of(
         path=trial.path,
         line=trial.line,
         variant=variants.with_its_speed_up(evidence),
+        recompiled=kernels.recompiled(evidence),
         hardware=evidence.hardware,
         entry=new if decision.is_recordable else None,
         unrecorded=None if decision.is_recordable else new,
@@ -111,6 +112,8 @@ def _shift(evidence: Evidence, shown: Comparison) -> float | None:
 
 
 def _causes(evidence: Evidence, old: Entry | None, shown: Comparison | None) -> list[str]:
+    if evidence.new.compiler:
+        return kernels.causes(evidence)
     slower = shown if shown and shown.outcome == "regressed" else None
     ranks = slowdown.of_ranks(evidence.measurement.ranks_s if evidence.measurement else [])
     sides = evidence.sides

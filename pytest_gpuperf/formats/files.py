@@ -109,6 +109,10 @@ def scratch_errors() -> Iterator[None]:
         ) from None
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpuperf")
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
     target = path.resolve()

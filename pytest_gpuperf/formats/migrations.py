@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from ..model import COLD_FIRST_CALL, COUNTS, Comparison, Metric
+from ..model import COLD_FIRST_CALL, COUNTS, Comparison, Metric, without_versions
 
 Json = dict[str, Any]
 _ONLY_RECORDING = "format-1"
@@ -82,12 +82,23 @@ def _comparison(result: Json, mode: str | None) -> Comparison:
 
 
 def _baseline_from_3(baseline: Json) -> None:
-    """Format 4 only adds an entry's `code`, which no earlier entry can be given."""
+    """Format 4 adds an entry's `code`, which no earlier entry can be given."""
+    for entry in baseline.get("entries", []):
+        _rename_kernel(entry)
+
+
+def _rename_kernel(holder: Json) -> None:
+    """Format 3 kept the versions of CUB and its kin in a kernel's name."""
+    if holder.get("compiler"):
+        holder["timer"] = holder["metric"]["title"] = without_versions(holder["timer"])
 
 
 def _run_from_3(run: Json) -> None:
     for result in run.get("results", []):
         result.pop("noisy", None)  # it follows from the comparison's `old_values`
+        for holder in filter(None, map(result.get, ("entry", "unrecorded", "measurement"))):
+            _rename_kernel(holder)
+            result["timer"] = holder["timer"]
 
 
 OF_BASELINES = (_baseline_from_1, _baseline_from_2, _baseline_from_3)

@@ -9,7 +9,6 @@ from .basics import (
     COMPILES,
     COUNTS,
     DEFAULT_TIMER,
-    KERNEL_FIGURES,
     STATISTIC_NAMES,
     Clock,
     Hardware,
@@ -35,6 +34,16 @@ from .entry import (
     Recording,
     changed_software,
     environment_of,
+)
+from .kernels import (
+    FLOAT64,
+    KERNEL_FIGURES,
+    MATRIX,
+    RECURSION,
+    TOLD_APART,
+    FormerReading,
+    Recompiled,
+    without_versions,
 )
 from .measurement import SHARES, Doubt, Measurement, SpeedUp, Telemetry, Trial, Variant, busy
 from .run import RECOUNTED, RUN_FORMAT, Result, Run

@@ -7,8 +7,6 @@ from msgspec import Meta, Struct
 DEFAULT_TIMER = "main"
 COUNTS = ("launches", "copies", "syncs")
 BYTES_COPIED, COMPILES, KEPT_MEMORY = "bytes copied", "compiles", "kept memory"
-# What a compiler reports of a kernel, each with its unit. The last two must never grow.
-KERNEL_FIGURES = {"registers": "", "shared memory": "B", "local memory": "B", "spills": "B"}
 
 Clock = Literal["device", "host"]
 # A figure is `reported`: no clock of ours is read for it, or not one call at a time.

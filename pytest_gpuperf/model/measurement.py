@@ -1,11 +1,13 @@
 """What one process saw of one test."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 from ..settings import Settings
 from ..units import percent
 from .basics import Clock, Hardware, Profile, Record, Scalar, Statistic, TimingMethod, net_s
 from .comparison import Metric
+from .kernels import FormerReading
 
 SHARES = (0, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
@@ -117,6 +119,7 @@ class Measurement(Record, kw_only=True):
     # Further figures by name: a kernel's, with its compiler's version, or a program's counters.
     figures: dict[str, float] = {}
     compiler: str | None = None
+    former: FormerReading | None = None
     # The load that it came from, and the times of that load's requests at each of `SHARES`.
     source: str = ""
     distribution_s: list[float] = []
@@ -184,7 +187,7 @@ class Variant(Record):
     speed_up: SpeedUp | None = None
 
 
-class Trial(Record, kw_only=True):
+class Trial(Record, kw_only=True, dict=True):
     """One test, run once, in one process."""
 
     id: str
@@ -232,4 +235,9 @@ class Trial(Record, kw_only=True):
         return any(found.is_reported and not found.metric for found in self.measurements)
 
     def measurement_of(self, timer: str) -> Measurement:
-        return next(found for found in self.measurements if found.timer == timer)
+        return self.by_timer[timer]
+
+    @cached_property
+    def by_timer(self) -> dict[str, Measurement]:
+        """A library's test has thousands."""
+        return {found.timer: found for found in self.measurements}

@@ -12,6 +12,7 @@ from ..units import amount
 from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
 from .comparison import Comparison, Method, Metric
 from .entry import Entry
+from .kernels import TOLD_APART, Recompiled
 from .measurement import Measurement, Variant
 
 RUN_FORMAT = 4
@@ -74,6 +75,7 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     path: str = ""
     line: int = 0
     variant: Variant | None = None
+    recompiled: Recompiled | None = None
     hardware: Hardware = Hardware()
     # What a baseline would record: absent when the test failed or its timing is untrusted.
     entry: Entry | None = None
@@ -107,7 +109,9 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
 
     @property
     def former_key(self) -> Key:
-        return Key(self.former_id or self.id, self.timer, self.backend)
+        former = self.measurement and self.measurement.former
+        timer = former.timer if former and former.blocks is not None else self.timer
+        return Key(self.former_id or self.id, timer, self.backend)
 
     @property
     def node_id(self) -> str:
@@ -162,7 +166,9 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
             return True  # benchmarks of one name were once one result
         is_of_a_load = bool(self.measurement and self.measurement.is_of_a_load)
         is_added = self.timer.rpartition(".")[2] in TOKEN_TOLERANCES
-        return is_of_a_load and (is_added or self.reason == RECOUNTED)
+        return self.reason == TOLD_APART or (
+            is_of_a_load and (is_added or self.reason == RECOUNTED)
+        )
 
     @property
     def checked(self) -> bool:

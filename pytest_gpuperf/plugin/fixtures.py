@@ -94,7 +94,7 @@ def gpu_model(request: pytest.FixtureRequest, gpu_device: Device) -> Callable[..
 
 @pytest.fixture
 def gpu_kernel(request: pytest.FixtureRequest) -> Callable[..., None]:
-    """Gates what the compiler made of a CUDA kernel, with no GPU: `gpu_kernel(Path("k.cu"))`."""
+    """Gates what the compiler made of a kernel, with no GPU: `gpu_kernel(Path("k.cu"))`."""
     from ..compiled.kernels import Kernels
 
     return Kernels(_timer(request), request.path.parent)

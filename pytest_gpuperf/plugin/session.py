@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from .. import policy
-from ..baselines import renames
+from ..baselines.renames import Renames
 from ..checkout import export
 from ..checkout.build import Builder
 from ..checkout.digest import ProjectDigests
@@ -99,6 +99,7 @@ class GateSession:
             options.if_given(config, "confirm_time", parse_seconds),
         )
         self._unsettled: list[Case] = []
+        self._renames: Renames | None = None
         # Whether -x may have a suspect settled at once, while this process holds its fixtures.
         self._settles_early = mode == "gate"
         self._stock = Stock(environment=self._suite.environment)
@@ -217,9 +218,8 @@ class GateSession:
         if decision.verdict == "regressed" or judgement.evidence.sides:  # git has to be asked
             commit = self._recorded.commit_of(case, new.timer)
         if baseline and decision.verdict == "new":
-            notes += filter(
-                None, [renames.note(new, baseline.entries, partial(self._is_gone, case))]
-            )
+            self._renames = self._renames or Renames(baseline.entries)
+            notes += filter(None, [self._renames.note(new, partial(self._is_gone, case))])
         is_by_entry = shown and (shown.outcome, shown.judged_by) == ("regressed", "entry")
         if baseline and is_by_entry and self._scope.is_part_of(baseline):
             notes.append(_SUBSET)
@@ -244,7 +244,7 @@ class GateSession:
 
     def _is_gone(self, case: Case, key: Key) -> bool:
         is_own = key.id == case.trial.id
-        return key.timer not in case.timers if is_own else self._scope.is_gone(key.id)
+        return key.timer not in case.trial.by_timer if is_own else self._scope.is_gone(key.id)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..model import Result, Run
-from . import columns, failures, table
+from . import columns, failures, kernels, table
 from .text import markdown as escaped
 from .variants import groups
 
@@ -66,6 +66,8 @@ def _render(run: Run, most: int) -> str:
         lines += [f"{len(ordered) - most} more rows are left out, for size.", ""]
     for group in groups(run.results)[:most]:
         lines += [f"**{escaped(group.title())}**", "", *_table(group.table(most))]
+    for title, rows in kernels.tables(run.results, most):
+        lines += [f"**{escaped(title)}**", "", *_table(rows)]
     lines += _bullets([*run.notes[:most], *table.remarks(run, 5)[: min(most, 50)]])
     lines += _bullets([f"{name}: {text}" for name, text in table.setting(run).items()])
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from ..model import Result, Run
-from . import columns, table
+from . import columns, kernels, table
 from .layout import aligned, under_their_functions, width_of, wrapped
 from .text import log_lines
 from .variants import Group, groups
@@ -29,6 +29,7 @@ def render(run: Run, width: int = 80, colour: bool = False, verbose: bool = Fals
         *(_details(run, width) if verbose else []),
         *(_profile(result, width, verbose) for result in run.results if run.profiled),
         *(_variants(group, width, verbose) for group in groups(run.results)),
+        *kernels.sections(run.results, width, None if verbose else _CASES),
         _remarks(run, width, verbose),
         _setting(run, width, verbose),
         _ending(run, width),

@@ -85,8 +85,9 @@ class AgainstRef:
         usual = "pytest does not collect it there" if how == "absent" else "it is not timed there"
         reason = f"it does not run in {self.old}: {cause or usual}"
         was_there = case in self._broken or (how == "failed" and case not in self._lacking)
-        # A script or a program names its own timers, so a change can add one elsewhere.
-        is_named_there = case.trial.runs_a_program or holding("gpu_script", files)
+        # A script, program or library names its own timers, so a change can add one elsewhere.
+        is_kernel = case.trial.measurement_of(timer).compiler
+        is_named_there = is_kernel or case.trial.runs_a_program or holding("gpu_script", files)
         may_be_added = how == "untimed" and is_named_there and side.proof.differing()
         if how == "reordered":
             case.no_pairs[timer] = _REORDERED
@@ -143,7 +144,7 @@ class AgainstRef:
             for case in cases
             for old in _old_trials(case)
             for found in old.measurements
-            if found.timer not in case.timers
+            if found.timer not in case.trial.by_timer
         }
         side = self._as_it_was
         if side.collected is None:

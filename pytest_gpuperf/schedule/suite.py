@@ -11,7 +11,18 @@ from ..evidence.result import result_of
 from ..judge.decision import Decision
 from ..judge.inputs import GateOptions, Kind, Wants
 from ..judge.vote import first_pairs
-from ..model import Baseline, Entry, Hardware, Key, Result, Variant, changed_software
+from ..model import (
+    MATRIX,
+    TOLD_APART,
+    Baseline,
+    Entry,
+    Hardware,
+    Key,
+    Measurement,
+    Result,
+    Variant,
+    changed_software,
+)
 from .case import Case
 from .gathering import evidence_of
 
@@ -45,7 +56,7 @@ class Judgement:
         case, conditions, first = self.case, self.evidence.conditions, self.evidence.measurement
         assert first
         doubts = [*conditions.doubts, *(conditions.left_out if conditions.all_disturbed else ())]
-        of_the_test = case.trial.notes if first.timer == case.timers[0] else []
+        of_the_test = case.trial.notes if first.timer == case.trial.measurements[0].timer else []
         of_doubts = {doubt.kind: str(doubt) for doubt in doubts}.values()
         return result_of(
             self.evidence,
@@ -92,7 +103,18 @@ class Suite:
             self._variants[variant.group, variant.case, variant.name] = case, timer
 
     def entry(self, case: Case, timer: str) -> Entry | None:
-        key = Key(case.trial.id, timer, case.trial.measurement_of(timer).backend)
+        found = case.trial.measurement_of(timer)
+        is_heir = found.former and found.former.blocks is not None
+        entry = self._entry(case, timer, found.backend)
+        return entry or (self._former_entry(case, found) if is_heir else None)
+
+    def _former_entry(self, case: Case, found: Measurement) -> Entry | None:
+        """One that format 3 recorded for all the kernels of this one's name."""
+        entry = self._entry(case, found.former.timer, found.backend) if found.former else None
+        return entry if entry and not entry.of(MATRIX) else None
+
+    def _entry(self, case: Case, timer: str, backend: str) -> Entry | None:
+        key = Key(case.trial.id, timer, backend)
         own = self._entries.get(key) or self._entries.get(key._replace(id=case.trial.former_id))
         return own or (self.portable[key][0] if key in self.portable else None)
 
@@ -165,6 +187,8 @@ class Suite:
             evidence = replace(evidence, entry=entry, entry_hardware=hardware)
             if entry.code is None:  # earlier formats did not say where a package came from
                 today = {name: version.partition(" from ")[0] for name, version in today.items()}
+        elif self._former_entry(case, case.trial.measurement_of(timer)):
+            evidence = replace(evidence, no_old=TOLD_APART)
         evidence = replace(evidence, changed_software=changed_software(before, today))
         options = replace(self.options, suite_size=self._timers, exhausted=exhausted)
         return Judgement(case, evidence, decision_on(evidence, options), options)

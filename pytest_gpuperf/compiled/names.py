@@ -1,0 +1,72 @@
+"""Names for kernels, which stay the same from one build to the next."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ..devices.base import import_vendor
+from ..model import without_versions
+from . import toolkit
+from .resources import Kernel
+
+# The symbol of a kernel that is private to a file may hold that file's name, after its length.
+_FILE = re.compile(r"(?:_GLOBAL__N__|^__nv_static_\d+__)[0-9a-f]{8}_(\d+)_(\w+)")
+
+
+def by_name(kernels: Sequence[Kernel], name: str | None) -> dict[tuple[str, str], list[Kernel]]:
+    """With their architecture. Only overloads keep their arguments, so a new one is no new name."""
+    whole = [without_versions(_demangled(kernel.symbol)) for kernel in kernels]
+    short = list(map(_without_arguments, whole))
+    overloads = Counter(each for each, _ in set(zip(short, whole, strict=True)))
+    names = [b if overloads[a] > 1 else a for a, b in zip(short, whole, strict=True)]
+    if name is not None:
+        names = [name] * len(names) if len(set(names)) == 1 else [f"{name}.{own}" for own in names]
+    found = defaultdict(list)
+    for own, kernel in zip(names, kernels, strict=True):
+        found[own + kernel.configuration, kernel.arch].append(kernel)
+    return found
+
+
+def told_apart(namesakes: Sequence[Kernel]) -> dict[str, list[Kernel]]:
+    """The copies of each kernel, by what follows its name: nothing, its file, or its number."""
+    files = [_file_of(kernel.symbol) for kernel in namesakes]
+    # Several objects may each hold one template's kernel. Any other symbol that recurs is static.
+    is_template = _without_arguments(_demangled(namesakes[0].symbol)).endswith(">")
+    if len(namesakes) == 1 or namesakes[0].configuration or (is_template and not any(files)):
+        return {"": list(namesakes)}
+    found, total, seen = {}, Counter(files), Counter[str]()
+    for file, kernel in zip(files, namesakes, strict=True):
+        seen[file] += 1
+        number = f" #{seen[file]}" if total[file] > 1 or not file else ""
+        found[(f" in {file}" if file else "") + number] = [kernel]
+    return found
+
+
+def is_called(kernel: Kernel, name: str) -> bool:
+    own = _without_arguments(_demangled(kernel.symbol))
+    return name == kernel.symbol or name.replace(" ", "") == own.replace(" ", "")
+
+
+def _file_of(symbol: str) -> str:
+    match = _FILE.search(symbol)
+    return ".".join(match[2][: int(match[1])].rsplit("_", 1)) if match else ""
+
+
+def _demangled(symbol: str) -> str:
+    cxxfilt = import_vendor("cxxfilt", toolkit.EXTRA)
+    # Separate compilation puts a digest of the file's path in front of a static kernel's symbol.
+    symbol = re.sub(r"^__nv_static_.*?_(?=_Z)", "", symbol)
+    try:
+        name = str(cxxfilt.demangle(symbol))
+    except cxxfilt.InvalidName:
+        return symbol
+    return name.removeprefix("void ").replace("(anonymous namespace)::", "")
+
+
+def _without_arguments(name: str) -> str:
+    depth = 0
+    for at in reversed(range(len(name)) if name.endswith(")") else ()):
+        depth += (name[at] == ")") - (name[at] == "(")
+        if depth == 0:
+            return name[:at]
+    return name

@@ -1,0 +1,40 @@
+"""What a compiler made of one kernel, for one architecture."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..model import KERNEL_FIGURES, RECURSION
+
+
+@dataclass(frozen=True)
+class Kernel:
+    symbol: str
+    arch: str
+    compiler: str
+    registers: int
+    shared_bytes: int
+    # A thread's stack, which its spills are part of. AMD calls it scratch memory.
+    local_bytes: int
+    # A built file does not tell these two.
+    spilled_bytes: int | None = None
+    barriers: int = 1
+    # The largest block that it can be launched with, if it sets a limit.
+    most_threads: int | None = None
+    # Of its instructions, by class.
+    counts: Mapping[str, int] = field(default_factory=dict)
+    # The configuration of an autotuned kernel, as it follows its name.
+    configuration: str = ""
+    # NVIDIA's: the file that holds it, and the tensor memory that a block takes.
+    cubin: bytes = field(default=b"", repr=False)
+    tensor_columns: int = 0
+    # AMD's: the waves that fit on one SIMD unit.
+    waves: float | None = None
+
+    @property
+    def figures(self) -> dict[str, float]:
+        # Compilers report no stack for recursion, which has no bound.
+        local_bytes = None if self.counts.get(RECURSION) else self.local_bytes
+        amounts = self.registers, self.shared_bytes, local_bytes, self.spilled_bytes
+        named = zip(KERNEL_FIGURES, amounts, strict=True)
+        columns = {"tensor memory columns": self.tensor_columns} if self.tensor_columns else {}
+        return {**{name: n for name, n in named if n is not None}, **columns, **self.counts}

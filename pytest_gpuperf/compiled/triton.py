@@ -1,0 +1,169 @@
+"""Triton's kernels: compiled as a launch would, with no GPU, or as a launch has returned them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from ..devices.base import import_vendor
+from ..errors import GpuperfError
+from . import amd, occupancy, toolkit
+from .resources import Kernel
+
+_EXTRA = "'pytest-gpuperf[triton]'"
+
+
+@dataclass(frozen=True)
+class _AbsentGpu:
+    """Answers what a launch asks its driver before it compiles."""
+
+    target: Any
+
+    def get_current_target(self) -> Any:
+        return self.target
+
+    def get_current_device(self) -> Any:
+        """A function keeps its kernels by device, so these stay apart from a real one's."""
+        return self.target
+
+    def get_current_stream(self, device: Any) -> None:
+        return None
+
+
+def is_function(given: object) -> bool:
+    return hasattr(given, "warmup") and hasattr(given, "arg_names")
+
+
+def of_function(function: Any, arch: str, arguments: Mapping[str, Any]) -> list[Kernel]:
+    runtime = import_vendor("triton.runtime", _EXTRA)
+    errors = import_vendor("triton.compiler.errors", _EXTRA)
+    # The autotuner passes over a configuration that raises one of these.
+    unusable = errors.CompileTimeAssertionFailure, runtime.errors.PTXASError
+    arguments = {name: _as_tensor(value) for name, value in arguments.items()}
+    found, failures = [], []
+    with patch.object(runtime.driver, "_active", _AbsentGpu(_target(arch))):
+        for jitted, given, settings in _launches(function, arguments, {}):
+            if not isinstance(jitted, runtime.JITFunction):
+                raise GpuperfError("Triton compiles nothing while TRITON_INTERPRET is set")
+            try:
+                compiled = jitted.warmup(grid=(1,), **given)
+            except Exception as error:  # its front end, MLIR and ptxas each raise their own
+                what = f"{jitted.__name__}{_configuration(settings)}"
+                failures.append(toolkit.does_not_compile(what, arch, _log_of(error)))
+                if not isinstance(error, unusable):
+                    raise failures[-1] from None
+            else:
+                found += [replace(k, arch=arch) for k in _of_one(compiled, settings)]
+    if failures and not found:
+        raise failures[0]
+    return found
+
+
+def _target(arch: str) -> Any:
+    target = import_vendor("triton.backends.compiler", _EXTRA).GPUTarget
+    if arch.startswith("gfx"):
+        return target("hip", arch, amd.wave_size(arch))
+    return target("cuda", occupancy.capability(arch), occupancy.WARP)
+
+
+def _as_tensor(value: object) -> object:
+    """Of a tensor, Triton looks only at its type, its alignment and its size."""
+    if not isinstance(value, np.ndarray):
+        return value
+    array = value
+    return SimpleNamespace(
+        dtype=array.dtype.name,
+        shape=array.shape,
+        data_ptr=lambda: array.ctypes.data,
+        ptr_range=lambda: array.nbytes,
+    )
+
+
+def _launches(
+    function: Any, arguments: dict[str, Any], settings: dict[str, Any]
+) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any]]]:
+    """The function under any autotuner and heuristics, its arguments, and those that are tuned."""
+    if hasattr(function, "configs"):
+        configs = function.configs
+        if function.early_config_prune:
+            configs = function.early_config_prune(configs, arguments, **arguments)
+        for config in configs:
+            tuned = config.all_kwargs()
+            if config.pre_hook:  # it may set the block of a tensor descriptor
+                config.pre_hook(arguments | tuned)
+            yield from _launches(function.fn, arguments | tuned, settings | tuned)
+    elif hasattr(function, "values"):
+        for name, heuristic in function.values.items():
+            arguments = arguments | {name: heuristic(arguments)}
+        yield from _launches(function.fn, arguments, settings)
+    else:
+        yield function, arguments, settings
+
+
+def _log_of(error: BaseException) -> str:
+    """The innermost cause comes first, since it says what is wrong."""
+    cause = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    words = str(getattr(cause, "error_message", None) or cause).replace("dynamic_func()", "it is")
+    return f"{type(cause).__name__}: {words}\n{error if hasattr(error, 'src') else ''}"
+
+
+def is_compiled(given: object) -> bool:
+    each = given if isinstance(given, list) and given else [given]
+    return all(hasattr(kernel, "asm") for kernel in each)
+
+
+def of_compiled(given: Any) -> list[Kernel]:
+    """An autotuned kernel's `warmup()` gives a list."""
+    if not isinstance(given, list):
+        return _of_one(given, {})
+    return [kernel for compiled in given for kernel in _of_one(compiled, _settings_of(compiled))]
+
+
+def _metadata(compiled: Any) -> Any:
+    found = compiled.metadata
+    return SimpleNamespace(**found) if isinstance(found, dict) else found  # as in Triton 2
+
+
+def _settings_of(compiled: Any) -> dict[str, Any]:
+    metadata, source = _metadata(compiled), getattr(compiled, "src", None)
+    constants = getattr(source, "constants", {}).items()
+    named = {source.fn.arg_names[at[0]] if isinstance(at, tuple) else at: v for at, v in constants}  # type: ignore[union-attr]
+    return named | {name: getattr(metadata, name, None) for name in ("num_warps", "num_stages")}
+
+
+def _configuration(settings: Mapping[str, Any]) -> str:
+    """Sorted, and with no default, so that only another configuration has another name."""
+    shown = [
+        f"{name}={getattr(value, '__name__', value)}"
+        for name, value in sorted(settings.items())
+        if value is not None and (name, value) != ("num_ctas", 1)
+    ]
+    return f"({','.join(shown)})" if shown else ""
+
+
+def _of_one(compiled: Any, settings: Mapping[str, Any]) -> list[Kernel]:
+    metadata = _metadata(compiled)
+    version = getattr(metadata, "triton_version", None)
+    found: Sequence[Kernel]
+    if "amdgcn" in compiled.asm:
+        assembly, arch = compiled.asm["amdgcn"], metadata.target.arch
+        block = metadata.shared, metadata.num_warps
+        found = [amd.kernel_in(assembly, arch, f"Triton {version}", *block)]
+    else:
+        found = [
+            replace(
+                kernel,
+                compiler=f"Triton {version} with {kernel.compiler}" if version else kernel.compiler,
+                # All its shared memory is dynamic, which a cubin does not show.
+                shared_bytes=kernel.shared_bytes + metadata.shared,
+                most_threads=metadata.num_warps * occupancy.WARP,
+                tensor_columns=getattr(metadata, "tmem_size", None) or 0,
+            )
+            for kernel in toolkit.from_cubin(compiled.asm["cubin"])
+        ]
+    return [replace(kernel, configuration=_configuration(settings)) for kernel in found]
