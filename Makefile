@@ -34,7 +34,7 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The example suite's CUDA kernels, with no GPU. Add OPTIONS=--gpuperf-update to record them.
+# The example suite's CUDA and Triton kernels, with no GPU. Add OPTIONS=--gpuperf-update to record them.
 kernels: .venv/dev
 	$(BIN)/pytest -q --gpuperf --gpuperf-strict --baseline=kernels -m compiled example_suite/test_kernels.py $(OPTIONS)
 

@@ -1,5 +1,6 @@
-"""What the compiler makes of the suite's CUDA kernels. This needs no GPU."""
+"""What the compiler makes of the suite's CUDA and Triton kernels. This needs no GPU."""
 
+import numpy as np
 import pytest
 
 from .kernels import SOURCES

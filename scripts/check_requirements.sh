@@ -22,7 +22,7 @@ beside() {
         return 1
     fi
 }
-for extras in cuda,cupti,history,compiler cuda,onnx-gpu onnx-gpu opencl,onnx pocl,onnx; do
+for extras in cuda,cupti,history,compiler triton cuda,onnx-gpu onnx-gpu opencl,onnx pocl,onnx; do
     beside "$1" "$extras" 'torch>=2.11'
 done
 for extras in cuda12 cuda12,cupti cuda12,onnx; do

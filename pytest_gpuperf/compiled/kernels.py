@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from . import names, occupancy, sass, sources
 from .resources import Kernel
 
 _USUAL_THREADS = 256
+_SIZE = attrgetter("local_bytes", "registers", "shared_bytes")
 _NO_BOUND = "it calls a function recursively, so no compiler can tell its local memory"
 
 
@@ -51,9 +52,7 @@ class Kernels:
         usual = (found[0].most_threads if hasattr(kernel, "asm") else None) or _USUAL_THREADS
         for (own, its_arch), namesakes in named.items():
             # It also took the largest of those that share a name for all of them.
-            largest = max(
-                reversed(namesakes), key=lambda k: (k.local_bytes, k.registers, k.shared_bytes)
-            )
+            largest = max(reversed(namesakes), key=_SIZE)
             for label, copies in names.told_apart(namesakes).items():
                 title = self._timer.claim(f"{own}{label}.{its_arch}")
                 sizes = [_block_size(each, threads, is_alone=is_alone) for each in copies]

@@ -66,9 +66,8 @@ def blocks(arch: str, threads: int, registers: int, shared_bytes: int, barriers:
 
 def within_tensor_memory(arch: str, fitting: int, columns: int) -> int:
     """Further blocks may be resident, but they wait for their columns, and so do no work."""
-    return (
-        min(fitting, (576 if capability(arch) == 107 else 512) // columns) if columns else fitting
-    )
+    available = 576 if capability(arch) == 107 else 512
+    return min(fitting, available // columns) if columns else fitting
 
 
 def _rounded_up(number: int, step: int) -> int:

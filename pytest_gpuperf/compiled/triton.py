@@ -130,9 +130,9 @@ def _metadata(compiled: Any) -> Any:
 
 
 def _settings_of(compiled: Any) -> dict[str, Any]:
-    metadata, source = _metadata(compiled), getattr(compiled, "src", None)
-    constants = getattr(source, "constants", {}).items()
-    named = {source.fn.arg_names[at[0]] if isinstance(at, tuple) else at: v for at, v in constants}  # type: ignore[union-attr]
+    metadata, named = _metadata(compiled), {}
+    for at, value in getattr(getattr(compiled, "src", None), "constants", {}).items():
+        named[compiled.src.fn.arg_names[at[0]] if isinstance(at, tuple) else at] = value
     return named | {name: getattr(metadata, name, None) for name in ("num_warps", "num_stages")}
 
 

@@ -43,7 +43,9 @@ def in_its_entrys_terms(evidence: Evidence) -> Evidence:
     """Format 3, which has no counts, read the occupancy with no regard for launch bounds."""
     entry, new = evidence.entry, evidence.new
     former = evidence.measurement.former if evidence.measurement else None
-    if not (entry and former and former.blocks and new.typical) or entry.of(MATRIX):
+    if not (entry and former and former.blocks and new.typical):
+        return evidence
+    if entry.of(MATRIX) or not new.of(MATRIX):
         return evidence
     values, job = new.values | {VALUE: [former.blocks]}, new.job | {"threads": former.threads}
     new = replace(new, values=values, job=job, metric=entry.metric)
@@ -95,9 +97,9 @@ def _judged_by(evidence: Evidence) -> Entry:
 def _side_by_side(old: Entry, new: Entry) -> Iterator[Comparison]:
     """Each figure that both tell. Where instructions were counted, an absent class has none."""
     are_counted = old.of(MATRIX) and new.of(MATRIX)
-    for name in dict.fromkeys([*new.values, *old.values]):
+    for name in dict.fromkeys([*_ACCIDENTS, *_MUST_NOT_GROW, *new.values, *old.values]):
         olds, news = old.of(name), new.of(name)
-        is_told = (olds and news) or (are_counted and name not in KERNEL_FIGURES)
+        is_told = (olds and news) or ((olds or news) and are_counted and name not in KERNEL_FIGURES)
         if is_told and name != VALUE:
             yield Comparison(metric(name, new), max(olds, default=0), max(news, default=0))
 

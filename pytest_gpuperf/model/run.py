@@ -166,9 +166,7 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
             return True  # benchmarks of one name were once one result
         is_of_a_load = bool(self.measurement and self.measurement.is_of_a_load)
         is_added = self.timer.rpartition(".")[2] in TOKEN_TOLERANCES
-        return self.reason == TOLD_APART or (
-            is_of_a_load and (is_added or self.reason == RECOUNTED)
-        )
+        return (is_of_a_load and is_added) or self.reason in (RECOUNTED, TOLD_APART)
 
     @property
     def checked(self) -> bool:

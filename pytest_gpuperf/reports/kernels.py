@@ -12,11 +12,9 @@ def tables(results: Sequence[Result], most: int | None) -> Iterator[tuple[str, l
     """For each upgrade: a title, and under headings at most so many kernels, the failing first."""
     upgrades = defaultdict(list)
     for result in sorted(results, key=lambda result: not result.fails):
-        if result.recompiled:
+        if found := result.recompiled:
             name = str(result.key).partition("::")[2]
-            upgrades[result.recompiled.versions].append(
-                [name, ", ".join(result.recompiled.changes)]
-            )
+            upgrades[found.versions].append([name, ", ".join(found.changes)])
     for versions, kernels in upgrades.items():
         changed = [row for row in kernels if row[1]]
         title = f"the compiler changed ({versions}): {len(changed)} of "
