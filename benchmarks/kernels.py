@@ -31,7 +31,7 @@ FAULTS = {
     "Triton: a product written as a sum": (
         "matmul",
         DOT,
-        "total + tl.sum(left[:, :, None] * right[None, :, :], 1)",
+        "total + tl.sum((left[:, :, None] * right[None, :, :]).to(tl.float32), 1)",
     ),
     "Triton: too large a tile": ("matmul", '64, "DEPTH": 32, "num', '1024, "DEPTH": 32, "num'),
     "Triton: six stages": ("matmul", '"num_stages": 2', '"num_stages": 6'),
@@ -75,6 +75,10 @@ def timed(folder, *arguments, status=0):
     return seconds
 
 
+def _title(metric):
+    return metric["unit"] if metric["name"] == "value" else metric["title"]
+
+
 def edits(folder):
     files = {
         folder / "test_it.py": (HERE / "kernels_suite.py").read_text(),
@@ -97,12 +101,11 @@ def edits(folder):
             run = json.loads((folder / "run.json").read_text())
             assert len(run["results"]) == 2 and not run["failed_tests"], f"{name} does not compile"
             why = [
-                f"{result['timer']}: {found['metric']['title']} {found['old']} -> {found['new']}"
+                f"{result['timer']}: {_title(found['metric'])} {found['old']:g} -> {found['new']:g}"
                 for result in run["results"]
                 for found in result["comparisons"]
                 if found.get("outcome") == "regressed"
             ]
-            why = [line.replace(line.partition(":")[0] + " ", "occupancy ") for line in why]
             rows.append([name, "red" if status else "green", "; ".join(why)])
         print(f"\n{sum(row[1] == 'red' for row in rows)} of {len(rows)} {title} are red\n")
         print(tabulate(rows, ["edit", "verdict", "why"], tablefmt="github"))

@@ -1,22 +1,31 @@
-"""`gpu_kernel`, with NVIDIA's real compilers."""
+"""`gpu_kernel`, with the real compilers of NVIDIA and Triton."""
 
+import dataclasses
 import itertools
+import json
 import subprocess
 from itertools import repeat
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf import GpuperfError
-from pytest_gpuperf.compiled import occupancy, toolkit
+from pytest_gpuperf.baselines import update
+from pytest_gpuperf.baselines.renames import Renames
+from pytest_gpuperf.compiled import amd, instructions, names, occupancy, sass, sources, toolkit
 from pytest_gpuperf.compiled.kernels import Kernels
+from pytest_gpuperf.compiled.resources import Kernel
 from pytest_gpuperf.formats import store
-from pytest_gpuperf.model import Hardware
+from pytest_gpuperf.model import FLOAT64, KERNEL_FIGURES, MATRIX, Hardware, without_versions
+from pytest_gpuperf.reports import markdown, terminal
+from pytest_gpuperf.schedule.case import Case
 
 from . import records
-from .engine import gated
+from .engine import gated, suite_of
 from .project import DOUBLES
 
 SOURCE = """
@@ -43,9 +52,48 @@ __global__ void fill(int *x) { x[0] = 1; }
 void launch(float *x) { ops::scale<<<1, 32>>>(x); }
 """
 
+# Each of these is judged as if it were an edit of another.
+EDITS = """
+#include <mma.h>
+using namespace nvcuda::wmma;
+template <int STEPS> __global__ void product(half *a, float *c) {
+    fragment<matrix_a, 16, 16, 16, half, row_major> left;
+    fragment<matrix_b, 16, 16, 16, half, row_major> right;
+    fragment<accumulator, 16, 16, 16, float> sum;
+    fill_fragment(sum, 0);
+    for (int i = 0; i < STEPS; i++) {
+        load_matrix_sync(left, a + 256 * i, 16), load_matrix_sync(right, a + 16 * i, 16);
+        mma_sync(sum, left, right, sum);
+    }
+    store_matrix_sync(c, sum, 16, mem_row_major);
+}
+template __global__ void product<1>(half *, float *);
+template __global__ void product<2>(half *, float *);
+__device__ __noinline__ float in_double(float x) { return x * 0.1; }
+__device__ __noinline__ float deep(float *x, int n) { return n ? deep(x, n / 2) * x[n] + 1 : 0; }
+__global__ void plain(float *x) { x[0] = x[1] * 0.1f; }
+__global__ void wide(float4 *x) { x[0] = x[1]; atomicAdd(&x[2].x, 1); }
+__global__ void doubles(float *x) { x[0] = in_double(x[1]); }
+__global__ void sine(float *x) { x[0] = sinf(x[1]); }
+__global__ void recursive(float *x, int n) { x[0] = deep(x, n); }
+__global__ void __launch_bounds__(128) bounded(float *x) { x[0] = x[1] * 0.1f; }
+"""
+
 
 def source(kept=4, tile=100):
     return f"#define KEPT {kept}\n#define TILE {tile}\n{SOURCE}"
+
+
+@pytest.fixture(autouse=True)
+def own_caches(monkeypatch, tmp_path_factory):
+    for name in ("XDG_CACHE_HOME", "TRITON_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / name))
+
+
+@pytest.fixture
+def uncounted(monkeypatch):
+    """The disassembler takes a second for each file."""
+    monkeypatch.setattr(sass, "disassembled", list)
 
 
 @pytest.fixture
@@ -98,7 +146,7 @@ def test_occupancy_agrees_with_nvidias_calculator(tmp_path):
 
 
 @pytest.mark.parametrize("gate", ["baseline", "ref"])
-def test_lost_occupancy_and_spills_fail_at_once_on_any_hardware(one, gate):
+def test_lost_occupancy_and_spills_fail_at_once_on_any_hardware(one, uncounted, gate):
     old = one(source())
 
     def judged(new):
@@ -118,7 +166,7 @@ def test_lost_occupancy_and_spills_fail_at_once_on_any_hardware(one, gate):
     assert "local memory 0 B -> " in spilled.reason
 
 
-def test_a_gain_and_a_budget(one):
+def test_a_gain_and_a_budget(one, uncounted):
     assert gated([one(source())], entry_of(one(source(kept=64)))).verdict == "improved"
     over = gated([one(source(), budget={"registers": 200, "shared_memory": "100B"})])
     assert over.reason == "shared memory 400 B is over its budget of 100 B"
@@ -135,31 +183,34 @@ def test_another_compiler_is_never_blamed_on_the_code(one):
     assert gated([heavy], entry, pairs=repeat((light, heavy))).verdict == "regressed"
 
 
-def test_each_kind_of_input_gives_the_same_figures(one, tmp_path):
+def test_each_kind_of_input_gives_the_same_figures(one, uncounted, tmp_path):
     import cupy
 
     text = source(kept=64)
     (tmp_path / "mix.cu").write_text(text)
-    for kind in ("ptx", "cubin"):
-        subprocess.run(
-            [toolkit.program("nvcc"), f"-{kind}", "-arch=sm_90", "mix.cu"], cwd=tmp_path, check=True
-        )
+    for command in ("nvcc -ptx mix.cu", "ptxas mix.ptx -o mix.cubin", "ptxas -c mix.ptx -o rdc.o"):
+        tool, *words = command.split()
+        subprocess.run([toolkit.program(tool), "-arch=sm_90", *words], cwd=tmp_path, check=True)
     expected = one(text)
     for given in (
         Path("mix.cu"),
         "mix.ptx",
         cupy.RawKernel(text, "mix"),
-        cupy.RawModule(code=text),
+        cupy.RawModule(code=f"float unmarked(float x) {{ return x; }}\n{text}"),
+        cupy.RawKernel(f"#include <cstdio>\n{text}", "mix", backend="nvcc"),
     ):
         assert one(given).figures == expected.figures
     built = one(tmp_path / "mix.cubin")
     assert (built.figures | {"spills": 0}, built.compiler) == (expected.figures, expected.compiler)
+    assert one(tmp_path / "rdc.o").figures["shared memory"] == 400
     asm = {"cubin": (tmp_path / "mix.cubin").read_bytes()}
     triton = one(SimpleNamespace(asm=asm, metadata=SimpleNamespace(shared=100_000, num_warps=4)))
     assert (triton.value, triton.job) == (2, {"threads": 128})
+    metadata = {"shared": 0, "num_warps": 1, "tmem_size": 256}  # a dict, as in Triton 2
+    assert one([SimpleNamespace(asm=asm, metadata=metadata)]).value == 2
 
 
-def test_a_library_gives_each_kernel_by_its_name(compiled, tmp_path):
+def test_a_library_gives_each_kernel_by_its_name(compiled, uncounted, tmp_path):
     (tmp_path / "ops.cu").write_text(LIBRARY)
     codes = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)]
     subprocess.run([toolkit.program("nvcc"), "-c", *codes, "ops.cu"], cwd=tmp_path, check=True)
@@ -182,14 +233,274 @@ def test_a_library_gives_each_kernel_by_its_name(compiled, tmp_path):
         (Path("/bin/sh"), {}, "holds no compiled kernel"),
         (print, {}, "takes CUDA source as text"),
         (source(), {"arch": "hopper"}, "unknown architecture 'hopper'"),
+        (source(), {"arch": "gfx942"}, "only Triton's kernels"),
+        (source(), {"arch": "gfx1"}, "Of AMD's: gfx908"),
+        (source(), {"arguments": {}}, "only with a @triton.jit function"),
         (source(), {"threads": 2048}, "at most 1024"),
         (source(), {"budget": {"regs": 1}}, "for any of registers, shared_memory"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_bad_input(compiled, kernel, options, said):
     with pytest.raises(GpuperfError, match=said):
         compiled(kernel, **options)
+
+
+@pytest.fixture
+def as_built(compiled, monkeypatch, uncounted):
+    """The measurements of a file that holds these kernels."""
+
+    def as_built(*kernels, **options):
+        monkeypatch.setattr(sources, "kernels_of", lambda *_: list(kernels))
+        return [replace(m, hardware=records.MACHINE) for m in compiled("", **options).values()]
+
+    return as_built
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    """By name."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        kernels = sass.disassembled(toolkit.from_source(EDITS, "edits.cu", "sm_90", []))
+    return {name: kernel for (name, _), (kernel,) in names.by_name(kernels, None).items()}
+
+
+@pytest.fixture
+def edit(real, as_built):
+    return lambda name, **options: as_built(real[name], name="k", **options)[0]
+
+
+@pytest.mark.parametrize("gate", ["baseline", "ref"])
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("product<1>", "plain", "it no longer uses the matrix units (matrix instructions 2 -> 0)"),
+        ("plain", "doubles", "it now computes in float64 (float64 instructions 0 -> 1)"),
+        ("plain", "recursive", "it now calls a function recursively"),
+        ("plain", "bounded", "8 -> 0 blocks of 256 threads"),
+        ("product<2>", "product<1>", ""),
+        ("plain", "product<1>", ""),
+        ("doubles", "plain", ""),
+        ("plain", "sine", ""),
+        ("wide", "plain", ""),
+    ],
+)
+def test_only_an_accident_fails(edit, gate, before, after, said):
+    old, new = (replace(edit(name, threads=256), timer="main") for name in (before, after))
+    result = gated([(old, new)], mode="against") if gate == "ref" else gated([new], entry_of(old))
+    assert result.verdict == ("regressed" if said else "pass")
+    assert said in (result.regressions[0].reason if result.regressions else "")
+
+
+def judged(measurements, entries, **options):
+    case = Case(replace(records.TRIAL, measurements=list(measurements)))
+    baseline = records.baseline(*entries) if isinstance(entries, list) else entries
+    return suite_of(case, baseline, strict=True, **options).results(case)
+
+
+def recorded(measurements):
+    return [result.entry for result in judged(measurements, [], mode="update")]
+
+
+def test_every_figure_of_both_sides_reaches_the_reports(edit):
+    (result,) = judged([edit("doubles")], recorded([edit("wide")]))
+    compared = {found.metric.name: (found.old, found.new) for found in result.comparisons}
+    assert compared.keys() > {*KERNEL_FIGURES, MATRIX, FLOAT64}
+    assert (compared["128-bit loads"], compared["32-bit loads"]) == ((1, 0), (0, 1))
+    assert compared["atomic instructions"] == (1, 0)
+    assert "128-bit loads 1 -> 0" in result.causes[0]
+
+
+def test_recursion_meets_no_budget_for_local_memory(edit):
+    with pytest.raises(GpuperfError, match="cannot meet a budget: it calls a function recursively"):
+        edit("recursive", budget={"local_memory": "1kB"})
+
+
+def test_launch_bounds_set_the_block(real, edit, as_built):
+    assert (edit("bounded").job, edit("bounded").value) == ({"threads": 128}, 16)
+    library = as_built(real["bounded"], real["plain"], threads=512)
+    assert [found.job["threads"] for found in library] == [128, 512]
+
+
+def test_an_upgrade_has_one_table(edit, real, as_built):
+    old = as_built(real["sine"], dataclasses.replace(real["wide"], symbol=real["plain"].symbol))
+    entries = [replace(entry, compiler="12.0.1") for entry in recorded(old)]
+    run = records.run(*judged(as_built(real["sine"], real["plain"]), entries))
+    for text in ("\n".join(terminal.render(run, width=300)), markdown.render(run)):
+        assert f"{real['plain'].compiler}): 1 of 2 kernels changed" in text
+        assert "128-bit loads 1 -" in text
+
+
+def test_a_disassembly_is_cached_and_a_damaged_cache_is_replaced(real, monkeypatch, tmp_path):
+    calls, kernel = [], real["plain"]
+    listing = f"\n.section .text.{kernel.symbol},\n{kernel.symbol}:\n /*0*/ DADD R0;"
+    monkeypatch.setattr(toolkit, "disassembly", lambda cubin: calls.append(cubin) or listing)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert [sass.disassembled([kernel])[0].counts[FLOAT64] for _ in range(2)] == [1, 1]
+    (file,) = (tmp_path / "gpuperf" / "kernels").iterdir()
+    file.write_text("{")
+    sass.disassembled([kernel])
+    monkeypatch.setenv("XDG_CACHE_HOME", str(file))  # nothing can be written there
+    assert (sass.disassembled([kernel])[0].counts[FLOAT64], len(calls)) == (1, 3)
+
+
+def test_nvrtc_is_kept_from_its_cache(monkeypatch):
+    """On a hit, which needs a driver, its log has none of the figures."""
+    from cuda.bindings import nvrtc
+
+    given, compile_it = [], nvrtc.nvrtcCompileProgram
+    monkeypatch.setattr(
+        nvrtc, "nvrtcCompileProgram", lambda *args: given.extend(args[2]) or compile_it(*args)
+    )
+    assert toolkit.from_source("__global__ void k() {}", "k.cu", "sm_90", [])
+    assert b"--no-cache" in given
+
+
+def test_a_cupy_modules_template(one, uncounted):
+    import cupy
+
+    raw = cupy.RawKernel("template <class T> __global__ void k(T *x) { *x = 1; }", "k<float>")
+    raw.__setstate__(raw.__getstate__() | {"name_expressions": ("k<float>", "k<int>")})
+    assert one(raw).metric.title == "k<float>.sm_90"
+
+
+def made_up(symbol, registers=16, shared_bytes=0, **more):
+    counts = {MATRIX: 0, FLOAT64: 0}
+    return Kernel(symbol, "sm_90", "13.0.88", registers, shared_bytes, 0, counts=counts, **more)
+
+
+NORM = "_ZN39_GLOBAL__N__a57980df_7_norm_cu_0a1b2c3d6reduceEPf"
+TOPK = "_ZN39_GLOBAL__N__0e12c4aa_7_topk_cu_9f8e7d6c6reduceEPf"
+CUB = "_ZN3cub17CUB_300001_SM_9004scanIfEEvPT_"
+NEWER_CUB = "_ZN3cub21CUB_300102_SM_800_9004scanIfEEvPT_"
+
+
+@pytest.mark.parametrize(
+    ("symbols", "expected"),
+    [
+        ((NORM, TOPK), {"reduce in norm.cu.sm_90": "pass", "reduce in topk.cu.sm_90": "regressed"}),
+        (["_Z6reducePf"] * 2, {"reduce #1.sm_90": "pass", "reduce #2.sm_90": "regressed"}),
+        ((CUB, NEWER_CUB), {"cub::scan<float>.sm_90": "regressed"}),
+    ],
+)
+def test_namesakes_stay_apart_and_of_copies_the_worst_counts(as_built, symbols, expected):
+    first, second = symbols
+    entries = recorded(as_built(made_up(first, 32), made_up(second)))
+    results = judged(as_built(made_up(first, 32), made_up(second, 16, 40960)), entries)
+    assert {result.timer: result.verdict for result in results} == expected
+
+
+def test_versions_leave_a_name():
+    name = "cub::CUB_200301_800_NS::k<cub::hub<cuda::std::__4::plus>::Policy900, a::__4::b>"
+    assert without_versions(name) == "cub::k<cub::hub<cuda::std::plus>::Policy, a::__4::b>"
+    assert without_versions("thrust::THRUST_300102_SM_900_NS::k") == "thrust::k"
+    assert without_versions("k<mine<int>::Policy2>") == "k<mine<int>::Policy2>"
+
+
+def test_entries_of_format_3_go_on_being_compared(as_built):
+    entries = []
+    for timer in ("reduce", "cub::CUB_300001_SM_900::scan<float>"):
+        (entry,) = recorded(as_built(dataclasses.replace(made_up("k", 32), counts={}), name=timer))
+        entries.append(entry)
+    text = json.dumps(msgspec.to_builtins(records.baseline(*entries)) | {"format": 3})
+    baseline = store.parse(text, Path("old.json"))
+
+    def library(registers):
+        scan = made_up(NEWER_CUB, registers, most_threads=128)
+        return as_built(made_up(NORM, registers), made_up(TOPK, 16, 40960), scan)
+
+    same, worse = judged(library(32), baseline), judged(library(64), baseline)
+    assert [result.verdict for result in same if not result.fails] == ["pass", "new", "pass"]
+    assert "no instruction counts" in same[0].notes[0]
+    assert [result.verdict for result in worse] == ["regressed", "new", "regressed"]
+    results = judged(library(32), baseline, mode="update")
+    updated, _ = update.merge(baseline, records.run(*results, mode="update"), results)
+    assert len(updated.entries) == 3
+    assert [(r.verdict, r.notes) for r in judged(library(32), updated)] == [("pass", [])] * 3
+
+
+def test_a_renamed_library_asks_once_about_each_entry():
+    asked, timers = [], [f"k{number}.sm_90" for number in range(300)]
+    renames = Renames(replace(records.entry(1), timer=timer) for timer in timers)
+    for timer in timers:
+        new = replace(records.entry(1), timer=f"ops::{timer}")
+        assert f"({timer}), renamed" in renames.note(new, lambda key: not asked.append(key))
+    assert len(asked) == len(timers)
+
+
+def test_classes_of_opcodes():
+    nvidia = {"HFMA2.MMA": [], "UTCHMMA": [MATRIX], "F2F.F64.F32": [], "REDUX.SUM": []}
+    nvidia |= {"LDGSTS.E.BYPASS.128": ["128-bit loads"], "STG.E.U8": ["8-bit stores"], "LDS": []}
+    assert {opcode: instructions.of_nvidia(opcode) for opcode in nvidia} == nvidia
+    amds = {"v_wmma_f32_16x16x16_f16": [MATRIX], "v_cvt_f64_f32_e32": [], "v_mul_f64": [FLOAT64]}
+    amds |= {"global_load_dwordx4": ["128-bit loads"], "buffer_store_b16": ["16-bit stores"]}
+    assert {opcode: instructions.of_amd(opcode) for opcode in amds} == amds
+
+
+def test_amds_waves_are_limited_by_shared_memory_and_come_in_blocks():
+    assert amd.waves_of_a_unit("gfx942", 8, 32768, 4) == 2
+    assert amd.waves_of_a_unit("gfx950", 8, 32768, 4) == 5
+    assert amd.waves_of_a_unit("gfx942", 3, 0, 8) == 2
+    assert amd.waves_of_a_unit("gfx1100", 16, 70000, 4) == 0
+
+
+@pytest.fixture(scope="module")
+def square():
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def square(x, stride, SIDE: tl.constexpr, HOW: tl.constexpr):
+        tl.static_assert(SIDE >= 16)
+        at = x + tl.arange(0, SIDE)[:, None] * stride + tl.arange(0, SIDE)[None, :]
+        tile = tl.load(at)
+        tl.store(at, tl.dot(tile, tile) if HOW == "dot" else tile.to(tl.float64) * 0.3)
+
+    return square
+
+
+ARGUMENTS = {"x": np.empty(1024, np.float16), "stride": 32, "SIDE": 32, "HOW": "dot"}
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "gfx942"])
+def test_triton_compiles_with_no_gpu(one, square, arch):
+    from triton.runtime import driver
+
+    active = driver._active
+    old, new = (one(square, arch=arch, arguments=ARGUMENTS | {"HOW": how}) for how in ("dot", ""))
+    assert driver._active is active
+    assert (old.metric.title, "16-bit loads" in old.figures) == (f"square.{arch}", False)
+    reason = gated([new], entry_of(old)).reason
+    assert "no longer uses the matrix units" in reason
+    assert "now computes in float64" in reason
+
+
+def test_an_autotuned_kernel_gives_each_configuration(compiled, square):
+    import triton
+
+    configs = [triton.Config({"SIDE": side}, num_stages=1) for side in (8, 16, 32, 64)]
+    prune = {"early_config_prune": lambda all, named, **_: all[: 3 if named["stride"] else 0]}
+    tuned = triton.autotune(configs, [], prune_configs_by=prune)(square)
+    function = triton.heuristics({"HOW": lambda named: "dot"})(tuned)
+    found = compiled(function, arch="gfx942", arguments={"x": ARGUMENTS["x"], "stride": 33})
+    assert list(found) == [f"square(SIDE={n},num_stages=1,num_warps=4).gfx942" for n in (16, 32)]
+    assert all("16-bit loads" in each.figures for each in found.values())  # by its odd stride
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (None, "arguments and options by name"),
+        ({"stride": 1}, "missing 3 required .*'x'"),
+        (ARGUMENTS | {"warps": 1}, "warps was specified but unrecognised"),
+        (ARGUMENTS | {"SIDE": 8}, "does not compile for gfx942"),
+        (ARGUMENTS | {"SIDE": 17}, "does not compile for gfx942: .*power of 2"),
+    ],
+)
+def test_bad_arguments_for_triton(compiled, square, arguments, said):
+    with pytest.raises(GpuperfError, match=said):
+        compiled(square, arch="gfx942", arguments=arguments)
 
 
 def test_a_run_needs_no_second_process(project):

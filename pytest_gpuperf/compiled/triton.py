@@ -14,6 +14,7 @@ from . import amd, occupancy, toolkit
 from .resources import Kernel
 
 _EXTRA = "'pytest-gpuperf[triton]'"
+_UNTOLD = " with ptxas unknown"
 
 
 @dataclass(frozen=True)
@@ -148,17 +149,17 @@ def _configuration(settings: Mapping[str, Any]) -> str:
 
 def _of_one(compiled: Any, settings: Mapping[str, Any]) -> list[Kernel]:
     metadata = _metadata(compiled)
-    version = getattr(metadata, "triton_version", None)
+    triton = f"Triton {getattr(metadata, 'triton_version', 2)}"
     found: Sequence[Kernel]
     if "amdgcn" in compiled.asm:
         assembly, arch = compiled.asm["amdgcn"], metadata.target.arch
         block = metadata.shared, metadata.num_warps
-        found = [amd.kernel_in(assembly, arch, f"Triton {version}", *block)]
+        found = [amd.kernel_in(assembly, arch, triton, *block)]
     else:
         found = [
             replace(
                 kernel,
-                compiler=f"Triton {version} with {kernel.compiler}" if version else kernel.compiler,
+                compiler=f"{triton} with ptxas {kernel.compiler}".removesuffix(_UNTOLD),
                 # All its shared memory is dynamic, which a cubin does not show.
                 shared_bytes=kernel.shared_bytes + metadata.shared,
                 most_threads=metadata.num_warps * occupancy.WARP,

@@ -55,8 +55,11 @@ def in_its_entrys_terms(evidence: Evidence) -> Evidence:
 def other_compiler(evidence: Evidence) -> str:
     """Both versions, if the old figures are from another one than today's."""
     then, now = evidence.old and evidence.old.compiler, evidence.new.compiler
-    # Of a Triton kernel, format 3 kept only the version of ptxas, which comes last.
-    return f"{then} -> {now}" if then and now and then not in (now, now.split()[-1]) else ""
+    if not (then and now) or then == now:
+        return ""
+    # Of a Triton kernel, format 3 kept only the version of ptxas.
+    is_same = now.startswith("Triton") and then == (now.partition("ptxas ")[2] or "unknown")
+    return "" if is_same else f"{then} -> {now}"
 
 
 def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Finding]:

@@ -1,31 +1,34 @@
 """What another compiler changed in each kernel."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..model import Result
 from ..units import count
 from .layout import wrapped
 
 
-def tables(results: Sequence[Result], most: int | None) -> Iterator[tuple[str, list[list[str]]]]:
-    """For each upgrade: a title, and under headings at most so many kernels, the failing first."""
-    upgrades = defaultdict(list)
-    for result in sorted(results, key=lambda result: not result.fails):
-        if found := result.recompiled:
-            name = str(result.key).partition("::")[2]
-            upgrades[found.versions].append([name, ", ".join(found.changes)])
-    for versions, kernels in upgrades.items():
-        changed = [row for row in kernels if row[1]]
-        title = f"the compiler changed ({versions}): {len(changed)} of "
-        title += f"{count(len(kernels), 'kernel')} changed"
-        rows = changed[:most]
-        more = [["...", f"and {len(changed) - len(rows)} more"]] if rows != changed else []
-        yield title, [["kernel", "what changed"], *(rows + more or [["all", "nothing"]])]
+class Upgrade(NamedTuple):
+    title: str
+    # The name of each kernel that changed, and how.
+    rows: list[tuple[str, str]]
+
+    def table(self) -> list[tuple[str, str]]:
+        return [("kernel", "what changed"), *(self.rows or [("all", "nothing")])]
+
+    def lines(self, width: int) -> list[str]:
+        """For a terminal, in which a row is too long for columns."""
+        rows = (wrapped(f"  {name}: {changes}", width, 6) for name, changes in self.rows)
+        return [wrapped(self.title, width), *rows]
 
 
-def sections(results: Sequence[Result], width: int, most: int | None) -> Iterator[list[str]]:
-    """For a terminal, in which a row is too long for columns."""
-    for title, (_, *rows) in tables(results, most):
-        lines = (wrapped(f"  {name}: {changes}", width, 6) for name, changes in rows)
-        yield [wrapped(title, width), *lines]
+def upgrade(results: Sequence[Result], most: int | None) -> Upgrade | None:
+    """With at most so many kernels, of which the failing come first."""
+    ranked = sorted(results, key=lambda result: not result.fails)
+    found = [(str(r.key).partition("::")[2], r.recompiled) for r in ranked if r.recompiled]
+    versions = "; ".join(sorted({each.versions for _, each in found}))
+    rows = [(name, ", ".join(each.changes)) for name, each in found if each.changes]
+    title = f"another compiler ({versions}): {len(rows)} of {count(len(found), 'kernel')} changed"
+    if most is not None and len(rows) > most:
+        rows[most:] = [("...", f"and {len(rows) - most} more")]
+    return Upgrade(title, rows) if found else None

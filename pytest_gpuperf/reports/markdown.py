@@ -66,8 +66,8 @@ def _render(run: Run, most: int) -> str:
         lines += [f"{len(ordered) - most} more rows are left out, for size.", ""]
     for group in groups(run.results)[:most]:
         lines += [f"**{escaped(group.title())}**", "", *_table(group.table(most))]
-    for title, rows in kernels.tables(run.results, most):
-        lines += [f"**{escaped(title)}**", "", *_table(rows)]
+    if upgrade := kernels.upgrade(run.results, most):
+        lines += [f"**{escaped(upgrade.title)}**", "", *_table(upgrade.table())]
     lines += _bullets([*run.notes[:most], *table.remarks(run, 5)[: min(most, 50)]])
     lines += _bullets([f"{name}: {text}" for name, text in table.setting(run).items()])
     return "\n".join(lines)

@@ -24,12 +24,13 @@ _ALL = "(-v lists all)"
 
 
 def render(run: Run, width: int = 80, colour: bool = False, verbose: bool = False) -> list[str]:
+    upgrade = kernels.upgrade(run.results, None if verbose else _CASES)
     sections = [
         _results(run, width, verbose),
         *(_details(run, width) if verbose else []),
         *(_profile(result, width, verbose) for result in run.results if run.profiled),
         *(_variants(group, width, verbose) for group in groups(run.results)),
-        *kernels.sections(run.results, width, None if verbose else _CASES),
+        upgrade.lines(width) if upgrade else [],
         _remarks(run, width, verbose),
         _setting(run, width, verbose),
         _ending(run, width),
