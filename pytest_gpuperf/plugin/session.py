@@ -19,7 +19,7 @@ from ..errors import GpuperfError
 from ..formats.files import scratch_errors
 from ..judge.inputs import TIMING, GateOptions
 from ..judge.strict import check as check_allowances
-from ..model import Key, Result
+from ..model import TOLD_APART, Key, Result
 from ..processes.cleanup import Cleanup
 from ..reports import failures
 from ..reports.text import printable_lines
@@ -217,7 +217,7 @@ class GateSession:
         commit = None
         if decision.verdict == "regressed" or judgement.evidence.sides:  # git has to be asked
             commit = self._recorded.commit_of(case, new.timer)
-        if baseline and decision.verdict == "new":
+        if baseline and decision.verdict == "new" and decision.reason != TOLD_APART:
             self._renames = self._renames or Renames(baseline.entries)
             notes += filter(None, [self._renames.note(new, partial(self._is_gone, case))])
         is_by_entry = shown and (shown.outcome, shown.judged_by) == ("regressed", "entry")
