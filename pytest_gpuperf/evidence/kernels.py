@@ -135,5 +135,5 @@ def recompiled(evidence: Evidence) -> Recompiled | None:
         return None
     old, new = evidence.old, in_its_entrys_terms(evidence).new
     unit = new.metric.unit if new.metric else ""
-    occupancy = Comparison(Metric(VALUE, unit), old.typical, new.typical)
+    occupancy = Comparison(Metric(VALUE, unit, exact=True), old.typical, new.typical)
     return Recompiled(versions, _changes([occupancy, *_side_by_side(old, new)]))
