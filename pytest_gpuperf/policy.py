@@ -23,13 +23,17 @@ LOAD_TOLERANCES = {"p50": 3, "p99": 6, "throughput": 3, "first_item": 3, "per_it
 TOKEN_TOLERANCES = {"first_item_p99": 6, "gap_p99": 6, "items_per_s": 3}
 LOAD_TOLERANCES |= TOKEN_TOLERANCES
 LOAD_TURNS = 10
-# Among a stream's values: its mean length, the share of its items that are not one token, and the
-# longest gap of the typical stream. One stall in a long answer is too rare for a p99 of all gaps.
-STREAM_LENGTH, UNEVEN_ITEMS, LONGEST_GAP = "tokens", "uneven items", "longest gap"
+# Among the values of streams: their mean and least length, the share of items that are not one
+# token, and the typical longest gap. One stall in a long answer is too rare for a p99 of all gaps.
+STREAM_LENGTH, SHORTEST = "tokens", "fewest tokens"
+UNEVEN_ITEMS, LONGEST_GAP = "uneven items", "longest gap"
 LONGEST_GAP_LIMIT, LONGEST_GAP_FLOOR_S = 1.0, 0.005
 # Streams are another job if their length moved by this share, and by so many times what it does
 # between processes. So many pairs show that.
 LENGTH_LIMIT, LENGTH_SPREADS, LENGTH_PAIRS = 0.03, 2, 3
+# A few streams that break off hardly move the mean. Where none was shorter than this share of the
+# mean, one that has only this share of the shortest's length has broken off.
+BROKEN_OFF = 0.8
 # The device's clock is blind to work on the host, so the caller's wait is judged too. A launch
 # jitters by microseconds, and an entry's wait is another's altogether beside another CPU.
 HOST_FLOOR_S, OTHER_CPU_LIMIT = 10e-6, 2.0

@@ -95,3 +95,8 @@ def percent(fraction: float) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def timeout(limit_s: float) -> str:
+    """How long something was awaited in vain, and how to wait longer."""
+    return f"{seconds(limit_s)} (the ini key gpuperf_timeout sets this)"

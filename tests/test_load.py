@@ -1,6 +1,7 @@
 """`gpu_timer.load`, and coroutines. The real clock's margins are wide, and mostly lower bounds."""
 
 import asyncio
+import json
 import signal
 import threading
 import time
@@ -22,7 +23,7 @@ from pytest_gpuperf.judge.inputs import Conditions, GateOptions
 from pytest_gpuperf.model import Trial
 from pytest_gpuperf.plugin.worker import _collision
 from pytest_gpuperf.settings import Settings
-from pytest_gpuperf.timing.load import batch, responses
+from pytest_gpuperf.timing.load import batch, messages, responses, summary
 from pytest_gpuperf.timing.mode import Mode
 from pytest_gpuperf.timing.timer import Timer
 
@@ -188,6 +189,94 @@ def test_a_stream_of_another_length_is_another_job(chat):
     }
 
 
+def test_a_few_streams_that_break_off_are_another_job(timer, spend):
+    def measured(length):
+        timer.measurements.clear()
+        timer.load(
+            lambda n: (spend(0.001) for _ in range(length(n))), inputs=lambda n: (n,), requests=100
+        )
+        return list(timer.measurements.values())
+
+    whole = measured(lambda _: 40)
+    broken = judged(whole, measured(lambda n: 3 if n == 7 else 40))["p50"]
+    assert broken.reason == "a stream broke off after 3 tokens, where none had fewer than 40"
+    assert broken.fails
+    assert not judged(whole, measured(lambda n: 40 - (n == 7)))["p50"].fails
+    sampled = measured(lambda n: 20 + n % 40), measured(lambda n: 20 + n % 40 if n else 2)
+    assert not judged(*sampled)["p50"].fails
+
+
+def test_a_stall_that_ends_in_one_large_item_is_red_and_even_items_are_not(chat, timer, spend):
+    def stream():
+        for tokens in [1] * 100 + [50] + [1] * 51:
+            yield spend(0.002 * tokens) or ["word"] * tokens
+
+    old = chat(length=201, tokens=len)
+    assert not judged(old, chat(length=201, together=8, tokens=len))["gap_p99"].fails
+    timer.measurements.clear()
+    timer.load(stream, tokens=len, requests=100)
+    assert "longest gap" in judged(old, list(timer.measurements.values()))["gap_p99"].reason
+
+
+def test_the_p99_of_shared_gaps_is_that_of_their_tokens():
+    gaps, tokens = np.arange(90.0)[::-1] ** 2, np.arange(90) % 3 + 1
+    assert summary._p99(gaps, tokens) == pytest.approx(np.quantile(np.repeat(gaps, tokens), 0.99))
+    assert summary._p99(np.array([1.0, 2.0]), np.array([10**12, 1])) == 1
+
+
+def in_every_form(message):
+    text = json.dumps(message)
+    loaded = json.loads(text, object_hook=lambda fields: SimpleNamespace(**fields))
+    return [message, loaded, text, json.dumps(message, indent=2), f"data: {text}\n\n".encode()]
+
+
+@pytest.mark.parametrize(
+    ("choices", "tokens"),
+    [
+        ([{"delta": {"role": "assistant", "content": ""}}], 0),
+        ([{"delta": {"content": None}, "finish_reason": "stop"}], 0),
+        ([{"text": ""}], 0),
+        ([], 0),
+        ([{"delta": {"content": " "}}], 1),
+        ([{"delta": {"content": None, "reasoning": "error"}}], 1),
+        ([{"text": "a"}], 1),
+    ],
+)
+def test_a_chunk_of_an_openai_style_api_is_empty_without_content(choices, tokens):
+    for item in in_every_form({"choices": choices, "error": None}):
+        messages.refuse_an_error(item)
+        assert messages.tokens_in(item) == tokens
+    assert messages.tokens_in(b"data: [DONE]\n") == 0
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"id": "a long way before the word", "error": "died"},
+        {"error": {"message": "died"}},
+        {"object": "error", "message": "died"},
+        {"type": "error"},
+        {"choices": [{"delta": {}, "finish_reason": "abort"}]},
+    ],
+)
+def test_an_error_is_known_in_every_form(message):
+    for item in in_every_form(message):
+        with pytest.raises(AssertionError, match="answered with an error"):
+            messages.refuse_an_error(item)
+
+
+def test_an_answer_may_speak_of_errors():
+    code = 'Send this:\n{"error": "none"}\nerror: {'
+    for answer in (code, "error", {"error": 0.01}, {"status": 404}, {"text": code}, np.ones(3)):
+        messages.refuse_an_error(answer)
+        assert messages.tokens_in(answer) == 1
+
+
+def test_a_load_that_would_take_days_is_refused_at_once(timer, spend):
+    with pytest.raises(GpuperfError, match=r"278 hours.*Raise the concurrency"):
+        timer.load(lambda: spend(1), requests=10**6)
+
+
 def test_one_stall_in_a_long_answer_is_red(chat):
     results = judged(chat(length=200), chat(length=200, stall_s=0.03))
     assert [part for part, result in results.items() if result.fails] == ["gap_p99"]
@@ -235,6 +324,21 @@ def test_a_connection_that_expired_between_turns_is_tried_again():
     with pytest.raises(ConnectionError) as raised:
         timer.load(lambda: request(False), requests=100, name="for good")
     assert _collision(str(raised.value), "call") == "resource"  # its sides then take no turns
+
+
+def test_a_closed_socket_is_excused_only_right_after_a_wait():
+    def request(lost):
+        if turns.is_expired or next(calls) == lost:
+            turns.is_expired = False
+            return
+        yield "word"
+
+    timer, calls = Timer(registry.host(), Settings(), Mode(turns=(turns := Turns()))), count()
+    assert timer.load(lambda: request(None), requests=100) == [["word"]] * 100
+    turns.first = turns.next = lambda *_: True
+    turns.is_expired, calls = False, count()
+    with pytest.raises(AssertionError, match="nothing in it"):
+        timer.load(lambda: request(30), requests=100, name="later")
 
 
 def test_a_coroutine_that_blocks_fails_at_the_timeout():
@@ -288,6 +392,8 @@ def test_a_rate_that_the_generator_cannot_hold_is_doubted(real):
         (lambda: OSError("refused"), OSError),
         (lambda: (item for item in ()), AssertionError),
         (lambda: iter(["", None]), AssertionError),
+        (lambda: ["a", OSError("gathered")], OSError),
+        (lambda: iter([b"data: {}\n\nevent: error\n"]), AssertionError),
         (lambda: iter(["a", OSError("died")]), OSError),
         (lambda: iter(["a", {"error": {"code": 500}}]), AssertionError),
         (lambda: iter([b'data: {"error": "died"}']), AssertionError),

@@ -62,6 +62,22 @@ def test_each_figure_comes_from_the_rank_where_it_was_worst(timer):
     )
 
 
+def test_errors_kept_memory_and_streams_are_those_of_the_worst_rank(timer, spend):
+    def trial(errors, nbytes, length):
+        timer.measurements.clear()
+        timer(lambda: spend(0.001))
+        timer.load(lambda: (spend(0.001) for _ in range(length)), requests=100)
+        main, p50, *_ = timer.measurements.values()
+        main.peak_memory_bytes, main.kept_memory_bytes = 2 * nbytes, nbytes
+        return Trial(id="a", measurements=[main, p50], errors=errors)
+
+    worst = ranks.worst_of([trial([1e-9, 1e-7], 10, 9), trial([1e-3], 50, 3)])
+    main, p50 = worst.measurements
+    assert worst.errors == [1e-9, 1e-3]
+    assert (main.peak_memory_bytes, main.kept_memory_bytes) == (100, 50)
+    assert (p50.value, p50.figures["tokens"]) == (pytest.approx(0.009), 3)
+
+
 def test_a_rank_that_fails_dies_or_hangs_ends_them_all(project):
     project.ini(gpuperf_timeout="8s")
     project.tests("""

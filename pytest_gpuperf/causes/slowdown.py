@@ -14,6 +14,7 @@ _REAL_SHARE, _NOISE = 0.15, 1.1
 _RANKS_ALIKE = 1.1
 # Less than this is a handful of samples.
 _LEAST_SAMPLED_SHARE = 0.04
+_NONE_GREW = "no function took longer in the requests that were sampled"
 _NOT_SAMPLED = (
     "no function was sampled. That takes a Python server, the extra `sampling`, and the right to "
     "attach (root or CAP_SYS_PTRACE). For another server, use `perf record --pid`"
@@ -57,23 +58,29 @@ def of_ranks(ranks_s: Sequence[float]) -> list[str]:
 
 
 def _of_a_load(old: Profile | None, new: Profile) -> list[str]:
-    """All that queues behind a slow function grows too, but only that one gains in share."""
     if not new.parts:
         return [_NOT_SAMPLED]
     if not (old and old.parts):
         name, part = max(new.parts.items(), key=lambda item: item[1].seconds)
         return [f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}"]
+    # A wait is mostly for a function that has the cause.
+    working = (
+        Profile({name: part for name, part in side.parts.items() if kind(name) != "wait"})
+        for side in (old, new)
+    )
+    causes = _grown(*working) or _grown(old, new)
+    return _aligned(causes) if causes else [_NONE_GREW]
+
+
+def _grown(old: Profile, new: Profile) -> list[_Cause]:
+    """All that queues behind a slow function grows too, but only that one gains in share."""
     before_s, now_s = (sum(part.seconds for part in side.parts.values()) for side in (old, new))
-    changes = profiles.changes(old, new)
+    if not (before_s and now_s and (changes := profiles.changes(old, new))):
+        return []
     least_s = max(_REAL_SHARE * changes[0].added_s, _LEAST_SAMPLED_SHARE * now_s)
     grown = [c for c in changes if c.added_s >= least_s and c.new.seconds > _NOISE * c.old.seconds]
     grown.sort(key=lambda change: change.old.seconds / before_s - change.new.seconds / now_s)
-    causes = [_Cause(change, change.added_s) for change in grown[:_MOST_CAUSES]]
-    return (
-        _aligned(causes)
-        if causes
-        else ["no function took longer in the requests that were sampled"]
-    )
+    return [_Cause(change, change.added_s) for change in grown[:_MOST_CAUSES]]
 
 
 def _of_slowdown(old: Profile, new: Profile, slower: Comparison, is_held: bool) -> list[str]:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from .. import policy
 from ..judge.decision import Decision, decide
 from ..judge.inputs import Finding, GateOptions, Kind, Series
-from ..model import Entry, Metric
-from . import budgets, kernels, latencies, likeness, precision, variants, watches
+from ..model import Entry
+from . import budgets, kernels, latencies, likeness, precision, streams, variants, watches
 from .evidence import Evidence
 
 
@@ -54,11 +54,8 @@ def _checks(
         yield from latencies.of_the_host(evidence, old, options)
     if old and is_comparable and new.compiler:
         yield from kernels.checks(evidence, options)
-    if old and is_comparable and old.of(policy.LONGEST_GAP) and new.of(policy.LONGEST_GAP):
-        gap = Metric(policy.LONGEST_GAP, "the typical stream's longest gap", unit="s")
-        gap.tolerance = max(policy.LONGEST_GAP_LIMIT, evidence.settings.tolerance)
-        gap.floor = max(policy.LONGEST_GAP_FLOOR_S, evidence.settings.floor_s)
-        yield evidence.series(gap)
+    if old and is_comparable:
+        yield from streams.checks(evidence, old)
     for name in evidence.settings.watch:
         yield from watches.checks(name, evidence, options, is_comparable=is_comparable)
 

@@ -1,11 +1,9 @@
 """Whether two measurements did the same job on the same hardware, and so can be compared."""
 
-from statistics import median
-
-from .. import policy
-from ..judge.inputs import Finding, Wants
-from ..model import RECOUNTED, Clock, Comparison, Entry, Hardware, Metric
+from ..judge.inputs import Finding
+from ..model import Clock, Comparison, Entry, Hardware, Metric
 from ..units import amount
+from . import streams
 from .evidence import Evidence
 
 _OFF_THE_CLOCK = "its work left the device clock, or began to wait for the host"
@@ -74,26 +72,4 @@ def why_not_judged(evidence: Evidence, *, shares_a_clock: bool) -> Finding | Non
         )
     if reason := differences or ("" if shares_a_clock else _OFF_THE_CLOCK):
         return Finding("incomparable", reason, update_reason=reason, comparison=shown)
-    return _of_streams(evidence, old, shown)
-
-
-def _of_streams(evidence: Evidence, old: Entry, shown: Comparison | None) -> Finding | None:
-    """Sampled answers differ in length by themselves, which is no other job."""
-    new, sides, length = evidence.new, evidence.sides, policy.STREAM_LENGTH
-    counted_items = new.timer.endswith((".first_item", ".per_item")) and not old.of(length)
-    if counted_items and any(new.of(policy.UNEVEN_ITEMS)):
-        return Finding("new", RECOUNTED, update_reason=RECOUNTED)
-    olds = old.of(length) or (sides.old.of(length) if sides else [])
-    news = [*new.of(length), *(sides.new.of(length) if sides else [])]
-    if not (olds and news):
-        return None
-    apart = max(min(olds) - max(news), min(news) - max(olds))
-    spread = max(max(olds) - min(olds), max(news) - min(news))
-    if apart <= max(policy.LENGTH_LIMIT * median(olds), policy.LENGTH_SPREADS * spread):
-        return None
-    was, now = (amount(median(each), "") for each in (olds, news))
-    reason = f"its streams changed in length from {was} to {now} tokens"
-    lacking = policy.LENGTH_PAIRS - len(olds) if sides and not evidence.entry else 0
-    advice = "If its items hold several tokens, count them with tokens="
-    wants: Wants = {"pair": lacking} if lacking > 0 else {}
-    return Finding("incomparable", reason, False, wants, advice, reason, shown)
+    return streams.why_not_judged(evidence, old, shown)

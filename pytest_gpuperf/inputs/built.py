@@ -17,6 +17,7 @@ from ..errors import GpuperfError
 
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
 _MAPPED_AS_CODE = re.compile(rb"xp \w+ \w+:\w+ \d+ +(/.*)")
+_trees: set[str] = set()
 _named: set[str] = set()
 
 
@@ -87,6 +88,7 @@ def source_of(distribution: Distribution) -> dict[str, Any]:
 @cache
 def follow_programs(trees: tuple[str, ...], prepare: Callable[[Any], None] | None = None) -> None:
     """From now on, the project's programs count too. `prepare` may change Popen's keywords."""
+    _trees.update(trees)
     start = subprocess.Popen.__init__
 
     @wraps(start)
@@ -94,11 +96,16 @@ def follow_programs(trees: tuple[str, ...], prepare: Callable[[Any], None] | Non
         if prepare:
             prepare(options)
         start(self, args, *rest, **options)
-        program = _program(self.args, options)
-        if program and any(may_be_the_projects(program, Path(tree)) for tree in trees):
-            _named.add(program)
+        note_program(self.args, options)
 
     subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]
+
+
+def note_program(args: Any, options: dict[str, Any]) -> None:
+    """It takes what Popen does."""
+    program = _program(args, options)
+    if program and any(may_be_the_projects(program, Path(tree)) for tree in _trees):
+        _named.add(program)
 
 
 def _program(args: Any, options: dict[str, Any]) -> str | None:

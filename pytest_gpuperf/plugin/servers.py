@@ -64,10 +64,9 @@ class Servers:
         __tracebackhide__ = True
         outcome = yield from self._running_code_of(item)
         for server in self._running.copy():
-            server.find_children()
-            if death := server.death():
+            if server.status():  # with 0, the test may have asked it to stop
                 self._running.remove(server)  # or every later test would fail for it
-                raise death
+                raise server.death()
         return outcome
 
     def _running_code_of(
@@ -78,8 +77,11 @@ class Servers:
         try:
             return (yield)
         except Exception as error:
-            if death := next(filter(None, (each.death(_DYING_S) for each in self._running)), None):
-                raise death from error
+            for server in self._running:
+                if server.status(_DYING_S) is not None:
+                    raise server.death() from error
+                if log := server.log():  # one of its workers may have died
+                    error.add_note(f"The log of the server at {server.url} ends:{log}")
             raise
         finally:
             self._owners.pop()

@@ -42,6 +42,8 @@ _MUTED = {
 _OUT_OF_MEMORY = re.compile(
     r"out.?of.?(memory|resources)|MemoryError|RESOURCE_EXHAUSTED|ALLOC(ATION)?_FAIL", re.I
 )
+# A line of a server's log, or an error that it sent. It may outlive running out of memory.
+_OF_A_SERVER = re.compile(r"^E +(?:\| |AssertionError: the request was answered).*", re.MULTILINE)
 _HELD = re.compile(r"Errno|OSError|\b(in use|busy|taken|port|lock(ed)?)\b", re.IGNORECASE)
 
 
@@ -169,14 +171,16 @@ class WorkerPlugin:
             done.status, done.message = "failed", brief_failure(report)
             if self.rank:
                 self.rank.fail(done.message, report)
-            done.collision = _collision(done.message, report.when)
+            done.collision = _collision(done.message, report.when, report.longreprtext)
         elif report.skipped and (payload or report.when == "setup"):  # not just a subtest
             done.status, done.message = "skipped", brief_failure(report)
             done.collision = "resource" if _HELD.search(done.message) else None
 
 
-def _collision(message: str, when: str) -> Collision | None:
+def _collision(message: str, when: str, details: str = "") -> Collision | None:
     """A failed assertion in the test's body is a wrong answer, whatever else is running."""
+    if _OUT_OF_MEMORY.search("".join(_OF_A_SERVER.findall(details))):
+        return "memory"
     if message.startswith(("AssertionError", "assert ")):
         return "assertion" if when == "setup" else None
     if _OUT_OF_MEMORY.search(message):

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from ..devices.family import family
 from ..errors import as_log
 from ..formats.files import tail
-from ..units import seconds
+from ..units import timeout
 from . import bootstrap, messages
 from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, signal_group
 from .messages import Launch, Reply
@@ -111,7 +111,7 @@ def run_shell(
 
 
 def _hung(waited_s: float) -> str:
-    return f"hung for {seconds(waited_s)} (the ini key gpuperf_timeout sets this)"
+    return f"hung for {timeout(waited_s)}"
 
 
 def _cpu_s(pid: int) -> float:

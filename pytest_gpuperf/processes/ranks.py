@@ -7,13 +7,15 @@ import time
 import uuid
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from .. import policy
 from ..model import Measurement, Trial
 from ..timing.mode import Turns
-from ..units import seconds
+from ..units import timeout
 from .cleanup import Cleanup
 from .messages import EndTurns, Finished, Launch, Ready, RunTest, TakeTurn, TurnTaken
 from .server import free_port
@@ -24,6 +26,7 @@ FOLDER_VARIABLE = "GPUPERF_RANKS"
 _POLL_S, _GRACE_S = 0.05, 0.3
 _DEFAULTS = {"OMP_NUM_THREADS": "1", "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"}
 _STACK_LINES = 6
+_WORST_OF_STREAMS = {policy.STREAM_LENGTH: min, policy.SHORTEST: min, policy.LONGEST_GAP: max}
 
 
 def run(launch: Launch, command: RunTest, size: int, turns: Turns | None) -> Finished:
@@ -92,8 +95,7 @@ def _outcome(
         if not running:
             trials = [trial for ending in endings if (trial := ending.result().trial)]
             return replace(endings[0].result(), trial=worst_of(trials) if trials else None)
-    how = f"hung for {seconds(timeout_s)} (the ini key gpuperf_timeout sets this)"
-    return _hung(workers, endings, folder, how)
+    return _hung(workers, endings, folder, f"hung for {timeout(timeout_s)}")
 
 
 def worst_of(trials: list[Trial]) -> Trial:
@@ -104,21 +106,35 @@ def worst_of(trials: list[Trial]) -> Trial:
     # Only rank 0 takes turns, and the others would be paused in the middle of their requests.
     runs_alone = any(found.is_of_a_load for trial in trials[1:] for found in trial.measurements)
     measurements = list(map(_worst, by_name.values()))
-    return replace(trials[0], measurements=measurements, room=1 if runs_alone else None)
+    # Each rank has its errors in order, and may have checked fewer results than another.
+    largest_first = zip_longest(*(trial.errors[::-1] for trial in trials), fillvalue=0.0)
+    return replace(
+        trials[0],
+        measurements=measurements,
+        errors=sorted(map(max, largest_first)),
+        room=1 if runs_alone else None,
+    )
 
 
 def _worst(each: list[Measurement]) -> Measurement:
-    if (metric := each[0].metric) is None:  # its laps already lasted as long as the slowest rank
-        peaks = [found.peak_memory_bytes for found in each]
-        fullest = None if None in peaks else max(peak or 0 for peak in peaks)
-        return replace(each[0], peak_memory_bytes=fullest)
+    if (metric := each[0].metric) is None:  # rank 0's laps, each rank's own memory
+        unknown = (found for found in each if found.peak_memory_bytes is None)
+        fullest = next(unknown, max(each, key=lambda found: found.peak_memory_bytes or 0))
+        peak, kept = fullest.peak_memory_bytes, fullest.kept_memory_bytes
+        return replace(each[0], peak_memory_bytes=peak, kept_memory_bytes=kept)
     sign = 1 if metric.better == "lower" else -1
 
     def badness(found: Measurement) -> tuple[bool, float]:
         budget = found.settings.budget_s
         return budget is not None and sign * found.typical > sign * budget, sign * found.typical
 
-    return max(each, key=badness)
+    worst = max(each, key=badness)
+    of_streams = {
+        name: worst_value(found.figures.get(name, 0.0) for found in each)
+        for name, worst_value in _WORST_OF_STREAMS.items()
+        if name in worst.figures
+    }
+    return replace(worst, figures=worst.figures | of_streams)
 
 
 def _first_fault(endings: list[Future[Finished]], folder: Path) -> Finished:

@@ -24,7 +24,7 @@ from .python import function_name, is_own
 
 _PATIENCE_S = 10
 _FRAME = re.compile(r"(.*) \((.*?)(?::(\d+))?\)")
-# A thread in these modules is waiting for another thread or process, which has the cause.
+# A thread in these modules is waiting, mostly for another thread or process that has the cause.
 _WAITS = re.compile(r".*/(threading|queue|selectors|socket|ssl|connection|futures/thread)\.py")
 _OURS = str(Path(__file__).parents[1]) + os.sep
 _SYSTEM = ("/usr/", "/lib", "/opt/", sys.prefix, sys.base_prefix)
@@ -65,10 +65,18 @@ class Samples:
         return Profile(parts)
 
 
+def _position(frames: Sequence[Frame]) -> Frame | None:
+    """The innermost Python frame, outside the modules that only wait."""
+    python = (frame for frame in frames[::-1] if frame.file.endswith(".py"))
+    return next((frame for frame in python if not _WAITS.fullmatch(frame.file)), None)
+
+
 def _charged_to(frames: Sequence[Frame], at_rest: set[Frame]) -> tuple[str, str] | None:
     python = [frame for frame in frames if frame.file.endswith(".py")]
-    if not python or python[-1] in at_rest or _WAITS.fullmatch(python[-1].file):
+    if not (position := _position(python)) or position in at_rest:
         return None
+    if position is not python[-1]:
+        return (f"wait in {function_name(*position[:2])}", "") if is_own(position.file) else None
     caller = next((frame for frame in python[::-1] if is_own(frame.file)), python[-1])
     below = frames[frames.index(python[-1]) + 1 :]
     named = (frame for frame in below[::-1] if not frame.name.startswith("0x"))
@@ -97,7 +105,13 @@ def of_a_service() -> AbstractContextManager[Samples]:
     """The servers that the test has started. With none, the service is in this process too."""
     own, *children = own_family()
     processes = children if listening_ports(children) else [own, *children]
-    return of([process.pid for process in processes])
+    return of([process.pid for process in processes if process is own or not _is_a_keeper(process)])
+
+
+def _is_a_keeper(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any(word.startswith(_OURS + "processes") for word in process.cmdline())
+    return True
 
 
 @contextmanager
@@ -119,8 +133,9 @@ def _recording(spy: str, pid: int, samples: Samples) -> Iterator[None]:
     # Where threads stand with no request under way, they only wait for one.
     dump = [spy, "dump", "--json", *target]
     threads = json.loads(subprocess.check_output(dump, stderr=subprocess.PIPE, timeout=_PATIENCE_S))
-    tops = (thread["frames"][0] for thread in threads if thread["frames"] and not thread["active"])
-    at_rest = {Frame(top["name"], top["filename"], top["line"]) for top in tops}
+    resting = (thread["frames"][::-1] for thread in threads if not thread["active"])
+    stacks = ([Frame(f["name"], f["filename"], f["line"]) for f in frames] for frames in resting)
+    at_rest = set(filter(None, map(_position, stacks)))
     native = ["--native"] if sys.platform == "linux" else []
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "stacks")

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ..errors import GpuperfError
-from ..units import seconds
+from ..units import timeout
 
 T = TypeVar("T")
 _GRACE_S = 0.5
@@ -62,8 +62,7 @@ def limited_to(timeout_s: float) -> Iterator[None]:
         return
 
     def interrupt(*_: object) -> None:
-        why = f"a coroutine hung for {seconds(timeout_s)}"
-        raise TimeoutError(f"{why} (the ini key gpuperf_timeout sets this)")
+        raise TimeoutError(f"a coroutine hung for {timeout(timeout_s)}")
 
     def watch(main: int) -> None:
         while not ended.wait(timeout_s / 4):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...units import seconds
+from ...units import timeout
 from ..mode import Mode
 from .plan import Plan
 from .responses import Stream, require_an_answer, size_of
@@ -13,7 +13,9 @@ from .responses import Stream, require_an_answer, size_of
 # A batch holds this much in arguments, and as much again in responses that await their check.
 MOST_HELD_BYTES = 2**27
 # The errors of HTTP clients share no base class.
-_LOST_CONNECTION = re.compile(r"Connect|Disconnect|RemoteProtocol|ReadError|WriteError|ClientOS")
+_LOST_CONNECTION = re.compile(
+    r"Connect|Disconnect|RemoteProtocol|ReadError|WriteError|ClientOS|EOF|EmptyStream"
+)
 
 
 class Request(NamedTuple):
@@ -47,7 +49,8 @@ class Batch:
         self._under_way: dict[int, tuple[float, float]] = {}
         self._streams: dict[int, Stream] = {}
         self._again: list[int] = []
-        self._held_bytes, self._follows_a_wait = 0, self.expired > 0
+        # Each client has used its connection by then, so a later loss is the server's fault.
+        self._held_bytes, self._first_after_a_wait = 0, range(2 * self.expired)
         self.served: dict[int, Served] = {}
         self.responses: dict[int, object] = {}
         self.failure: BaseException | None = None
@@ -89,7 +92,8 @@ class Batch:
     def fail(self, place: int, error: BaseException) -> None:
         self._under_way.pop(place, None)
         stream = self._streams.pop(place, None)
-        if self._follows_a_wait and _is_lost_connection(error) and not (stream and stream.moments):
+        may_have_expired = place in self._first_after_a_wait and not (stream and stream.moments)
+        if may_have_expired and _is_lost_connection(error):
             if self.expired > 0:
                 self.expired -= 1
                 self._again.append(place)
@@ -107,11 +111,13 @@ class Batch:
         __tracebackhide__ = True
         for place, (_, began) in list(self._under_way.items()):
             if self.now() - began > self.mode.timeout_s:
-                why = f"a request hung for {seconds(self.mode.timeout_s)}"
-                self.fail(place, TimeoutError(f"{why} (the ini key gpuperf_timeout sets this)"))
+                why = f"a request hung for {timeout(self.mode.timeout_s)}"
+                self.fail(place, TimeoutError(why))
         if self.failure:
             raise self.failure
 
 
 def _is_lost_connection(error: BaseException) -> bool:
-    return any(_LOST_CONNECTION.search(kind.__name__) for kind in type(error).__mro__)
+    """A client may wrap it in an error of its own."""
+    chain = filter(None, (error, error.__cause__, error.__context__))
+    return any(_LOST_CONNECTION.search(kind.__name__) for e in chain for kind in type(e).__mro__)

@@ -43,7 +43,10 @@ class Plan:
         if self.concurrency is not None:
             self.concurrency = parse_count(self.concurrency, _MOST_CLIENTS, "a load's concurrency")
         if self.rate is not None:
-            self.rate = _parse_rate(self.rate, self.requests)
+            self.rate = figures.number(given_rate := self.rate, "a rate, in requests a second,")
+            if self.rate <= 0:
+                raise GpuperfError(f"a rate must be above zero, got {given_rate!r}")
+            self.require_an_end(self.rate, "Raise the rate")
         if self.arrivals not in ("even", "poisson"):
             raise GpuperfError(f"arrivals is 'even' or 'poisson', got {self.arrivals!r}")
         if self.arrivals == "poisson" and not self.rate:
@@ -58,6 +61,13 @@ class Plan:
             part: figures.amount_in(unit_of(part), most, f"the budget of {part}")
             for part, most in given.items()
         }
+
+    def require_an_end(self, rate: float, remedy: str) -> None:
+        if (hours := self.requests / rate / 3600) > _MOST_HOURS:
+            raise GpuperfError(
+                f"{self.requests} requests at a rate of {rate:.3g} a second take {hours:.3g} "
+                f"hours, and the limit is {_MOST_HOURS}. {remedy}, or send fewer requests"
+            )
 
     @property
     def job(self) -> dict[str, float | str]:
@@ -80,15 +90,3 @@ class Plan:
         # Given their number, the arrivals of a Poisson process are spread uniformly.
         draws, last_s = random.Random(seed), (count - 1) / self.rate
         return [0.0, *sorted(draws.random() * last_s for _ in range(count - 2)), last_s]
-
-
-def _parse_rate(given: object, requests: int) -> float:
-    rate = figures.number(given, "a rate, in requests a second,")
-    if rate <= 0:
-        raise GpuperfError(f"a rate must be above zero, got {given!r}")
-    if (hours := requests / rate / 3600) > _MOST_HOURS:
-        raise GpuperfError(
-            f"{requests} requests at a rate of {rate:g} a second take {hours:.3g} hours, and the "
-            f"limit is {_MOST_HOURS}. Raise the rate, or send fewer requests"
-        )
-    return rate

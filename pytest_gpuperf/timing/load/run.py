@@ -74,6 +74,8 @@ class Load:
             self._devices += [d for d in registry.in_use() if used.intersection(d.libraries)]
             (second,) = sender.send(islice(spare, 1))
             sender.start_clients(workers := plan.workers(second.total_s))
+            quickest_s = max(min(first.total_s, second.total_s), _SHORTEST_S)
+            plan.require_an_end(workers / quickest_s, "Raise the concurrency")
             observation.contention.start()
             observation.watch(self._devices[-1].info)
             sender.send(islice(spare, max(workers, plan.requests // 10)))  # the warm-up

@@ -3,10 +3,12 @@
 import inspect
 import time
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from ...arrays.nests import Nest
+from ...devices.family import listening_ports, own_family
 from ...inputs.corpus import Corpus
 from .. import coroutines
 from ..checks.lazy import refuse_if_lazy
@@ -23,11 +25,18 @@ __tracebackhide__ = True
 _IDLE_S = 0.2
 
 
+@lru_cache(1)
+def _digests_sent_to(servers: frozenset[object]) -> set[object]:
+    """A server that tests share has cached the inputs of their earlier loads too."""
+    return set()
+
+
 class Sender:
     def __init__(self, clients: Threads | Tasks, plan: Plan, mode: Mode, corpus: Corpus) -> None:
         self._clients, self._plan, self._mode, self._corpus = clients, plan, mode, corpus
         self._idle_since, self._expired = time.monotonic(), 0
-        self._digests: set[object] = set()
+        servers = frozenset(child for child in own_family()[1:] if listening_ports([child]))
+        self._digests = _digests_sent_to(servers) if servers else set()
         # How many requests had the arguments of an earlier one.
         self.repeats = 0
         # The time on the clock, and the responses that were asked for.
@@ -49,7 +58,8 @@ class Sender:
             if time.monotonic() - self._idle_since > _IDLE_S:
                 self.has_waited()
             self._clients.serve(batch := Batch(ready, self._plan, self._mode, holds, self._expired))
-            self._idle_since, self._expired = time.monotonic(), batch.expired
+            self._idle_since = time.monotonic()
+            self._expired = max(self._expired - len(batch.served), 0)
             self.taken_s += batch.ended - batch.began
             for place in range(len(batch.served)):
                 served.append(batch.served[place])

@@ -22,7 +22,8 @@ class Summary:
 def summary_of(served: Sequence[Served], taken_s: float) -> Summary:
     p50, p99 = map(float, np.quantile([one.total_s for one in served], [0.5, 0.99]))
     values = {"p50": p50, "p99": p99, "throughput": len(served) / taken_s}
-    firsts_s, means_s, gaps_s, lengths, items, uneven = [], [], [], [], 0, 0
+    firsts_s, means_s, longest_s, gaps_s, shares, lengths = [], [], [], [], [], []
+    items = uneven = 0
     for due, stream in ((one.due, one.stream) for one in served if one.stream):
         every = np.asarray(stream.tokens, int)
         moments, tokens = np.asarray(stream.moments)[every > 0], every[every > 0]
@@ -30,16 +31,31 @@ def summary_of(served: Sequence[Served], taken_s: float) -> Summary:
         lengths.append(int(tokens.sum()))
         items, uneven = items + len(every), uneven + int((every != 1).sum())
         if len(tokens) > 1:  # the tokens of one item share the gap before it
-            gaps_s.append(np.repeat(np.diff(moments) / tokens[1:], tokens[1:]))
-            means_s.append(float(gaps_s[-1].mean()))
+            between_s = np.diff(moments)
+            gaps_s.append(between_s / tokens[1:])
+            shares.append(tokens[1:])
+            means_s.append(float(between_s.sum() / tokens[1:].sum()))
+            # A stall may end in one large item, whose tokens would share it away.
+            stall_s = between_s.max() - np.median(between_s) + np.median(gaps_s[-1])
+            longest_s.append(float(max(gaps_s[-1].max(), stall_s)))
     if not lengths:
         return Summary(values)
     values |= {
         "first_item": median(firsts_s),
         "per_item": median(means_s or [0]),
         "first_item_p99": float(np.quantile(firsts_s, 0.99)),
-        "gap_p99": float(np.quantile(np.concatenate(gaps_s), 0.99)) if gaps_s else 0.0,
+        "gap_p99": _p99(np.concatenate(gaps_s), np.concatenate(shares)) if gaps_s else 0.0,
         "items_per_s": sum(lengths) / taken_s,
     }
     shape = {policy.STREAM_LENGTH: fmean(lengths), policy.UNEVEN_ITEMS: uneven / items}
-    return Summary(values, shape, median([float(each.max()) for each in gaps_s] or [0]))
+    shape[policy.SHORTEST] = min(lengths) if len(lengths) == len(served) else 0
+    return Summary(values, shape, median(longest_s or [0]))
+
+
+def _p99(values: np.ndarray, counts: np.ndarray) -> float:
+    """As if each value were there so many times, which may be too many to hold."""
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    place, share = divmod(0.99 * (ends[-1] - 1), 1)
+    low, high = values[order[np.searchsorted(ends, [place + 1, min(place + 2, ends[-1])])]]
+    return float(low + share * (high - low))
