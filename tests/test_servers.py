@@ -196,12 +196,10 @@ def test_the_function_that_gained_in_share_comes_before_those_that_queue_behind_
     assert "the extra `sampling`" in slowdown._of_a_load(Profile(), Profile())[0]
 
 
-@pytest.mark.parametrize(("work_s", "named"), [(1, "wait in function a"), (2, "function b")])
-def test_a_wait_is_named_only_if_no_function_grew(work_s, named):
-    old = Profile({"wait in function a": Part(0, 1), "function b": Part(0, 1)})
-    new = Profile({"wait in function a": Part(0, 9), "function b": Part(0, work_s)})
-    (line,) = slowdown._of_a_load(old, new)
-    assert f"  {named}  " in line
+def test_a_longer_wait_is_named_after_the_functions_and_a_new_one_among_them():
+    old = Profile({"wait a": Part(0, 1), "function b": Part(0, 1)})
+    new = Profile({"wait a": Part(0, 9), "function b": Part(0, 3), "wait c": Part(0, 4)})
+    assert [line.split()[3] for line in slowdown._of_a_load(old, new)] == ["c", "b", "a"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="attaching needs root elsewhere")

@@ -63,12 +63,13 @@ def _of_a_load(old: Profile | None, new: Profile) -> list[str]:
     if not (old and old.parts):
         name, part = max(new.parts.items(), key=lambda item: item[1].seconds)
         return [f"no earlier profile to compare with; {name} takes {seconds(part.seconds)}"]
-    # A wait is mostly for a function that has the cause.
+    # A wait that was there before is mostly for a function that has the cause, so it comes last.
+    waits = {name for name in old.parts if kind(name) == "wait"}
     working = (
-        Profile({name: part for name, part in side.parts.items() if kind(name) != "wait"})
+        Profile({name: part for name, part in side.parts.items() if name not in waits})
         for side in (old, new)
     )
-    causes = _grown(*working) or _grown(old, new)
+    causes = _grown(*working) + [c for c in _grown(old, new) if c.change.name in waits][:1]
     return _aligned(causes) if causes else [_NONE_GREW]
 
 

@@ -33,7 +33,7 @@ class Stream:
     def add(self, item: object, moment: float) -> None:
         refuse_an_error(item)
         count = self._count(item)
-        if not isinstance(count, int | Integral) or count < 0:
+        if not isinstance(count, int | Integral) or not 0 <= int(count) < 2**40:
             raise GpuperfError(f"tokens= must give a whole number from 0 up, got {count!r:.60}")
         self.moments.append(moment)
         self.tokens.append(int(count))
