@@ -7,9 +7,13 @@
 
 SERVER is `own`, the example suite's; `paced`, the same API with sleeps in place of a model; or
 a GGUF file for `llama-server`. `agreement` runs one load with the plugin and with NVIDIA's
-AIPerf, each on a fresh server. AIPerf needs cores of its own, so `timings` compares with
-llama-server's own clock instead. `gate` makes each change, and gates it against the code before.
-`streams` holds 256 streams of a known pace at once.
+AIPerf, each on a fresh server. Both stamp a chunk when they read it, so a reader that has to wait
+for a core sees one long gap and then gaps of zero. AIPerf's many processes compete for cores, so
+each tool's tail is also held against the moments at which the server sent those very tokens.
+`timings` compares with llama-server's own clock.
+
+`gate` makes each change, and gates it against the code before. `streams` holds 256 streams of
+a known pace at once.
 """
 
 import asyncio
@@ -40,11 +44,12 @@ from example_suite.inference import trained
 
 REQUESTS, TOKENS = 100, 8
 SERVE = """
-import itertools, sys, time
+import itertools, os, sys, time
 from chat.server import Server
 
 CHANGE = {change!r}
 numbers, firsts_s = itertools.count(), []
+moments = open(os.environ.get("MOMENTS", os.devnull), "w")
 
 def paced(messages, count):
     time.sleep(0.02 + len(messages[0]["content"]) / 10_000)
@@ -56,7 +61,7 @@ def delay(seconds):
     time.sleep(seconds)
 
 def changed(messages, count):
-    began, number = time.monotonic(), next(numbers)
+    began, number, sent = time.monotonic(), next(numbers), []
     for place, token in enumerate(generate(messages, count)):
         taken_s = time.monotonic() - began
         if place == 0:
@@ -67,8 +72,9 @@ def changed(messages, count):
             delay(0.1)
         elif CHANGE == "slower":
             delay(taken_s / 4)
-        began = time.monotonic()
+        sent.append(began := time.monotonic())
         yield token
+    print(*sent, flush=True, file=moments)
 
 if sys.argv[1] == "paced":
     generate = paced
@@ -125,7 +131,8 @@ def project(server: str):
 
 @contextmanager
 def running(server: str, folder: Path):
-    with closing(Server(command(server, "", folder / "serve.py"), {})) as started:
+    environ = {"MOMENTS": folder / "moments"}
+    with closing(Server(command(server, "", folder / "serve.py"), environ)) as started:
         started.wait_until_ready("/health", 300)
         yield started.url
 
@@ -147,14 +154,32 @@ def by_aiperf(aiperf: str, url: str, folder: Path) -> dict:
     return json.loads((folder / "out/profile_export_aiperf.json").read_bytes())
 
 
+def sent_gap_p99_ms(folder: Path) -> float | None:
+    """Of the requests that were measured last, if the server is ours."""
+    if not (folder / "moments").exists():
+        return None
+    return 1000 * np.quantile(np.diff(np.loadtxt(folder / "moments")[-REQUESTS:]), 0.99)
+
+
 def agreement(server: str, aiperf: str = "aiperf") -> None:
     timer = Timer(registry.host(), Settings(), Mode())
     with project(server) as folder:
         with running(server, folder) as url:
             theirs = by_aiperf(aiperf, url, folder)
+        read_and_sent = {"AIPerf": (theirs["inter_chunk_latency"]["p99"], sent_gap_p99_ms(folder))}
         with running(server, folder) as url, Chat(url, TOKENS) as chat:
             timer.load(chat.ask, inputs=lambda n: (prompt(n),), requests=REQUESTS, concurrency=1)
+        own_ms = 1000 * timer.measurements["load.gap_p99"].value
+        read_and_sent["Ours"] = own_ms, sent_gap_p99_ms(folder)
     compare(timer, {part: theirs[name][key] for part, (name, key) in FIGURES.items()}, "AIPerf")
+    rows = [
+        [tool, read, sent, f"{read / sent - 1:+.1%}"]
+        for tool, (read, sent) in read_and_sent.items()
+        if sent
+    ]
+    if rows:
+        headers = ["The p99 of the gaps, in ms", "As read", "As the server sent them", "Apart"]
+        print(f"\n{tabulate(rows, headers, 'github', '.4g')}")
 
 
 def timings(server: str) -> None:
@@ -195,9 +220,12 @@ def compare(timer: Timer, theirs: dict[str, float], name: str) -> None:
 
 
 def gate(server: str, runs: str, *changes: str) -> None:
+    known = ["unchanged", *([] if server.endswith(".gguf") else ["tail", "stall"]), "slower"]
+    if not set(changes) <= set(known):
+        sys.exit(f"the changes for this server are {', '.join(known)}")
     with project(server) as folder:
         commit(folder)
-        for change in changes or ("unchanged", "tail", "stall", "slower"):
+        for change in changes or known:
             write(folder, server, change)
             began = time.monotonic()
             every = [results(folder, "--gpuperf-against=HEAD") for _ in range(int(runs))]
