@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from ..units import timeout
 T = TypeVar("T")
 _GRACE_S = 0.5
 _progress_at = 0.0
+_unwatched: list[Callable[[], None]] = []
 
 
 @cache
@@ -33,6 +34,8 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
             "the timer runs coroutines on a loop of its own, and cannot do that inside another. "
             "Write this test with `def`, and keep `async def` for what it times"
         )
+    if _unwatched and threading.current_thread() is threading.main_thread():
+        _unwatched.pop()()
     note_progress()
     return _runner().run(coroutine)
 
@@ -54,12 +57,18 @@ def note_progress() -> None:
 
 @contextmanager
 def limited_to(timeout_s: float) -> Iterator[None]:
+    """Most timers run no coroutine, so the watching starts with the first."""
+    with ExitStack() as stack:
+        _unwatched.append(lambda: stack.enter_context(_watching(timeout_s)))
+        try:
+            yield
+        finally:
+            _unwatched.clear()
+
+
+@contextmanager
+def _watching(timeout_s: float) -> Iterator[None]:
     """A coroutine that blocks stops the loop's own timers too. Only a signal reaches it then."""
-    if threading.current_thread() is not threading.main_thread() or not hasattr(
-        signal, "SIGVTALRM"
-    ):
-        yield
-        return
 
     def interrupt(*_: object) -> None:
         raise TimeoutError(f"a coroutine hung for {timeout(timeout_s)}")
