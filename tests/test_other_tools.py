@@ -11,6 +11,7 @@ from pytest_gpuperf.cli import main
 from pytest_gpuperf.commands.history.runs import read_all
 from pytest_gpuperf.commands.saved import compare, sources
 from pytest_gpuperf.judge.inputs import GateOptions
+from pytest_gpuperf.model import Hardware, Run
 from pytest_gpuperf.reports import outputs
 
 
@@ -139,6 +140,11 @@ def gate(tmp_path, monkeypatch, capsys):
         (google(100), google(100, float("nan")), 1, "its time is nan"),
         (google(100), google(float("inf")), 1, "its time is inf"),
         (google(100), google(-1e9), 1, "its time is -1"),
+        (google(100), google(None), 1, "its time is nan"),
+        (google(100), google(0, 0), 1, "it measured no time"),
+        (google(1, 9, repetition_index=0), google(1, 18, repetition_index=0), 1, "1 regressed"),
+        (llama(1), llama(1) + llama(1, n_batch=8), 0, "2 pass, 2 new"),
+        (llama(1), llama(2) + llama(2, n_batch=8), 1, "2 regressed"),
         (google(100), google("fast"), 2, "could not convert string to float: 'fast'"),
         (google(100), google("200"), 1, "+100.0% regressed"),
         (google(100), google(100, skipped=12, error_occurred=1), 0, "1 pass"),
@@ -167,6 +173,21 @@ def test_outside_ci_only_other_hardware_may_go_unchecked(gate, monkeypatch):
     monkeypatch.delenv("CI")
     assert gate(google(100), google(100, name="b"))[0] == 1
     assert gate(google(100), google(900, context={"num_cpus": 8}))[0] == 0
+    assert gate(google(100), google(900, context={"date": ""}))[0] == 1
+    assert gate(google(100), llama(1, gpu_info="L4"))[0] == 1
+
+
+def test_the_cards_of_one_file_stay_apart(verdicts):
+    def file(factor):
+        return llama(factor, gpu_info="T4", n_threads=1) + llama(1, gpu_info="L4", n_threads=1)
+
+    found = verdicts(file(1), file(2))
+    assert found == {"tiny pp512 on T4": "regressed", "tiny pp512 on L4": "pass"}
+
+
+def test_a_file_in_utf_16_is_read(tmp_path):
+    (tmp_path / "a").write_text(google(100), encoding="utf-16")
+    assert [result.id for result in sources.read(tmp_path / "a", "a").run.results] == ["a"]
 
 
 def test_only_a_strict_gate_fails_on_an_added_benchmark(gate):
@@ -207,12 +228,30 @@ def test_a_failed_benchmark_has_no_value_in_a_spreadsheet(gate):
         f"loading the model\n{llama(1)}".encode(),
         json.dumps([json.loads(google(1))], indent=1).encode("utf-16"),
         b"2026-01-01\nname,iterations,real_time,cpu_time\n",
-        b"| model | test |      t/s |\n",
+        b"| model | test |      t/s |\n| m | tg | 7.5 |\n",
+        b"N,Triton,Torch\n256,1.5,2.5\n",
+        b'<?xml version="1.0"?><BenchmarkResults><mean value="7"/></BenchmarkResults>',
     ],
-    ids=["jsonl", "utf-16", "csv", "markdown"],
+    ids=["jsonl", "utf-16", "csv", "markdown", "any-csv", "xml"],
 )
 @pytest.mark.parametrize("kind", ["json", "html", "csv"])
 def test_no_report_overwrites_measurements(tmp_path, content, kind):
     (tmp_path / "out.txt").write_bytes(content)
     with pytest.raises(GpuperfError, match="would overwrite"):
         outputs.check_targets({kind: tmp_path / "out.txt"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "The job was stopped.",
+        "<!-- marker -->\n### ✅ gpuperf: 1 pass",
+        '<?xml version="1.0" encoding="utf-8"?><testsuites>',
+        "<!DOCTYPE html>1",
+    ],
+)
+def test_a_report_replaces_a_report_or_a_file_with_no_figure(tmp_path, text):
+    (tmp_path / "out").write_text(text, encoding="utf-8")
+    outputs.write(Run(hardware=Hardware(), results=[]), {"json": tmp_path / "out"})
+    assert sources.read_run(tmp_path / "out").results == []

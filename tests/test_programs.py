@@ -17,6 +17,7 @@ from msgspec import structs
 from pytest_gpuperf import GpuperfError
 from pytest_gpuperf.compiled.programs import Programs
 from pytest_gpuperf.devices import nvml
+from pytest_gpuperf.inputs import built
 from pytest_gpuperf.model import Telemetry
 
 from .engine import result
@@ -99,6 +100,12 @@ def test_benchmarks_of_one_name_stay_apart(measured, monkeypatch):
     assert [each.comes_with_an_upgrade for each in results] == [False, True]
     again = measured(0, "--benchmark_format=json", mode={"wanted": lambda: [f"{STEADY} #2"]})
     assert {name: round(m.typical, 6) for name, m in again.items()} == {f"{STEADY} #2": 0.009}
+
+
+def test_a_program_behind_a_launcher_counts_as_built(measured, bench, monkeypatch):
+    monkeypatch.setattr(built, "_named", set())
+    measured(0, bench, program="/usr/bin/env")
+    assert str(bench.resolve()) in built.files()
 
 
 def test_the_timeout_is_for_each_benchmark(measured, tmp_path):

@@ -1,6 +1,7 @@
 """The `gpu_program` fixture: each benchmark of a program becomes a result."""
 
 import os
+import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -56,6 +57,8 @@ class Programs:
         if unknown := settings.keys() - _SETTINGS:
             raise GpuperfError(f"a program takes {', '.join(_SETTINGS)}, but not {unknown.pop()}")
         file, given = built.use(self._home / path), list(map(str, arguments))
+        for word in filter(shutil.which, filter(os.path.isfile, map(os.path.abspath, given))):
+            built.use(Path(word))  # what a launcher such as `numactl` starts may be stale too
         own = timer.settings.overridden(settings, "gpu_program")
         prefix = f"{name}." if name else ""
         with Observation(timer.mode) as observation:

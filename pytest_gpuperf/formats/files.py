@@ -61,7 +61,8 @@ def read_text(path: Path, max_bytes: int) -> str:
             raise GpuperfError(f"{path} is over the limit of {limit}. Is it the right file?")
         refuse_lfs_pointer(path)
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            is_wide = head(path).startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell's `>` saves
+            text = path.read_text(encoding="utf-16" if is_wide else "utf-8-sig")
         except UnicodeDecodeError:
             raise GpuperfError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     # Looking for its text first is many times faster than trying every line.

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 
 from ..model import Hardware
 from ..units import count
-from .report import Benchmark, Report, numbered, time_of, unnumbered
+from .report import Benchmark, Report, number, numbered, time_of, unnumbered
 
 NAME = "Google Benchmark"
 _UNITS_S = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -27,9 +28,13 @@ def read(content: Any) -> list[Report]:
     names = {row["name"] for row in rows}
     # By benchmark and aggregate, which is empty for the rows of its repetitions.
     grouped: dict[tuple[int, int, str], dict[str, list[Any]]] = {}
+    begun = Counter[str]()
     for row in rows:
         name, aggregate = _place_of(row, names)
-        family, instance = row.get("family_index", 0), row.get("per_family_instance_index", 0)
+        # Before rows had a family, only a first repetition showed that another one had begun.
+        begun[name] += not aggregate and row.get("repetition_index") == 0
+        family = row.get("family_index", begun[name])
+        instance = row.get("per_family_instance_index", 0)
         if aggregate in ("", "median", "mean", "stddev"):
             own = grouped.setdefault((int(family), int(instance), name), {})
             own.setdefault(aggregate, []).append(row)
@@ -80,7 +85,7 @@ def _benchmark(name: str, by_aggregate: dict[str, list[Any]], context: Any) -> B
 
 def _seconds(row: Any) -> float:
     """With manual timing, this field holds the time that the benchmark reported."""
-    return float(row["real_time"]) * _UNITS_S[row.get("time_unit", "ns")]
+    return number(row["real_time"]) * _UNITS_S[row.get("time_unit", "ns")]
 
 
 def _timing_of_threads(context: Any) -> dict[str, float | str]:

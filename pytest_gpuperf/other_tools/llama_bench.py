@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from ..model import Hardware
-from .report import Benchmark, Report, time_of
+from .report import Benchmark, Report, number, time_of
 
 NAME = "llama-bench"
 _NO_SETTINGS = {
@@ -48,10 +48,10 @@ def _benchmarks(rows: list[Any]) -> list[Benchmark]:
 def _rates(row: Any) -> list[float]:
     """Of each repetition, unless the mean shows that something went wrong."""
     if "avg_ts" in row:
-        mean = float("nan" if row["avg_ts"] is None else row["avg_ts"])
+        mean = number(row["avg_ts"])
     else:
         mean = (int(row["n_prompt"]) + int(row["n_gen"])) / float(row["avg_ns"]) * 1e9
-    return list(map(float, row.get("samples_ts") or [mean])) if 0 < mean < math.inf else [mean]
+    return list(map(number, row.get("samples_ts") or [mean])) if 0 < mean < math.inf else [mean]
 
 
 class _Model(NamedTuple):

@@ -16,7 +16,7 @@ from typing import Any
 from ..errors import GpuperfError
 from ..formats.files import tail
 from ..model import Hardware
-from .report import Benchmark, Report, numbered, unnumbered
+from .report import Benchmark, Report, number, numbered, unnumbered
 
 NAME = "nvbench"
 # The first that a state has counts. Every version has the means.
@@ -50,8 +50,7 @@ def _by_key(items: Any, key: str) -> dict[Any, Any]:
 
 
 def _value(summary: Any) -> float:
-    value = (_by_key(summary.get("data"), "name") or summary)["value"]["value"]
-    return float("nan" if value is None else value)
+    return number((_by_key(summary.get("data"), "name") or summary)["value"]["value"])
 
 
 def _benchmark(benchmark: str, state: Any, gpus: dict[int, str]) -> Benchmark:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..model import Hardware
 from ..units import count
-from .report import Benchmark, Report, time_of
+from .report import Benchmark, Report, number, time_of
 
 NAME = "pytest-benchmark"
 
@@ -21,9 +21,9 @@ def read(content: Any) -> list[Report]:
 
 def _benchmark(timing: Any) -> Benchmark:
     stats = timing["stats"]
-    middle_s = stats.get("median") or stats.get("mean") or stats["min"]
+    middle_s = stats.get("median", stats.get("mean", stats["min"]))
     name = str(timing.get("fullname") or timing["name"])
-    return Benchmark(name, [float(middle_s)], fastest_s=float(stats["min"]))
+    return Benchmark(name, [number(middle_s)], fastest_s=number(stats["min"]))
 
 
 def _hardware(machine: Any) -> Hardware:

@@ -34,6 +34,8 @@ class Benchmark:
         wrong = [f"its time is {each}" for each in times if not 0 <= each < math.inf]
         wrong += [f"its rate is {each}" for each in self.tokens_per_s if not 0 < each < math.inf]
         self.error = self.error or next(iter(wrong), "")
+        if self.seconds and not any(self.seconds):  # as when `SetIterationTime` is never called
+            self.skipped = "it measured no time"
         self.counters = {name: n for name, n in self.counters.items() if math.isfinite(n)}
 
 
@@ -47,13 +49,18 @@ class Report:
     environment: dict[str, str] = field(default_factory=dict)
 
 
+def number(value: str | float | None) -> float:
+    """Some tools write it as text, and a filter such as jq turns NaN into null."""
+    return math.nan if value is None else float(value)
+
+
 def numbered(benchmarks: Iterable[Benchmark]) -> list[Benchmark]:
     """Those that share a name become `Copy`, `Copy #2` and so on."""
     seen, found = Counter[str](), []
     for each in benchmarks:
         seen[each.name] += 1
-        number = seen[each.name]
-        found.append(replace(each, name=f"{each.name} #{number}") if number > 1 else each)
+        place = seen[each.name]
+        found.append(replace(each, name=f"{each.name} #{place}") if place > 1 else each)
     return found
 
 

@@ -21,11 +21,11 @@ RENDERERS: dict[str, Callable[[Run], str]] = {
     "html": html.render_run,
     "markdown": markdown.render,
 }
-# JSON, perhaps after a log; or the headings of a benchmark tool's CSV, Markdown or console table.
-_MEASUREMENTS = re.compile(
-    rb'^[\[ \t]*\{\s*"|^"?(build_commit|name"?[,;]"?(iterations|min))\b|GPU Time \(sec\)|'
-    rb"\| +t/s \||^# Benchmark Results|Time +CPU +Iterations",
-    re.MULTILINE,
+# How our CSV, a page and JUnit's XML start, and the heading of our Markdown.
+_REPORT = re.compile(
+    rb'\A("?source"?[,;]"?id"?[,;]"?timer|<(!doctype )?html|(<\?xml[^>]*>\s*)?<testsuite)|'
+    rb"^### \S+ gpuperf: ",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -35,20 +35,20 @@ def check_targets(files: Mapping[str, Path]) -> None:
         if not path.is_file():
             continue
         is_by_its_name = path.suffix == ".py" or (path.suffix == ".json" and kind != "json")
-        if is_by_its_name or _holds_measurements(path, runs_count=kind != "json"):
-            raise GpuperfError(f"the {kind} report would overwrite {path}. Name another file.")
+        if is_by_its_name or _may_hold_measurements(path, runs_count=kind != "json"):
+            raise GpuperfError(
+                f"the {kind} report would overwrite {path}. Name another file, or delete that one."
+            )
 
 
-def _holds_measurements(path: Path, *, runs_count: bool) -> bool:
-    """Without decoding it, so that one with a merge conflict or in UTF-16 is safe too."""
+def _may_hold_measurements(path: Path, *, runs_count: bool) -> bool:
+    """Tools write them in any form and encoding, so all but a report does, if it has a digit."""
     content = read_bytes(path).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if re.match(rb"(?i)<(!doctype|html|\?xml)", content):
+    if _REPORT.search(content):
         return False
-    if re.search(rb'"entries"\s*:\s*\[', content):
-        return True
     if re.search(rb'"format"\s*:\s*\d', content) and re.search(rb'"results"\s*:', content):
-        return runs_count
-    return bool(re.search(_MEASUREMENTS, content))
+        return runs_count or bool(re.search(rb'"entries"\s*:\s*\[', content))
+    return bool(re.search(rb"\d", content))
 
 
 def write(run: Run, files: Mapping[str, Path]) -> None:

@@ -1,6 +1,7 @@
 """One saved source judged against another, by the gate's rule but with no fresh process."""
 
 import dataclasses
+import re
 from functools import partial
 
 from msgspec import structs
@@ -9,7 +10,8 @@ from ... import policy
 from ...evidence import saved
 from ...judge import strict
 from ...judge.inputs import GateOptions
-from ...model import Key, Result, Run, changed_software
+from ...model import Hardware, Key, Result, Run, changed_software
+from ...other_tools import llama_bench
 from ...reports.side_by_side import Counterparts
 from ...settings import in_ci
 from .sources import Source
@@ -28,14 +30,15 @@ def judge(
 ) -> Run:
     """`tolerance` takes the place of the one that each result was measured with.
 
-    A gate fails on what it could not check: in CI, as the plugin does, and on a tool's files of one
-    machine. Only a strict one also fails on what is new, or was deselected.
+    A gate fails on what it could not check: in CI, as the plugin does, and on a tool's files unless
+    they name two machines. Only a strict one also fails on what is new, or was deselected.
     """
-    is_of_one_machine = bool(source.tool) and source.run.hardware == base.run.hardware
-    must_check = options.strict or (is_gate and (in_ci() or is_of_one_machine))
+    machines = {source.run.hardware, base.run.hardware} - {Hardware()}
+    is_due = source.tool != base.tool or (bool(source.tool) and len(machines) < 2)
+    must_check = options.strict or (is_gate and (in_ci() or is_due))
     counterparts = Counterparts(base.run.results)
     results, software = [], changed_software(base.run.environment, source.run.environment)
-    for result in source.run.results:
+    for result in _with_former_names(source, base):
         old, foreign = counterparts.of(result), ""
         if old and (source.tool != base.tool or (result.entry and result.entry.imported)):
             foreign = "it was timed by another tool"
@@ -78,6 +81,19 @@ def judge(
         problems=problems,
         notes=[n for n in source.run.notes if source.is_baseline or n.startswith("warning:")],
     )
+
+
+def _with_former_names(source: Source, base: Source) -> list[Result]:
+    """llama-bench's rows are named by the settings that vary, so one more row renames others."""
+    if source.tool != llama_bench.NAME:
+        return source.run.results
+
+    def row(result: Result) -> tuple[object, ...]:
+        job = result.entry.job if result.entry else {}
+        return re.sub(r" \w+=.*", "", result.id), result.hardware, frozenset(job.items())
+
+    former = {row(result): result.id for result in base.run.results}
+    return [structs.replace(r, former_id=former.get(row(r))) for r in source.run.results]
 
 
 def _problems(results: list[Result], gone: list[Key], options: GateOptions) -> list[str]:

@@ -1,5 +1,6 @@
 """A run, a baseline or another tool's file, each read as a `Run`."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,11 +39,19 @@ def read_run(path: Path) -> Run:
 
 
 def read(path: Path, name: str) -> Source:
-    """Of a file with several runs, each test's last result counts."""
+    """Of a file with several runs, each test's last result on each hardware counts."""
     every = read_each(path, name)
-    results = {result.key: result for source in every for result in source.run.results}
-    last = every[-1]
-    return Source(name, replace(last.run, results=[*results.values()]), last.tool, last.is_baseline)
+    latest = {(r.key, r.hardware): r for source in every for r in source.run.results}.values()
+    places = Counter(result.key for result in latest)
+    results = [_named_by_hardware(r) if places[r.key] > 1 else r for r in latest]
+    return Source(
+        name, replace(every[-1].run, results=results), every[-1].tool, every[-1].is_baseline
+    )
+
+
+def _named_by_hardware(result: Result) -> Result:
+    id = f"{result.id} on {result.hardware}"
+    return replace(result, id=id, entry=result.entry and replace(result.entry, id=id))
 
 
 def read_each(path: Path, name: str) -> list[Source]:
