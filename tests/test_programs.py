@@ -178,12 +178,13 @@ def test_the_card_that_a_program_sees_is_named_and_watched(measured, monkeypatch
     assert (found.hardware.gpu, doubts) == (gpu, {"throttling", "tenant"} if gpu else set())
 
 
-def test_a_program_ends_with_a_run_that_is_killed(tmp_path):
-    run = """if True:
+@pytest.mark.parametrize("start", ["", "setsid"])
+def test_a_program_ends_with_a_run_that_is_killed(tmp_path, start):
+    run = f"""if True:
         import os
         from pathlib import Path
         from pytest_gpuperf.compiled.program import Program
-        given = ["-c", "echo $$ > draft; mv draft pid; exec sleep 60"]
+        given = ["-c", "{start} sh -c 'echo $$ > draft; mv draft pid; exec sleep 60' & wait"]
         die = lambda: Path("pid").exists() and os.kill(os.getpid(), 9)
         Program(Path("/bin/sh"), given, "google-benchmark", 60, die).run_all(1, 1)
     """

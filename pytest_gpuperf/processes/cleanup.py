@@ -14,10 +14,13 @@ import threading
 import time
 from contextlib import suppress
 from functools import cached_property
+from glob import glob
 from pathlib import Path
 
 # How long an interrupted worker may take to tear its fixtures down.
 TEARDOWN_S = 10
+# Set to the scratch folder, it marks all that a build or a program has started.
+MARK = "GPUPERF_COMMAND"
 
 
 def signal_group(pid: int, *numbers: int) -> None:
@@ -30,6 +33,14 @@ def signal_group(pid: int, *numbers: int) -> None:
 def interrupt_group(pid: int) -> None:
     """As Ctrl-C would."""
     signal_group(pid, signal.SIGINT, signal.SIGCONT)
+
+
+def kill_daemons(folder: Path | str) -> None:
+    """They have left both their group and their parent, but not their environment."""
+    for environ in map(Path, glob("/proc/[0-9]*/environ")):
+        with suppress(OSError):
+            if os.fsencode(f"{MARK}={folder}") in environ.read_bytes().split(b"\0"):
+                os.kill(int(environ.parent.name), signal.SIGKILL)
 
 
 class Cleanup:
@@ -113,6 +124,8 @@ def main() -> None:
         time.sleep(0.05)
     for pid in list(watched):
         signal_group(pid, signal.SIGKILL)
+    if watched:  # the run was cancelled
+        kill_daemons(folder)
     _remove(folder)
     os._exit(0)  # the listener may still be blocked in a read
 

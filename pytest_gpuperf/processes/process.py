@@ -22,14 +22,12 @@ from ..errors import as_log
 from ..formats.files import tail
 from ..units import timeout
 from . import bootstrap, messages
-from .cleanup import TEARDOWN_S, Cleanup, interrupt_group, signal_group
+from .cleanup import MARK, TEARDOWN_S, Cleanup, interrupt_group, kill_daemons, signal_group
 from .messages import Launch, Reply
 
 _EXIT_WAIT_S = 30
 # In timeouts: what prints or computes for ever must end too.
 _LONGEST_BUILD = 10
-# A variable by which all that a command has started can be found.
-_MARK = "GPUPERF_COMMAND"
 _POLL_S, _IDLE_WINDOW_S, _IDLE_SHARE = 0.1, 2, 0.05
 
 
@@ -66,7 +64,7 @@ def run(
     """What went wrong, if anything. `has_advanced` gets its pid, and starts the timeout anew."""
     with log.open("wb") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process = start(command, cleanup, env={**env, _MARK: str(log)}, **streams, **how)
+        process = start(command, cleanup, env={**env, MARK: str(cleanup.folder)}, **streams, **how)
     began = advanced_at = time.monotonic()
     failure = ""
     try:
@@ -76,10 +74,8 @@ def run(
             if now > min(advanced_at + timeout_s, began + longest_s):
                 failure = _hung(longest_s if now > began + longest_s else timeout_s)
     finally:
-        for each in psutil.process_iter() if process.poll() is None else ():
-            with suppress(psutil.Error):  # a daemon has left both the group and its parent
-                if each.environ().get(_MARK) == str(log):
-                    each.kill()
+        if process.poll() is None:
+            kill_daemons(cleanup.folder)
         cleanup.kill(process.pid)
         status = process.wait()
     if status and not failure:
