@@ -100,7 +100,7 @@ def _compare(args: argparse.Namespace) -> bool:
             if source is not base
         }
         said = base.run.problems + (base.run.notes if base.is_baseline else [])
-        return side_by_side.View(base.name, runs, base.run.results, said)
+        return side_by_side.View(base.name, runs, base.run, said)
 
     chosen = view(every[0])
     outputs.check_targets({kind: file for kind in ("html", "csv") if (file := getattr(args, kind))})

@@ -9,7 +9,18 @@ from msgspec import Struct, field
 from ..policy import TOKEN_TOLERANCES
 from ..settings import Settings
 from ..units import amount
-from .basics import Clock, Hardware, Key, Profile, Record, Scalar, Statistic, Times, Verdict
+from .basics import (
+    DEFAULT_TIMER,
+    Clock,
+    Hardware,
+    Key,
+    Profile,
+    Record,
+    Scalar,
+    Statistic,
+    Times,
+    Verdict,
+)
 from .comparison import Comparison, Method, Metric
 from .entry import Entry
 from .kernels import TOLD_APART, Recompiled
@@ -103,6 +114,23 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
             entry=entry,
         )
 
+    @classmethod
+    def of_failure(cls, node_id: str, message: str) -> "Result":
+        """For the reports alone: a test that failed before it had a result."""
+        return cls(
+            id=node_id,
+            timer=DEFAULT_TIMER,
+            backend="",
+            verdict="failed",
+            clock="host",
+            statistic=None,
+            median_s=None,
+            now_s=None,
+            reason=message or "it failed; pytest's own output says why",
+            fails=True,
+            path=node_id.partition("::")[0],
+        )
+
     @property
     def key(self) -> Key:
         return Key(self.id, self.timer, self.backend)
@@ -126,6 +154,13 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     @property
     def shown(self) -> Comparison | None:
         return next((c for c in self.comparisons if c.metric.leads and not c.is_budget), None)
+
+    @property
+    def deciding(self) -> Comparison | None:
+        """The one that its verdict rests on. Nothing that a failed test measured counts."""
+        if self.verdict not in ("regressed", "inconclusive"):
+            return None if self.verdict == "failed" else self.shown
+        return next((c for c in self.comparisons if c.outcome == self.verdict), self.shown)
 
     @property
     def is_timer(self) -> bool:
@@ -205,6 +240,8 @@ class Run(Record, kw_only=True):
     expected: list[str] = []
     unmeasured: list[str] = []
     failed_tests: list[str] = []
+    # For each of those, the first line of its error.
+    failure_messages: dict[str, str] = {}
     # Reasons for which the run fails as a whole.
     problems: list[str] = []
     notes: list[str] = []

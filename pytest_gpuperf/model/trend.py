@@ -10,6 +10,7 @@ class Point(NamedTuple):
 
     name: str
     subject: str
+    date: str = ""
 
 
 class Step(NamedTuple):
@@ -26,6 +27,7 @@ class Trend(Record, kw_only=True):
     points: list[Point]
     values: list[float]
     unit: str
+    better: str = "lower"
     # Its steps and creep together or, with none, from its first runs to its last.
     change: float
     steps: list[Step]

@@ -9,7 +9,9 @@ import msgspec
 import pytest
 
 from ..model import Result, Trial
-from ..reports import failures
+from ..reports import table
+from ..reports.failures import Context, Failure
+from ..reports.rows import Row
 from ..schedule.case import Case, Step
 from ..units import count
 from . import options, withholding
@@ -31,8 +33,8 @@ class Outcomes:
     def __init__(self, config: pytest.Config, on_measured: Callable[[Case], None]) -> None:
         self.results: list[Result] = []
         self.history: list[Step] = []
-        # Node ids of the tests that failed by themselves, in order; and the ids of the timed ones.
-        self.failed_tests: dict[str, None] = {}
+        # The tests that failed by themselves, each with its error; and the ids of the timed ones.
+        self.failed_tests: dict[str, str] = {}
         self.failed_ids: set[str] = set()
         # Timed tests that measured nothing: skipped, expected to fail, or broken.
         self.idle: list[Trial] = []
@@ -67,8 +69,7 @@ class Outcomes:
             self._failures.pop(nodeid, None)
             return False
         if report.failed and not getattr(report, "gpuperf_xpassed", False):
-            self._failures.setdefault(nodeid, brief_failure(report))
-            self.failed_tests[nodeid] = None
+            self.failed_tests[nodeid] = self._failures.setdefault(nodeid, brief_failure(report))
         self._durations[nodeid] = self._durations.get(nodeid, 0) + report.duration
         if report.when not in ("setup", "call"):  # a crashed worker's report has no phase
             return self._claim_teardown(report)
@@ -104,26 +105,27 @@ class Outcomes:
         return True
 
     def release(
-        self, case: Case, results: Sequence[Result], context: failures.Context, *, late: bool
+        self, case: Case, results: Sequence[Result], context: Context, *, late: bool
     ) -> None:
         call, teardown = reports = self._reports.pop(case)
         failing = [result for result in results if result.fails]
         if self.is_xfail(call):
             failing = [result for result in results if result.allowed]
         if failing and call.nodeid not in self.failed_tests and not call.skipped:
-            withholding.fail(call, self._message(failing, context))
+            withholding.fail(call, self._message(failing, results, context))
         elif call.failed and not failing:  # a strict xfail that passed
-            self.failed_tests[call.nodeid] = None
-        if self._junit:
-            teardown.user_properties += failures.junit_properties(results)
+            self.failed_tests[call.nodeid] = brief_failure(call)
+        for result in results if self._junit else ():
+            public = options.private(self._config).result(result) if result.reason else result
+            teardown.user_properties += Row.of(public).junit_properties()
         self.results += results
         self._gate.release(reports, late=late)
 
-    def _message(self, failing: Sequence[Result], context: failures.Context) -> _Message:
-        private = options.private(self._config)
+    def _message(
+        self, failing: Sequence[Result], every: Sequence[Result], context: Context
+    ) -> _Message:
+        private, failing = options.private(self._config), table.worst_first(failing)
         public = replace(context, options=private.public_options)
-        message = _Message(
-            "\n\n".join(failures.explain(private.result(r), public) for r in failing)
-        )
-        message.in_full = "\n\n".join(failures.explain(result, context) for result in failing)
+        message = _Message(Failure.of(list(map(private.result, failing)), every, public))
+        message.in_full = str(Failure.of(failing, every, context))
         return message

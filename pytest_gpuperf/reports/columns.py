@@ -1,67 +1,25 @@
-"""The columns of a table of results, as plain cells."""
+"""The figures of a result that decide nothing, as plain cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..causes import profiles
 from ..model import KERNEL_FIGURES, Measurement, Result
 from ..units import amount, percent, seconds, size, three_digits
+from .table import Table
 
-# From this ratio on, percentages stop being readable.
-_FACTOR = 10
 _DETAILS = (
     *("registers", "shared", "local", "spills", "rate", "of peak", "median", "spread"),
     *("first call", "p95", "p99", "p99.9", "host time", "memory", "counters"),
 )
 
 
-def judged(results: Sequence[Result]) -> dict[str, list[str]]:
-    """The figures of the verdicts, by heading. A cell with nothing to say is empty."""
-    as_factors = needs_factors(results)
+def filled(cells: Sequence[dict[str, str]]) -> dict[str, list[str]]:
+    """From rows to columns, each with its heading. Those that are empty are left out."""
     return {
-        "baseline": [r.text(r.baseline_value) for r in results],
-        "now": [r.text(r.value) for r in results],
-        "delta": [delta(r, as_factors) for r in results],
-        "interval": [interval(r, as_factors) for r in results],
-        "limit": list(map(limit, results)),
-        "by": [result.judged_by or "" for result in results],
-        "error": [f"{r.error:.0e}" if r.error else "0" if r.error == 0 else "" for r in results],
-        "verdict": list(map(outcome, results)),
+        title: [title, *(row[title] or "-" for row in cells)]
+        for title in next(iter(cells), ())
+        if any(row[title] for row in cells)
     }
-
-
-def headed(title: str, cells: Sequence[str]) -> list[str]:
-    return [title, *(cell or "-" for cell in cells)]
-
-
-def needs_factors(results: Sequence[Result]) -> bool:
-    """One notation serves a whole column."""
-    return any(result.ratio and result.ratio >= _FACTOR for result in results)
-
-
-def _factor(ratio: float) -> str:
-    return f"{three_digits(ratio)}x"
-
-
-def delta(result: Result, as_factor: bool = False) -> str:
-    if result.baseline_value is None:
-        return ""
-    if result.ratio is None:  # one side is zero or negative
-        difference = result.value - result.baseline_value
-        return f"{'-' if difference < 0 else '+'}{result.text(abs(difference))}"
-    return _factor(result.ratio) if as_factor else f"{result.ratio - 1:+z.1%}"
-
-
-def interval(result: Result, as_factors: bool) -> str:
-    ends = result.ratio_interval or ()
-    return " to ".join(_factor(end) if as_factors else f"{100 * (end - 1):+z.1f}" for end in ends)
-
-
-def limit(result: Result) -> str:
-    return result.shown.limit_text if result.shown else ""
-
-
-def outcome(result: Result) -> str:
-    return f"{result.verdict} (allowed)" if result.allowed else result.verdict
 
 
 def rates(result: Result) -> dict[str, float]:
@@ -77,10 +35,8 @@ def _rate(rate: float) -> str:
     return f"{float(f'{rate:.3g}'):,.0f}" if rate >= 1000 else three_digits(rate)
 
 
-def details(results: Sequence[Result]) -> dict[str, list[str]]:
-    """The figures that decide nothing, by heading."""
-    each = list(map(_details_of, results))
-    return {title: [cells.get(title, "") for cells in each] for title in _DETAILS}
+def details(result: Result) -> dict[str, str]:
+    return dict.fromkeys(_DETAILS, "") | (_details_of(result) if result.verdict != "failed" else {})
 
 
 def _details_of(result: Result) -> dict[str, str]:
@@ -108,19 +64,21 @@ def _of_a_timer(found: Measurement) -> dict[str, str]:
     return cells
 
 
-def where_the_time_goes(result: Result, most: int) -> tuple[str, list[list[str]]]:
-    """A line of totals, and a row for each of the longest parts: its name, count, time, share."""
+def where_the_time_goes(name: str, result: Result) -> Iterator[Table]:
     if result.profile is None:
-        return "", []
+        return
     totals = ", ".join(
-        f"{name} {size(number) if name.startswith('bytes') else number}"
-        for name, number in result.profile.totals.items()
+        f"{what} {size(number) if what.startswith('bytes') else number}"
+        for what, number in result.profile.totals.items()
     )
     parts = profiles.longest(result.profile, result.typical)
     # Kernels can overlap, and a profiler slows what it watches.
     whole_s = max(result.typical, sum(part.seconds for _, part in parts))
-    return totals, [
-        [name, f"x{p.count}" if p.count else "", seconds(p.seconds), f"{p.seconds / whole_s:.0%}"]
-        for name, p in parts[:most]
+    rows = [
+        [part, f"x{p.count}" if p.count else "", seconds(p.seconds), f"{p.seconds / whole_s:.0%}"]
+        for part, p in parts
         if p.seconds >= whole_s / 100
     ]
+    if rows:
+        title = f"{name}: {totals or 'where the time goes'}"
+        yield Table("Profiles", title, [["part", "count", "time", "share"], *rows])

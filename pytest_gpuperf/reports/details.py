@@ -7,37 +7,56 @@ import msgspec
 from ..causes import profiles
 from ..model import SHARES, Result
 from ..units import seconds
-from . import columns, table
+from . import columns, rows, table
 
 _PARTS = 10
+_TIMES = {"first": "time to the first token", "gap": "gap between tokens"}
 
 
-def of_processes(result: Result) -> dict[str, Any]:
+def of_processes(result: Result) -> dict[str, Any] | None:
     """The very figure that decided, in each process of both sides."""
-    shown = result.shown
-    alone = result.new_seconds.get(result.clock, {}).get(result.statistic or "median", [])
-    sides = (shown.old_values, shown.new_values) if shown else ([], alone)
-    old, new = ([float(f"{value:.5g}") for value in side] for side in sides)
-    before, ends, limit = result.baseline_value, result.ratio_interval, None
-    if shown and shown.judged_by:
-        margin = shown.metric.margin(shown.old)
-        limit = shown.old + (margin if result.better == "lower" else -margin)
+    if result.verdict == "failed":
+        return None
+    if (found := result.deciding) is None:
+        alone = result.new_seconds.get(result.clock, {}).get(result.statistic or "median", [])
+        sides = [[alone or [result.value], result.value]]
+        return {"figure": table.figure_of(result), "unit": result.unit, "sides": sides}
+    metric, limit = found.metric, None
+    if found.judged_by:
+        margin = 0 if found.is_budget else metric.margin(found.old)
+        limit = found.old + (margin if metric.better == "lower" else -margin)
+    sides = [[found.new_values or [found.new], found.new], [found.old_values, found.old]]
     return {
-        "figure": table.figure_of(result),
-        "old": old,
-        "new": new or [result.value],
-        "before": before,
-        "interval": [before * end for end in ends] if before and ends else None,
+        "figure": table.figure_of(result) if found is result.shown else metric.title,
+        "unit": metric.unit,
+        "sides": sides[:1] if found.is_budget else sides,
+        "tookTurns": found.judged_by == "pairs",
+        "interval": found.interval and [found.old * end for end in found.interval],
         "limit": limit,
+        "limitText": "budget" if found.is_budget else f"limit {metric.sign}{found.limit_text}",
     }
 
 
+def of_comparisons(result: Result) -> list[tuple[str, ...]]:
+    """Every metric that was compared, whether it decides or only explains."""
+    cells = [
+        {"metric": found.metric.title}
+        | rows.figures(found)
+        | {"interval": "", "by": "", "outcome": found.outcome if found.judged_by else ""}
+        for found in result.comparisons
+    ]
+    is_news = len(cells) > 1 and result.verdict != "failed"
+    return list(zip(*columns.filled(cells).values(), strict=True)) if is_news else []
+
+
 def of_requests(result: Result) -> dict[str, Any] | None:
-    """Both sides' times at each share of a load's requests."""
+    """Both sides' times at each share of a load's requests, first tokens or gaps."""
     measured = result.measured
     if measured is None or not measured.distribution_s:
         return None
-    return {"shares": SHARES, "old": result.old_distribution_s, "new": measured.distribution_s}
+    what = _TIMES.get(result.timer.rpartition(".")[2].partition("_")[0], "time of a request")
+    old, new = result.old_distribution_s, measured.distribution_s
+    return {"what": what, "shares": SHARES, "old": old, "new": new}
 
 
 def of_profiles(result: Result) -> list[tuple[str, float | None, float, str]]:
@@ -75,10 +94,12 @@ def about_profiles(result: Result) -> str:
 
 
 def of_first_process(result: Result) -> dict[str, Any]:
+    if result.verdict == "failed":
+        return {"facts": []}
     facts = {"back end": result.backend, "clock": result.clock, "processes": str(result.processes)}
     if result.error is not None:
         facts["error"] = f"{result.error:.1e}"
-    facts |= {name: text for name, (text,) in columns.details([result]).items() if text}
+    facts |= {name: text for name, text in columns.details(result).items() if text}
     facts.pop("median", None)  # the chart of the processes has the figure that decided
     if (first := result.measurement) is None or first.metric:
         facts.pop("clock")
@@ -87,6 +108,7 @@ def of_first_process(result: Result) -> dict[str, Any]:
     return {
         "facts": list(facts.items()),
         "clock": first.clock,
+        "ranks": first.ranks_s,
         "warmup": first.warmup_s,
         "samples": first.samples_s,
         "telemetry": msgspec.to_builtins(first.telemetry),

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ..errors import GpuperfError
 from ..model import Run
-from . import failures, markdown, table
+from . import markdown
+from .summary import Summary
 from .text import printable
 
 _SUMMARY_BYTES = 2**20 - 1024  # GitHub drops a step's whole summary past 1 MiB
@@ -35,13 +36,11 @@ def annotations(run: Run, rootdir: Path) -> list[str]:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return []
     workspace = os.environ.get("GITHUB_WORKSPACE", rootdir)
-    context = failures.Context.of(run)
     lines = [f"::error title=gpuperf::{_data(text[:_MESSAGE_CHARACTERS])}" for text in run.problems]
-    failing = [result for result in table.worst_first(run.results) if result.fails]
-    for result in failing[:_ANNOTATIONS]:
+    for failure in list(Summary(run).failures.values())[:_ANNOTATIONS]:
+        result, message = failure.worst, str(failure)[:_MESSAGE_CHARACTERS]
         file = Path(os.path.relpath(rootdir / result.path, workspace)).as_posix()
-        title = printable(f"{result.verdict}: {result.key}")
-        message = failures.explain(result, context)[:_MESSAGE_CHARACTERS]
-        place = f"file={_property(file)},line={result.line},title={_property(title)}"
+        title = printable(f"{failure.kind}: {result.id}")
+        place = f"file={_property(file)},line={result.line or 1},title={_property(title)}"
         lines.append(f"::error {place}::{_data(message)}")
     return lines[:_ANNOTATIONS]

@@ -1,6 +1,7 @@
 """Trends, in the terminal and as data for the page."""
 
 import math
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,8 +30,12 @@ def _step(trend: Trend, step: Step) -> str:
     return _size(trend, step.ratio, step.at - 1, step.at)
 
 
+def _is_commit(point: Point) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{40,64}", point.name))
+
+
 def _short(point: Point) -> str:
-    return point.name[:12] if len(point.name) in (40, 64) else point.name
+    return point.name[:12] if _is_commit(point) else point.name
 
 
 def _moved(trend: Trend) -> bool:
@@ -42,16 +47,18 @@ def _most_moved_first(trends: Sequence[Trend]) -> list[Trend]:
     return sorted(by_name, key=lambda trend: -trend.change if _moved(trend) else math.inf)
 
 
-def findings(trend: Trend) -> list[str]:
+def _findings(trend: Trend) -> list[tuple[str, str]]:
+    """Each with any command that would confirm it."""
     said = []
     for step in trend.steps:
         before, point = trend.points[step.at - 1 : step.at + 1]
         nearby = [mark for by in (-1, 0, 1) for mark in trend.marks.get(step.at + by, [])]
         where = f"{_short(point)} {point.subject}".rstrip()
         context = "; ".join([f"after {_short(before)}", *nearby])
-        said.append(f"step {_step(trend, step)} at {where} ({context})")
+        said.append((f"step {_step(trend, step)} at {where} ({context})", _bisect(trend, step)))
     if trend.creep:
-        said.append(f"creep {_size(trend, trend.creep, 0, -1)}, which no single change explains")
+        creep = _size(trend, trend.creep, 0, -1)
+        said.append((f"creep {creep}, which no single change explains", ""))
     return said
 
 
@@ -76,21 +83,20 @@ def render(trends: Sequence[Trend], runs: int, width: int, verbose: bool) -> lis
     steps, creeping = sum(len(t.steps) for t in trends), sum(bool(t.creep) for t in trends)
     total = f"{count(len(trends), 'trend')} over {count(runs, 'run')}"
     lines.append(f"{total}: {count(steps, 'step')}, {creeping} creeping")
-    if command := printable(_bisect_command(trends)):
-        lines.append(f"To confirm the largest step and see its causes: {command}")
+    found = [(abs(math.log(step.ratio)), _bisect(t, step)) for t in trends for step in t.steps]
+    if commands := [printable(command) for _, command in sorted(found) if command]:
+        lines.append(f"To confirm the largest step and see its causes: {commands[-1]}")
     return log_lines(lines)
 
 
-def _bisect_command(trends: Sequence[Trend]) -> str:
-    """For the largest step up between commits of this clone, which may be a few runs off."""
-    steps = [(step, t) for t in trends for step in t.steps if step.ratio > 1 and t.unit == "s"]
-    for step, trend in sorted(steps, key=lambda found: -found[0].ratio):
-        near = trend.points[max(step.at - 3, 0) : step.at + 3]
-        if near[0].subject and near[-1].subject and "::" in trend.key.id:
-            words = ["gpuperf", "bisect", _short(near[0]), _short(near[-1]), "--", trend.key.id]
-            words += ["--gpuperf-benchmark"] * ("pytest-benchmark" in trend.hardware)
-            return shlex.join(words)
-    return ""
+def _bisect(trend: Trend, step: Step) -> str:
+    """For a step for the worse between commits, which may be a few runs off."""
+    near = trend.points[max(step.at - 3, 0) : step.at + 3]
+    is_worse = (step.ratio > 1) == (trend.better == "lower")
+    if not (is_worse and _is_commit(near[0]) and _is_commit(near[-1]) and "::" in trend.key.id):
+        return ""
+    words = ["gpuperf", "bisect", _short(near[0]), _short(near[-1]), "--", trend.key.id]
+    return shlex.join(words + ["--gpuperf-benchmark"] * ("pytest-benchmark" in trend.hardware))
 
 
 def _table(trends: list[Trend], names: dict[Key, str], width: int, verbose: bool) -> Iterator[str]:
@@ -103,7 +109,7 @@ def _table(trends: list[Trend], names: dict[Key, str], width: int, verbose: bool
     yield headings
     for trend, row in zip(shown, body, strict=True):
         yield row
-        yield from (wrapped(f"    {text}", width, 6) for text in findings(trend))
+        yield from (wrapped(f"    {text}", width, 6) for text, _ in _findings(trend))
     if len(shown) < len(trends):
         yield f"... and {len(trends) - len(shown)} more with no step and no creep (-v lists all)"
 
@@ -125,15 +131,22 @@ def page_data(trends: Sequence[Trend]) -> dict[str, Any]:
     names, places = table.short_names(trend.key for trend in trends), dict[Point, int]()
     drawn = [
         {
-            "name": printable(names[trend.key]),
-            "hardware": printable(trend.hardware),
+            "name": names[trend.key],
+            "hardware": trend.hardware,
             "points": [places.setdefault(point, len(places)) for point in trend.points],
             "values": [float(f"{value:.4g}") for value in trend.values],
-            "unit": printable(trend.unit),
+            "unit": trend.unit,
             "steps": [[step.at, _step(trend, step)] for step in trend.steps],
             "marks": [[at, "; ".join(marks)] for at, marks in trend.marks.items()],
-            "said": findings(trend),
+            "said": _findings(trend),
         }
         for trend in _most_moved_first(trends)
     ]
-    return {"trends": drawn, "commits": [[_short(point), point.subject] for point in places]}
+    moved = f"{sum(map(_moved, trends))} of {count(len(trends), 'trend')} with a step or creep"
+    last = max(places, key=lambda point: (point.date, places[point]), default=Point("", ""))
+    return {
+        "title": f"History: {moved}",
+        "origin": f"up to {_short(last)}, {last.date}" if places else "",
+        "trends": drawn,
+        "commits": [[_short(point), point.date, point.subject] for point in places],
+    }

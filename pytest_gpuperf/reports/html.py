@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from ..model import Key, Result, Run
+from ..evidence.likeness import mismatch
+from ..model import Result, Run
 from ..model.trend import Trend
-from ..units import count
-from . import columns, details, failures, history, scaling, side_by_side, table
-from .side_by_side import View
+from . import details, history, scaling, table
+from .rows import Row
+from .side_by_side import Line, View
+from .summary import Summary, origin
 from .text import printable
-from .variants import groups
 
 Json = dict[str, Any]
 _SCRIPTS = ("drawing.js", "charts.js", "results.js", "page.js")
@@ -30,145 +31,126 @@ def render(
 
     measured: Json = {}
     data = {"views": [_view(view, measured) for view in views], "measured": measured}
+    data |= history.page_data(trends) | {"leftOut": left_out} | (_title(views[0]) if views else {})
     parts = {p.name: p.read_text(encoding="utf-8") for p in (files(__package__) / "page").iterdir()}
     script = "\n".join(parts[name] for name in _SCRIPTS)
     template = jinja2.Environment(autoescape=True).from_string(parts["page.html"])
     return template.render(
-        data=data | history.page_data(trends) | {"leftOut": list(map(printable, left_out))},
+        data=_printable(data),
         style=parts["page.css"],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
+def _printable(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _printable(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_printable, data))
+    return "\n".join(map(printable, data.split("\n"))) if isinstance(data, str) else data
+
+
+def _title(view: View) -> Json:
+    *_, (name, run) = view.runs.items()
+    made = ", ".join(filter(None, origin(run).values()))
+    if view.own_results:
+        title = f"{', '.join(view.runs)} beside {view.baseline}"
+        return {"title": title, "origin": made and f"{name}: {made}"}
+    against = f" against {run.baseline}" if run.baseline and run.mode != "update" else ""
+    return {"title": view.summaries[name].status + against, "origin": made}
+
+
 def _view(view: View, measured: Json) -> Json:
-    runs, alone = view.runs, {result.key: result for result in view.only_in_baseline()}
-    rows = view.rows() | {key: [None] * len(runs) for key in alone}
-    names, as_factors = table.short_names(rows), view.needs_factors()
+    lines, summaries = view.lines(), view.summaries
+    names = table.short_names(lines)
 
-    def cell(column: str, result: Result, shown: Result | None) -> Json:
-        key = repr((column, *result.key))  # the views share what was measured
+    def cell(column: str, row: Row, line: Line) -> Json:
+        key = repr((column, *row.result.key))  # the views share what was measured
         if key not in measured:
-            measured[key] = details.of_first_process(result)
-        start = printable(side_by_side.other_start(result, shown))
-        return _cell(result, runs[column], as_factors) | {"measured": key, "start": start}
+            measured[key] = details.of_first_process(row.result)
+        return _cell(row, summaries[column]) | {"measured": key, "start": line.other_start(row)}
 
-    def row(key: Key, results: Sequence[Result | None]) -> Json:
-        shown, present = side_by_side.anchor(results), list(filter(None, results))
-        own = view.counterparts.of(shown or present[0]) if present else alone[key]
-        # Published timings are of other code, so that they win says nothing of the hardware.
-        can_win = view.own_results and not any(map(_is_published, [own, *present]))
-        return {
-            "name": printable(names[key]),
-            "id": printable(str(key)),
-            "key": repr(key),
-            "baseline": _baseline(shown, own),
-            "cells": [r and cell(name, r, shown) for name, r in zip(runs, results, strict=True)],
-            "fastest": _fastest(results) if can_win else None,
+    rows = [
+        {
+            "name": names[key],
+            "id": str(key),
+            "baseline": _baseline(line),
+            "cells": [r and cell(n, r, line) for n, r in zip(view.runs, line.cells, strict=True)],
+            "fastest": _fastest(line),
         }
-
-    headings, *facts = view.machines()
+        for key, line in lines.items()
+    ]
+    backends = {r.backend for run in (view.own, *view.runs.values()) for r in run.results}
+    setting = {} if view.own_results else next(iter(summaries.values())).setting
     return {
         "baseline": view.baseline,
         "baselineNotes": view.own_notes,
-        "columns": [_column(name, run) for name, run in runs.items()],
-        "machines": [headings, *map(side_by_side.with_additions, facts)],
-        "differing": [fact[0] for fact in facts if side_by_side.differs(fact)],
-        "rows": [row(key, results) for key, results in rows.items()],
+        "hasBackends": bool(view.own_results) and len(backends) > 1,
+        "columns": [_column(name, summary) for name, summary in summaries.items()],
+        "setting": [f"{n}: {setting[n]}" for n in ("baseline", "against", "code") if n in setting],
+        "machines": view.machines(),
+        "rows": rows,
         "scaling": scaling.charts(view),
     }
 
 
-def _baseline(shown: Result | None, own: Result | None) -> Json | None:
-    if shown and shown.baseline_value is not None:
-        value, text, statistic = shown.baseline_value, shown.text, shown.statistic
-    elif own:
-        value, text, statistic = own.typical, own.text, own.statistic and "median"
-    else:
-        return None
-    kind = "published" if _is_published(own) else statistic
-    cell: Json = {"s": value, "time": printable(text(value)), "of": kind}
+def _baseline(line: Line) -> Json | None:
+    (of, text), own = line.start, line.own
+    values = (row.found.old for row in line.cells if row and row.found)
+    cell: Json = {"value": next(values, own and own.typical), "now": text, "of": of}
     if own:
-        cell |= {"backend": own.backend, "said": own.measurement.notes if own.measurement else []}
-    return cell
+        notes = own.measurement.notes if own.measurement else []
+        cell |= {"backend": own.backend, "said": notes, "of": _published(own) or of}
+    return cell if text else None
 
 
-def _is_published(result: Result | None) -> bool:
-    return bool(result and result.entry and result.entry.imported)
+def _published(result: Result) -> str:
+    return "published" if result.entry and result.entry.imported else ""
 
 
-def _fastest(results: Sequence[Result | None]) -> int | None:
+def _fastest(line: Line) -> int | None:
     """The index of its column, or -1 for the baseline. Ratios hold across statistics."""
-    present = {at: r for at, r in enumerate(results) if r and r.verdict != "failed"}
-    times = {at: result.typical for at, result in present.items()}
-    if present and all(result.ratio for result in present.values()):
-        times = {-1: 1.0} | {at: result.ratio or 1 for at, result in present.items()}
-    best = min if all(result.better == "lower" for result in present.values()) else max
-    return best(times, key=times.__getitem__) if len(times) > 1 else None
+    rows = {at: row for at, row in enumerate(line.cells) if row}
+    verdicts = {row.result.verdict for row in rows.values()}
+    entries = [r and r.measured for r in (line.own, *(row.result for row in rows.values()))]
+    # Only one job, soundly done by one code, says which machine is better at it.
+    if verdicts - {"pass"} not in ({"improved"}, {"reference"}, {"improved", "reference"}):
+        return None
+    if not all(e and entries[0] and not (e.imported or mismatch(entries[0], e)) for e in entries):
+        return None
+    ratios = {-1: 1.0} | {at: r.found.ratio for at, r in rows.items() if r.found and r.found.ratio}
+    best = min if line.own and line.own.better == "lower" else max
+    return best(ratios, key=ratios.__getitem__) if len(ratios) > len(rows) else None
 
 
-def _column(name: str, run: Run) -> Json:
-    failing = [result for result in table.worst_first(run.results) if result.fails]
-    names, notes = table.names_in(run), list(run.notes)
-    if run.missing:
-        notes.append(f"not run: {table.some([names[key] for key in run.missing], 3)}")
-    return {
-        "name": name,
-        "fails": run.fails,
-        "conclusion": _headline(run),
-        "failures": [_failure(printable(names[result.key]), result, run) for result in failing],
-        "problems": [*run.problems, *table.untimed_failures(run)],
-        "notes": notes,
-        "groups": [{"title": g.title(), "rows": g.table()} for g in groups(run.results)],
-    }
+def _column(name: str, summary: Summary) -> Json:
+    failures = [
+        vars(failure) | {"name": test, "worst": [str(failure.worst.key), failure.worst.backend]}
+        for test, failure in summary.failures.items()
+    ]
+    tables = [[each.section, each.title, each.shortened(None)[0]] for each in summary.tables]
+    found = {"name": name, "failures": failures, "tables": tables}
+    found |= {n: getattr(summary, n) for n in ("tone", "status", "conclusion", "problems", "notes")}
+    return found | {"remarks": list(summary.remarks.items())}
 
 
-def _headline(run: Run) -> str:
-    """Where there was nothing to judge by, no count of checks suggests that one went wrong."""
-    verdicts = {result.verdict for result in run.results}
-    if run.fails or run.mode == "update" or not verdicts or verdicts - {"reference", "new"}:
-        return table.conclusion(run)
-    why = "the baseline has no entry for them"
-    if "reference" in verdicts:
-        why = "the baseline is of other hardware, code or tools"
-    return f"{count(len(run.results), 'result')} shown and not judged, since {why}"
-
-
-def _failure(name: str, result: Result, run: Run) -> Json:
-    return {
-        "name": name,
-        "id": printable(str(result.key)),
+def _cell(row: Row, summary: Summary) -> Json:
+    result, found = row.result, row.found
+    return row.cells | {
+        "value": found.new if found else result.value,
+        "of": row.metric or _published(result) or result.statistic,
         "backend": result.backend,
-        "kind": failures.kind(result),
-        "findings": result.reason.splitlines(),
-        "causes": result.causes,
-        "advice": failures.advice(result, failures.Context.of(run))
-        or ["Fix the test or its code."],
-    }
-
-
-def _cell(result: Result, run: Run, as_factors: bool) -> Json:
-    said = [*result.reason.splitlines(), *failures.notes(result)]
-    rank = table.VERDICTS.index(result.verdict)
-    return {
-        "s": result.value,
-        "time": printable(result.text(result.value)),
-        "unit": printable(result.unit),
-        "sign": "+" if result.better == "lower" else "-",
-        "of": "published" if _is_published(result) else result.statistic,
-        "backend": result.backend,
-        "ratio": result.ratio,
-        "delta": columns.delta(result, as_factors),
-        "interval": columns.interval(result, as_factors),
-        "limit": result.limit,
-        "limitText": columns.limit(result),
-        "verdict": result.verdict,
-        "severity": rank - len(table.VERDICTS) if result.fails else rank,
-        "allowed": result.allowed,
-        "fails": result.fails,
-        "said": said if result.fails else table.remarks_on(result, run),
+        "ratio": found and found.ratio,
+        "reach": found and found.limit,
+        "outcome": result.verdict,
+        "tone": row.tone,
+        "severity": table.VERDICTS.index(result.verdict) - len(table.VERDICTS) * result.fails,
+        "why": row.why,
+        "said": summary.remarks_on(result),
         "causes": result.causes,
         "processes": details.of_processes(result),
+        "comparisons": details.of_comparisons(result),
         "requests": details.of_requests(result),
         "parts": details.of_profiles(result),
         "aboutParts": details.about_profiles(result),

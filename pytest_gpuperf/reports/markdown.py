@@ -1,24 +1,73 @@
 """The report as Markdown, for a pull request or a job summary."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
-from ..model import Result, Run
-from . import columns, failures, kernels, table
+from ..model import Run
+from . import columns
+from .failures import Failure
+from .rows import Row
+from .summary import Summary
+from .table import some
 from .text import markdown as escaped
-from .variants import groups
+from .text import printable
 
-_MARKS = {"pass": "✅", "improved": "🚀"}
-_PARTS = 5
+_MARKS = {"bad": "❌", "good": "✅", "better": "🚀", "doubt": "⚠️", "plain": "⚠️"}
+_IN_FULL, _NAMES, _REMARKS = 10, 5, 50
 
 
 def render(run: Run, max_bytes: int | None = None) -> str:
     """Within `max_bytes`, leaving the least important rows out."""
-    most = max(len(run.results), len(run.failed_tests), len(run.missing), len(run.notes), 1)
-    text = _render(run, most)
+    summary = Summary(run)
+    most = max(len(summary.rows), len(summary.notes), _REMARKS)
+    text = "\n".join(_lines(summary, most))
     while max_bytes is not None and len(text.encode()) > max_bytes and most:
         most //= 2
-        text = _render(run, most)
+        text = "\n".join(_lines(summary, most))
     return text
+
+
+def _lines(summary: Summary, most: int) -> Iterator[str]:
+    yield f"### {_MARKS[summary.tone]} gpuperf: {summary.status}. {summary.conclusion}\n"
+    yield from _bullets(summary.problems)
+    for number, (name, failure) in enumerate(list(summary.failures.items())[:most]):
+        yield from _failure(name, failure, in_full=number < _IN_FULL)
+    notable = [row for row in summary.rows if row.tone != "good" or row.why][:most]
+    passed = [row for row in summary.rows if row.tone == "good" and not row.why]
+    yield from _results(notable, summary)
+    if passed := passed[: most - len(notable)]:
+        yield f"<details><summary>{len(passed)} within their limit</summary>\n"
+        yield from (*_results(passed, summary), "</details>\n")
+    if len(summary.rows) > most:
+        yield f"{len(summary.rows) - most} more rows are left out, for size.\n"
+    for table in summary.tables[:most]:
+        yield from (f"**{escaped(table.title)}**\n", *_table(table.shortened(most)[0]))
+    remarks = [f"{some(tests, _NAMES)}: {text}" for text, tests in summary.remarks.items()]
+    yield from _bullets([*remarks[: min(most, _REMARKS)], *summary.notes[:most]])
+    yield escaped(" · ".join(f"{name}: {text}" for name, text in summary.setting.items())) + "\n"
+
+
+def _failure(name: str, failure: Failure, *, in_full: bool) -> Iterator[str]:
+    yield f"**{escaped(name)}** ({failure.kind})" + (
+        "" if in_full else f": {escaped(failure.brief)}"
+    )
+    for finding, causes in failure.findings if in_full else ():
+        yield from (_bullet(finding), *(f"  {_bullet(cause)}" for cause in causes))
+    for words, command in failure.advice if in_full else ():
+        fence = "`" + max(re.findall("`+", command), default="")
+        yield _bullet(words) + (command and f": {fence} {printable(command)} {fence}")
+    yield ""
+
+
+def _results(rows: Sequence[Row], summary: Summary) -> list[str]:
+    """A failure has had its say above."""
+    cells = [
+        {"test": f"{_MARKS[row.tone]} {summary.labels[row.result.key]}"}
+        | row.cells
+        | {"why": "" if row.result.fails else "; ".join([*row.why, *row.result.causes])}
+        for row in rows
+    ]
+    return _table(list(zip(*columns.filled(cells).values(), strict=True))) if rows else []
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -26,48 +75,10 @@ def _table(rows: Sequence[Sequence[str]]) -> list[str]:
     return [head, "|:--" + "|--:" * (len(rows[0]) - 2) + "|:--|", *body, ""]
 
 
+def _bullet(text: str) -> str:
+    """A sign or a number at its start must not start another list."""
+    return "- " + re.sub(r"^(\d+(?=[.)] )|(?=[+-]))", r"\1\\", escaped(text.strip()))
+
+
 def _bullets(texts: Sequence[str]) -> list[str]:
-    return [*(f"- {escaped(text)}" for text in texts), ""] if texts else []
-
-
-def _failure(name: str, result: Result, run: Run) -> list[str]:
-    first, *rest = failures.explain(result, failures.Context.of(run)).splitlines()
-    below = (f"  - {_literal(line.strip())}" for line in rest)
-    return [f"- **{escaped(name)}**: {escaped(first)}", *below]
-
-
-def _literal(text: str) -> str:
-    """A cause starts with a sign, which must not start a list."""
-    return f"\\{escaped(text)}" if text.startswith(("+", "-")) else escaped(text)
-
-
-def _render(run: Run, most: int) -> str:
-    names = table.labels(run.results)
-    ordered = table.worst_first(run.results)
-
-    def results(rows: Sequence[Result]) -> list[str]:
-        marked = [f"{'❌' if r.fails else _MARKS.get(r.verdict, '⚠️')} {names[r.key]}" for r in rows]
-        cells = [columns.headed(*column) for column in columns.judged(rows).items()]
-        return _table(list(zip(["test", *marked], *cells, strict=True))) if rows else []
-
-    lines = [f"### {'❌' if run.fails else '✅'} gpuperf: {table.conclusion(run)}", ""]
-    lines += _bullets([*run.problems, *table.untimed_failures(run)[:most]])
-    lines += results([r for r in ordered[:most] if r.verdict != "pass"])
-    for result in (r for r in ordered[: min(most, 10)] if r.fails or r.causes):
-        lines += [*_failure(names[result.key], result, run), ""]
-    if passed := [r for r in ordered[:most] if r.verdict == "pass"]:
-        lines += [f"<details><summary>{len(passed)} within their limit</summary>", ""]
-        lines += [*results(passed), "</details>", ""]
-    for result in ordered[:most] if run.profiled else ():
-        totals, parts = columns.where_the_time_goes(result, _PARTS)
-        lines += [f"**{escaped(names[result.key])}** {totals}", ""]
-        lines += _table([["part", "count", "time", "share"], *parts])
-    if len(ordered) > most:
-        lines += [f"{len(ordered) - most} more rows are left out, for size.", ""]
-    for group in groups(run.results)[:most]:
-        lines += [f"**{escaped(group.title())}**", "", *_table(group.table(most))]
-    if upgrade := kernels.upgrade(run.results, most):
-        lines += [f"**{escaped(upgrade.title)}**", "", *_table(upgrade.table())]
-    lines += _bullets([*run.notes[:most], *table.remarks(run, 5)[: min(most, 50)]])
-    lines += _bullets([f"{name}: {text}" for name, text in table.setting(run).items()])
-    return "\n".join(lines)
+    return [*map(_bullet, texts), ""] if texts else []

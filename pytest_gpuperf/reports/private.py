@@ -2,16 +2,22 @@
 
 import os
 import re
+import socket
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from msgspec.structs import replace
 
 from ..errors import without_log
 from ..model import Result, Run
 
-_FOLDERS = re.compile(r"(?<![\w.:/~>$-])(/[^\s/'\"]+)(?:/[^\s/'\"]+)*/")
+_FOLDERS = re.compile(
+    r"(?:(?<![\w./~>$-])|(?<=file://)|(?<=-[IL]))(/[^\s/:'\"]+)(?:/[^\s/:'\"]+)*/"
+)
+_SECRET_VARIABLE = re.compile(r"(TOKEN|SECRET|PASSWORD|KEY|CREDENTIAL)S?(_|$)")
+_SHORTEST_SECRET, _LONGEST_MESSAGE = 8, 300
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,21 @@ class Private:
             text = text.replace(secret, "***")
         return _FOLDERS.sub(lambda found: ".../" if os.path.isdir(found[1]) else found[0], text)
 
+    def message(self, text: str) -> str:
+        """A test's own error may hold anything, even a whole log in one line."""
+        for name, value in os.environ.items():
+            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, "***")
+        host, user = socket.gethostname(), psutil.Process().username()
+        names = "|".join(map(re.escape, (host, host.partition(".")[0], user)))
+        text = re.sub(rf"(?<![\w-])({names})(?![\w-])", "***", self.text(text))
+        return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
+
     def result(self, result: Result) -> Result:
         found = [replace(each, reason=self.text(each.reason)) for each in result.comparisons]
+        reason = (self.message if result.verdict == "failed" else self.text)(result.reason)
         notes = list(map(self.text, result.notes))
-        return replace(result, reason=self.text(result.reason), notes=notes, comparisons=found)
+        return replace(result, reason=reason, notes=notes, comparisons=found)
 
     def run(self, run: Run) -> Run:
         return replace(
@@ -39,6 +56,10 @@ class Private:
             options=self.public_options,
             baseline=run.baseline and self.text(run.baseline),
             results=list(map(self.result, run.results)),
+            failed_tests=list(map(self.text, run.failed_tests)),
+            failure_messages={
+                self.text(test): self.message(said) for test, said in run.failure_messages.items()
+            },
             problems=list(map(self.text, run.problems)),
             notes=list(map(self.text, run.notes)),
         )

@@ -7,7 +7,6 @@ from typing import Any
 from ..model import DEFAULT_TIMER, Result
 from . import columns
 from .side_by_side import View
-from .text import printable
 
 _MOST_CHARTS = 24
 # A result, after the name of its source and before its test's parameters.
@@ -42,12 +41,12 @@ def _chart(function: str, members: Sequence[Member]) -> dict[str, Any] | None:
         others = [f"{n}={v}" for n, v in params.items() if n != axis and len(values[n]) > 1]
         label = [source] if has_machines else []
         label += [] if result.timer == DEFAULT_TIMER else [result.timer]
-        points = lines[printable(", ".join(label + others))]
+        points = lines[", ".join(label + others)]
         if params[axis] in points:  # a parameter that is no scalar varies too
             return None
         points[params[axis]] = {"latency": result.typical} | columns.rates(result)
     return {
-        "name": printable(function.partition("::")[2] or function),
+        "name": function.partition("::")[2] or function,
         "parameter": axis,
         "lines": [{"name": name, "points": sorted(found.items())} for name, found in lines.items()],
     }

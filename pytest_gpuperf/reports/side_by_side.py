@@ -2,17 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from textwrap import indent
 
 from ..model import Key, Result, Run
-from . import columns, table
+from . import table
 from .layout import aligned, wrapped
+from .rows import Row, needs_factors
+from .summary import Summary, origin
 from .text import log_lines
-from .variants import groups
 
-_ABSENT = "absent"
 # More rows than this would push the deltas off the screen.
 _WITHOUT_A_DELTA = 20
 
@@ -34,124 +34,125 @@ class Counterparts:
         return found.get(result.backend) or next(iter(found.values()), None)
 
 
+@dataclass
+class Line:
+    """One timer or figure in every source."""
+
+    cells: list[Row | None]
+    # The baseline's own result.
+    own: Result | None = None
+
+    @property
+    def start(self) -> tuple[str, str]:
+        """The baseline's figure, after what it is of."""
+        for row in filter(None, self.cells):
+            if row.found and not (row.found.is_budget and self.own):
+                return _start(row)
+        if self.own is None or self.own.verdict == "failed":
+            return "", ""
+        return "median" * self.own.is_timer, self.own.text(self.own.typical)
+
+    def other_start(self, row: Row) -> str:
+        """The figure that a cell's delta starts from, if the line shows another."""
+        is_other = row.found and _start(row) != self.start
+        return f"from {' '.join(_start(row)).lstrip()}" if is_other else ""
+
+
+def _start(row: Row) -> tuple[str, str]:
+    return row.metric or row.result.statistic or "", row.cells["baseline"]
+
+
 @dataclass(frozen=True)
 class View:
     baseline: str
     runs: dict[str, Run]
     # The baseline's own, if it is a file that was read whole.
-    own_results: Sequence[Result] = ()
+    own: Run = field(default_factory=lambda: Run(results=[]))
     own_notes: Sequence[str] = ()
+
+    @property
+    def own_results(self) -> list[Result]:
+        return self.own.results
 
     @cached_property
     def counterparts(self) -> Counterparts:
         return Counterparts(self.own_results)
 
-    def needs_factors(self) -> bool:
-        return any(columns.needs_factors(run.results) for run in self.runs.values())
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        as_factors = any(needs_factors(run.results) for run in self.runs.values())
+        return {n: Summary(run, as_factors, self.counterparts.of) for n, run in self.runs.items()}
 
-    def only_in_baseline(self) -> list[Result]:
-        missing = set.intersection(*(set(run.missing) for run in self.runs.values()))
-        return [result for result in self.own_results if result.key in missing]
-
-    def rows(self) -> dict[Key, list[Result | None]]:
-        """Worst first. Back ends share a row, unless a run or the baseline has several."""
-        runs = list(self.runs.values())
-        counts = [Counter(result.key[:2] for result in run.results) for run in runs]
-        placed = [(r, column) for column, run in enumerate(runs) for r in run.results]
-        rows: dict[Key, list[Result | None]] = {}
-        for result, column in sorted(placed, key=lambda pair: table.severity(pair[0])):
-            several = any(seen[result.key[:2]] > 1 for seen in counts)
-            key, old = result.key, self.counterparts.of(result)
-            if not several:
-                has_choice = len(self.counterparts.by_backend(result)) > 1
+    def lines(self) -> dict[Key, Line]:
+        """Worst first. Back ends share a line, unless a run or the baseline has several."""
+        columns = [summary.rows for summary in self.summaries.values()]
+        counts = [Counter(row.result.key[:2] for row in rows) for rows in columns]
+        placed = [(row, column) for column, rows in enumerate(columns) for row in rows]
+        own_keys = {result.key[:2]: result for result in self.own_results}
+        lines: dict[Key, Line] = {}
+        for row, column in sorted(placed, key=lambda pair: table.severity(pair[0].result)):
+            key = row.result.key
+            old = self.counterparts.of(row.result) or own_keys.get(key[:2])
+            if all(seen[key[:2]] <= 1 for seen in counts):
+                has_choice = len(self.counterparts.by_backend(row.result)) > 1
                 key = key._replace(backend=old.backend if old and has_choice else "")
-            rows.setdefault(key, [None] * len(runs))[column] = result
-        return rows
+            lines.setdefault(key, Line([None] * len(columns), old)).cells[column] = row
+        shown = {line.own.key for line in lines.values() if line.own}
+        alone = (result for result in self.own_results if result.key not in shown)
+        return lines | {result.key: Line([None] * len(columns), result) for result in alone}
 
     def machines(self) -> list[list[str]]:
-        """Headings, then a row for the hardware and for each piece of software."""
+        """Headings, then rows for the hardware, the commit, the date and the software."""
         runs = list(self.runs.values())
         hardware = [runs[0].baseline_hardware, *(run.hardware for run in runs)]
-        software = [runs[0].baseline_environment, *(run.environment for run in runs)]
+        made = [origin(run) for run in (self.own, *runs)]
         rows = [["", self.baseline, *self.runs], ["hardware", *(str(h or "-") for h in hardware)]]
+        rows += [[n, *(m[n] or "-" for m in made)] for n in made[0] if any(m[n] for m in made)]
+        software = [runs[0].baseline_environment, *(run.environment for run in runs)]
         for name in sorted({name for environment in software for name in environment}):
-            rows.append([name, *(found.get(name, _ABSENT if found else "-") for found in software)])
+            rows.append([name, *(_version(name, software[0], found) for found in software)])
         return rows
 
 
-def differs(row: list[str]) -> bool:
-    return len(set(row[1:]) - {"-"}) > 1
+def _version(name: str, before: dict[str, str], now: dict[str, str]) -> str:
+    if name in now:
+        return f"{now[name]} (added)" if before and name not in before else now[name]
+    return "-" if not now else "removed" if name in before else "absent"
 
 
-def with_additions(row: list[str]) -> list[str]:
-    """A row of `machines`, with each package that the baseline lacks, or alone has, marked."""
-    name, before, *values = row
-    if before == _ABSENT:
-        values = [value if value in (_ABSENT, "-") else f"{value} (added)" for value in values]
-    elif before != "-":
-        values = ["removed" if value == _ABSENT else value for value in values]
-    return [name, before, *values]
-
-
-def anchor(row: Sequence[Result | None]) -> Result | None:
-    """The result whose baseline figure the row shows."""
-    return next((result for result in row if result and result.baseline_value is not None), None)
-
-
-def _named(result: Result, value: float | None, statistic: str = "") -> str:
-    return f"{statistic or result.statistic} " * result.is_timer + result.text(value)
-
-
-def other_start(result: Result, shown: Result | None) -> str:
-    """The figure that its delta starts from, if that is not the one which its row shows."""
-    start = _named(result, result.baseline_value)
-    is_shown = shown is None or start == _named(shown, shown.baseline_value)
-    return "" if is_shown or result.baseline_value is None else f"from {start}"
-
-
-def _cells(result: Result | None, shown: Result | None, as_factors: bool) -> list[str]:
-    if result is None:
+def _cells(row: Row | None, line: Line) -> list[str]:
+    if row is None:
         return ["-", ""]
-    delta = columns.delta(result, as_factors)
-    if result.ratio_interval and result.verdict != "pass":
-        delta += f" ({columns.interval(result, as_factors)})"
-    verdict = "" if result.verdict in ("pass", "reference") else result.verdict
-    statistic = f"({other})" if (other := other_start(result, shown)) else ""
-    is_blank = result.verdict == "failed" and not result.value
-    figure = "-" if is_blank else result.text(result.value)
-    return [figure, " ".join(filter(None, (delta, verdict, statistic)))]
+    cells, verdict, start = row.cells, row.result.verdict, line.other_start(row)
+    said = [
+        cells["delta"],
+        f"({cells['interval']})" if cells["interval"] and verdict != "pass" else "",
+        "" if verdict == "reference" or (verdict == "pass" and not row.why) else verdict,
+        start and f"({start})",
+    ]
+    return [cells["now"] or "-", " ".join(filter(None, said))]
 
 
 def _machines(view: View, width: int) -> Iterator[str]:
     """Each source's hardware, and how its software differs from the baseline's."""
-    (_, *sources), (_, *hardware), *packages = view.machines()
+    (_, *sources), (_, *hardware), *facts = view.machines()
     for column, source in enumerate(sources):
-        changes = [_change(name, values[0], values[column]) for name, *values in packages]
-        yield wrapped("; ".join([f"{source}: {hardware[column]}", *filter(None, changes)]), width)
-
-
-def _change(name: str, before: str, now: str) -> str:
-    if before == now or "-" in (before, now):
-        return ""
-    if before == _ABSENT:
-        return f"{name} {now} added"
-    return f"{name} removed" if now == _ABSENT else f"{name} {before} -> {now}"
+        changes = (
+            f"{name} {now}" if before == "absent" else f"{name} {before} -> {now}"
+            for name, before, now in ((name, values[0], values[column]) for name, *values in facts)
+            if name not in ("commit", "date") and before != now and "-" not in (before, now)
+        )
+        yield wrapped("; ".join([f"{source}: {hardware[column]}", *changes]), width)
 
 
 def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
-    rows, alone = view.rows(), view.only_in_baseline()
-    names, as_factors = table.short_names(rows), view.needs_factors()
-    leading, others = [], []
-    for key, row in rows.items():
-        shown = anchor(row)
-        base = _named(shown, shown.baseline_value) if shown else "-"
-        cells = [names[key], base, *(text for r in row for text in _cells(r, shown, as_factors))]
-        if shown or any(result and result.fails for result in row):
-            leading.append(cells)
-        else:
-            others.append(cells)
-    names, absent = table.short_names(r.key for r in alone), ["-", ""] * len(view.runs)
-    others += [[names[r.key], _named(r, r.typical, "median"), *absent] for r in alone]
+    lines, leading, others = view.lines(), list[list[str]](), list[list[str]]()
+    names = table.short_names(lines)
+    for key, line in lines.items():
+        has_news = any(row and (row.found or row.result.fails) for row in line.cells)
+        cells = (text for row in line.cells for text in _cells(row, line))
+        start = " ".join(line.start).strip() or "-"
+        (leading if has_news else others).append([names[key], start, *cells])
     is_folded = bool(leading) and len(others) > _WITHOUT_A_DELTA and not verbose
     headings = ["test", view.baseline, *(text for name in view.runs for text in (name, ""))]
     yield from aligned([headings, *leading, *([] if is_folded else others)], width)
@@ -161,12 +162,12 @@ def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
 
 def render(view: View, width: int, verbose: bool = False) -> list[str]:
     lines = [*_table(view, width, verbose), "", *_machines(view, width)]
-    for name, run in view.runs.items():
-        said = [*table.remarks(run, 3), *run.notes]
-        said += [f"{test} failed" for test in run.failed_tests]
-        said += [f"error: {problem}" for problem in run.problems]
-        for group in groups(run.results) if not view.own_results else ():
-            lines += ["", wrapped(group.title(), width), *aligned(group.table(), width)]
-        lines += ["", wrapped(f"{name}: {table.conclusion(run)}", width)]
-        lines += [indent(wrapped(text, width - 2), "  ") for text in said if text]
+    for name, summary in view.summaries.items():
+        said = [f"{summary.names[r.result.key]}: {why}" for r in summary.rows for why in r.why]
+        said += [f"{table.some(tests, 3)}: {text}" for text, tests in summary.remarks.items()]
+        said += [*summary.notes, *(f"error: {problem}" for problem in summary.problems)]
+        for each in summary.tables if not view.own_results else ():
+            lines += ["", wrapped(each.title, width), *aligned(each.shortened(None)[0], width)]
+        lines += ["", wrapped(f"{name}: {summary.conclusion}", width)]
+        lines += [indent(wrapped(text, width - 2), "  ") for text in said]
     return log_lines(lines)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 def printable(text: str) -> str:
     """One line, with control characters shown as escapes instead of being obeyed."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..model import Result, SpeedUp
 from ..units import amount, seconds
+from .table import Table
 from .text import in_natural_order
 
 # A mean over forward and backward passes would describe neither.
@@ -85,12 +86,12 @@ class Group:
             rows.append(["geometric mean", name or "the best", "", "", mean, share])
         return rows
 
-    def table(self, most: int | None = None) -> list[list[str]]:
-        """With at most so many rows before the means, and no empty column."""
-        headings, *rows = self.rows()
-        rows = [*rows[:most], *self.means()]
-        kept = [at for at in range(len(headings)) if any(row[at] for row in rows)]
-        return [[row[at] for at in kept] for row in (headings, *rows)]
+    def table(self) -> Table:
+        """With no empty column."""
+        rows, means = self.rows(), self.means()
+        kept = [at for at in range(len(rows[0])) if any(row[at] for row in (*rows[1:], *means))]
+        rows, means = ([[row[at] for at in kept] for row in part] for part in (rows, means))
+        return Table("Variants", self.title(), rows, means)
 
 
 def _factor(ratio: float | None) -> str:

@@ -12,7 +12,8 @@ from ...errors import GpuperfError
 from ...formats.files import scratch_errors
 from ...model import Key, Result
 from ...processes.cleanup import Cleanup
-from ...reports import columns, table
+from ...reports import table
+from ...reports.rows import Row
 from ...units import change, count
 from .commits import Commits
 from .comparison import Comparisons, Tests, Unusable
@@ -84,7 +85,7 @@ def _compare_the_ends(
 
 def _finding(result: Result) -> str:
     reasons = (found.reason for found in result.comparisons if found.reason and not found.is_budget)
-    return next(reasons, "") or result.reason.partition("\n")[0] or columns.delta(result)
+    return next(reasons, "") or result.reason.partition("\n")[0] or str(Row.of(result))
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ class Search:
         # Pairs that disagree show a commit near the limit, which has at least some of the slowdown.
         is_near = result.shown is not None and result.shown.outcome == "inconclusive"
         is_slow = _has_regressed(result) or is_near
-        self.say(f"  {'slow' if is_slow else 'fast'}  {columns.delta(result):>7}  {name}")
+        self.say(f"  {'slow' if is_slow else 'fast'}  {Row.of(result).cells['delta']:>7}  {name}")
         return is_slow
 
     def _found(self, before: str, culprit: str, step: Result, whole: Result, bad: str) -> bool:

@@ -36,7 +36,7 @@ def trends(runs: Sequence[SavedRun]) -> list[Trend]:
             series[hardware + setting, key][run.name].append(_Seen(run, reading, order))
     typical = {name: list(map(_typical, each.values())) for name, each in series.items()}
     titles = commits.subjects({run.commit for run in runs if run.commit})
-    points = {run.name: Point(run.name, titles.get(run.name, "")) for run in runs}
+    points = {r.name: Point(r.name, titles.get(r.name, ""), f"{r.time:%Y-%m-%d}") for r in runs}
     found = {name: _trend(*name, seen, points) for name, seen in typical.items()}
     _mark_new_hardware(found, typical)
     return [found[name] for name in sorted(found)]
@@ -122,6 +122,7 @@ def _trend(hardware: str, key: Key, seen: Sequence[_Seen], points: dict[str, Poi
         points=[points[one.run.name] for one in seen],
         values=values,
         unit=metric.unit if metric else "s",
+        better=metric.better if metric else "lower",
         change=math.exp(net / gain),
         steps=sorted(found, key=lambda step: step.at),
         creep=math.exp(sum(creeps) / gain) if creeps else None,

@@ -1,10 +1,10 @@
 // On a log scale, so that twice as fast is as far from the middle as twice as slow.
-function deltaBar({ ratio, limit, limitText, sign }) {
+function deltaBar({ ratio, reach: allowed, limit }) {
   const half = 60;
   const at = (factor) => half + half * Math.tanh(2 * Math.log(factor));
-  const reach = at(1 + (limit ?? 0)) - half;
+  const reach = at(1 + (allowed ?? 0)) - half;
   return shape("svg", { width: 2 * half, height: 16, role: "img" },
-    shape("title", {}, limit == null ? "not judged" : `limit ${sign}${limitText}`),
+    shape("title", {}, limit ? `limit ${limit}` : "no limit"),
     shape("rect", { class: "band", x: half - reach, width: 2 * reach, height: 16 }),
     shape("rect", { class: "mark", x: Math.min(half, at(ratio)), y: 4, height: 8,
       width: Math.abs(at(ratio) - half) }),
@@ -12,64 +12,55 @@ function deltaBar({ ratio, limit, limitText, sign }) {
 }
 
 // Both sides' processes, the two figures that were judged, the interval and the limit.
-function processChart({ processes, s, unit, sign, limitText }) {
-  const { figure: what, old, new: now, before, interval, limit } = processes;
-  const hasOld = before != null, format = amount(unit);
-  const width = widthUpTo(620), bottom = hasOld ? 104 : 62;
-  const judged = [before, s, limit, ...(interval ?? [])].filter((value) => value != null);
-  const usual = [...old, ...now].filter((value) => Math.abs(value) <= 2 * Math.max(...judged.map(Math.abs)));
-  const x = scale([...judged, ...usual], LEFT, width - 24, { ticks: width / 110, logarithmic: spansFar(judged) });
-  const side = (name, values, judgedS, y, tone) => [
-    label(LEFT - 8, y + 4, "end", name),
-    values.map((value, index) => dot(x(value), y - 4 + 4 * (index % 3), 4,
-      x.holds(value) ? tone : `${tone} beyond`, `${name} ${format(value)}`)),
-    line(x(judgedS), y - 11, x(judgedS), y + 11, "judged"),
-    label(x(judgedS), y - 14, "middle", format(judgedS), "ink"),
+function processChart({ figure: what, unit, sides, interval, limit, limitText }, names) {
+  const format = amount(unit), width = widthUpTo(560), bottom = 18 + 52 * sides.length;
+  const judged = [...sides.map(([, value]) => value), limit, ...(interval ?? [])].filter((value) => value != null);
+  const usual = sides.flatMap(([values]) => values).filter((value) => Math.abs(value) <= 2 * Math.max(...judged.map(Math.abs)));
+  const x = scale([...judged, ...usual], 28, width - 28, { ticks: width / 110, logarithmic: spansFar(judged) });
+  const side = ([values, value], at, _, y = bottom - 16 - 52 * at) => [
+    label(0, y - 24, "start", names[at], "ink"), line(0, y, width, y, "grid"),
+    values.map((each, index) => dot(x(each), y - 4 + 4 * (index % 3), 4,
+      (at ? "old" : "new") + (x.holds(each) ? "" : " beyond"), `${names[at]} ${format(each)}`)),
+    line(x(value), y - 9, x(value), y + 9, "judged"), label(x(value), y - 12, "middle", format(value), "ink"),
   ];
   const caption = `${onItsScale(what, x)}: a dot for each process, and a bar at the figure that was judged` +
     (interval ? ". The band is its interval." : ".");
   return figure(caption, width, bottom + 20,
     x.ticks.map((tick) => [line(x(tick), TOP, x(tick), bottom, "grid"),
       label(x(tick), bottom + 14, "middle", format(tick), "tick")]),
-    interval && shape("rect", { class: "interval", x: x(interval[0]), y: bottom - 29, height: 18,
+    interval && shape("rect", { class: "interval", x: x(interval[0]), y: bottom - 25, height: 18,
       width: Math.max(x(interval[1]) - x(interval[0]), 2) }),
-    limit != null && [line(x(limit), TOP - 2, x(limit), bottom, "limit"),
-      label(x(limit), TOP - 6, "middle", `limit ${sign}${limitText}`, "limit")],
-    hasOld && side("old", old, before, 44, "old"), side("new", now, s, bottom - 20, "new"));
+    limit != null && [line(x(limit), TOP - 2, x(limit), bottom, "limit"), label(x(limit), TOP - 6, "middle", limitText, "limit")],
+    sides.map(side));
 }
 
 // Each further nine takes as much room as the last, so that the tail can be read.
-function requestChart({ shares, old, new: now }) {
-  const width = widthUpTo(620), height = 170, times = [...old, ...now];
+function requestChart({ what, shares, old, new: now }, [newName, oldName]) {
+  const width = widthUpTo(560), height = 170, times = [...old, ...now];
   const nines = shares.map((share) => -Math.log10(1 - share));
   const x = scale(nines, LEFT, width - 12), logarithmic = spansFar(times);
   const y = scale(logarithmic ? times : [0, ...times], height, 6, { logarithmic });
   const name = (share) => `p${Number((100 * share).toFixed(1))}`;
-  const side = (values, tone) => values.length && shape("g", { class: `requests ${tone}` },
+  const side = (values, tone, source) => values.length && shape("g", { class: `requests ${tone}` },
     shape("polyline", { points: values.map((value, at) => [x(nines[at]), y(value)]) }),
-    values.map((value, at) => dot(x(nines[at]), y(value), 3, tone, `${tone} ${name(shares[at])}: ${duration(value)}`)));
-  const caption = `${onItsScale("time of a request", y)} by percentile` +
-    (old.length ? ": old (grey) and new (blue)" : "");
+    values.map((value, at) => dot(x(nines[at]), y(value), 3, tone, `${source} ${name(shares[at])}: ${duration(value)}`)));
+  const caption = `${onItsScale(what, y)} by percentile${old.length ? `: ${oldName} (grey) and ${newName} (blue)` : ""}`;
   return figure(caption, width, height + 20, valueAxis(y, duration, width),
-    [0.5, 0.9, 0.99, 0.999].map((share) => [line(x(nines[shares.indexOf(share)]), 6, x(nines[shares.indexOf(share)]), height, "grid"),
-      label(x(nines[shares.indexOf(share)]), height + 14, "middle", name(share), "tick")]),
-    side(old, "old"), side(now, "new"));
+    [0.5, 0.9, 0.99, 0.999].map((share, _, __, at = x(nines[shares.indexOf(share)])) =>
+      [line(at, 6, at, height, "grid"), label(at, height + 14, "middle", name(share), "tick")]),
+    side(old, "old", oldName), side(now, "new", newName));
 }
 
-function profileChart({ parts, aboutParts }) {
+// A line for each part of a profile, or for each rank.
+function barChart(caption, parts, note) {
   const longest = Math.max(...parts.flatMap(([, old, now]) => [old, now])) || 1;
-  const bar = (seconds, y, tone) =>
-    shape("rect", { class: tone, y, width: 160 * seconds / longest, height: 6 });
-  const hasOld = parts[0][1] != null;
-  return el("figure", {},
-    el("figcaption", {}, hasOld ? "profile: old (grey) and new (blue)" : "profile: where the time goes"),
-    el("table", { class: "parts" }, parts.map(([name, old, now, text]) => el("tr", {},
-      el("td", {}, name),
-      el("td", { class: "wide" }, shape("svg", { width: 160, height: 14 },
-        hasOld && bar(old, 0, "old"), bar(now, hasOld ? 7 : 4, "new"))),
-      el("td", {}, hasOld ? `${now > old ? "+" : ""}${duration(now - old)}` : duration(now)),
-      el("td", { class: "dim" }, text)))),
-    el("p", { class: "dim" }, aboutParts));
+  const bar = (seconds, y, tone) => shape("rect", { class: tone, y, width: 120 * seconds / longest, height: 6 });
+  return el("figure", {}, el("figcaption", {}, caption),
+    el("div", { class: "parts" }, parts.map(([name, old, now, text]) => [el("span", {}, name),
+      shape("svg", { width: 120, height: 14 }, old != null && bar(old, 0, "old"), bar(now, old == null ? 4 : 7, "new")),
+      el("span", {}, old == null ? duration(now) : `${now > old ? "+" : ""}${duration(now - old)}`),
+      el("span", { class: "dim" }, text)])),
+    note && el("p", { class: "dim" }, note));
 }
 
 // `inView` are the values that the scale must hold.
@@ -131,7 +122,7 @@ function scalingChart({ name, parameter, lines }, measure) {
 
 function trendChart({ name, hardware, points, values, unit, steps, marks, said }, commits) {
   const format = amount(unit);
-  const width = widthUpTo(600), height = 130, last = values.length - 1;
+  const width = widthUpTo(580), height = 130, last = values.length - 1;
   const floor = marks.length ? height - 16 : height; // the marks' labels lie below it
   // A lone spike must not flatten the rest.
   const steady = values.map((_, at) => quantile(values.slice(Math.max(at - 1, 0), at + 2), 0.5));
@@ -144,9 +135,9 @@ function trendChart({ name, hardware, points, values, unit, steps, marks, said }
     steps.map(([at, text]) => [line(x(at - 0.5), TOP - 2, x(at - 0.5), height, "limit"),
       label(x(at - 0.5), TOP - 6, "middle", text, "limit")]),
     values.map((value, index) => dot(x(index), y(value), values.length > 100 ? 1.6 : 2.6,
-      y.holds(value) ? "new" : "new beyond", `${commits[points[index]].join(" ")}: ${format(value)}`)),
+      y.holds(value) ? "new" : "new beyond", `${commits[points[index]].join(" ").trim()}: ${format(value)}`)),
     label(LEFT, height + 14, "start", commits[points[0]][0]),
     last && label(width, height + 14, "end", commits[points[last]][0]));
-  chart.append(...said.map((text) => el("p", { style: `max-width: ${width}px` }, text)));
+  chart.append(...said.map(adviceLine));
   return chart;
 }

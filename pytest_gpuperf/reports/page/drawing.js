@@ -15,6 +15,15 @@ const line = (x1, y1, x2, y2, tone, ...children) =>
   shape("line", { x1, y1, x2, y2, class: tone }, children);
 const dot = (cx, cy, r, tone, title) =>
   shape("circle", { cx, cy, r, class: tone }, title && shape("title", {}, title));
+const paragraphs = (texts, tone = "") => texts.map((text) => el("p", { class: tone }, text));
+// One click selects a command.
+const adviceLine = ([words, command]) => el("p", {}, words, command && [": ", el("code", {}, command)]);
+
+function plainTable([headings, ...rows], toneOf = () => "") {
+  return el("table", {}, el("thead", {}, el("tr", {}, headings.map((text) => el("th", {}, text)))),
+    el("tbody", {}, rows.map((row) => el("tr", { class: toneOf(row) },
+      row.map((text, at) => el("td", { "data-source": headings[at] }, text))))));
+}
 
 const number = (value) => Number(value.toPrecision(3)).toLocaleString("en");
 function duration(seconds) {
@@ -22,8 +31,14 @@ function duration(seconds) {
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? units[3];
   return seconds ? `${number(seconds / size)} ${unit}` : "0";
 }
-const amount = (unit) => (unit === "s" ? duration
-  : (value) => `${Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 4 })} ${unit}`.trim());
+function amount(unit) {
+  if (unit === "s") return duration;
+  const digits = (value) => (value && Math.abs(value) < 1e-3 ? value.toExponential(1) : value.toLocaleString("en", { maximumSignificantDigits: 4 }));
+  return (value) => {
+    const power = unit === "B" && value >= 1 ? Math.min(Math.floor(Math.log10(value) / 3), 3) : 0;
+    return `${digits(value / 1000 ** power)} ${["", "k", "M", "G"][power]}${unit}`.trim();
+  };
+}
 const quantile = (values, share) =>
   [...values].sort((a, b) => a - b)[Math.floor(share * (values.length - 1))];
 const spansFar = (values) => Math.min(...values) > 0 && Math.max(...values) > 20 * Math.min(...values);
@@ -50,8 +65,8 @@ function scale(values, from, to, { logarithmic = false, ticks = 4 } = {}) {
 function figure(caption, width, height, ...shapes) {
   const drawing = shape("svg", { viewBox: `0 0 ${width} ${height}`, width, role: "img" }, shapes);
   const values = [...drawing.querySelectorAll("circle title")].map((title) => title.textContent);
-  return el("figure", {}, el("figcaption", {}, caption), drawing,
-    values.length && el("details", { class: "values", style: `max-width: ${width}px` },
+  return el("figure", { style: `width: ${width}px` }, el("figcaption", {}, caption), drawing,
+    values.length && el("details", { class: "values" },
       el("summary", {}, "values"), el("p", { class: "dim" }, values.join("; "))));
 }
 const onItsScale = (name, axis) => (axis.logarithmic ? `${name} (log scale)` : name);

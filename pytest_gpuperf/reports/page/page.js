@@ -1,42 +1,40 @@
-const FIRST_FAILURES = 5, FIRST_TRENDS = 24;
-const named = (column, text) => (state.view.columns.length > 1 ? `${column.name}: ${text}` : text);
+const FIRST_FAILURES = 30, FAILURES_IN_FULL = 3, FIRST_REMARKS = 4;
+const named = (column, text) => (view.columns.length > 1 ? `${column.name}: ${text}` : text);
 
-function plainTable([headings, ...rows], classOf = () => "") {
-  return el("div", { class: "scroll" }, el("table", {},
-    el("tr", {}, headings.map((text) => el("th", {}, text))),
-    rows.map((row) => el("tr", { class: classOf(row) }, row.map((text) => el("td", {}, text))))));
+function put(id, ...children) {
+  byId(id).replaceChildren();
+  fill(byId(id), {}, children);
 }
 
-function section(id, title, children) {
-  byId(id).replaceChildren(...(children.length ? [el("h2", {}, title), ...children] : []));
+// `name` is what the address knows it by: there, it is the other way than it starts.
+function fold(name, title, content, startsOpen = false) {
+  const node = el("details", isOpen(name) === startsOpen ? {} : { open: "" }, el("summary", {}, title), content);
+  node.ontoggle = () => {
+    if (node.isConnected && isOpen(name) === (node.open === startsOpen)) remember(opened(name, !isOpen(name)));
+    fitTables();
+  };
+  return node;
+}
+const firstOf = (nodes, most, name, noun) => (nodes.length <= most + 1 ? nodes
+  : [nodes.slice(0, most), fold(name, `${nodes.length - most} more ${noun}`, nodes.slice(most))]);
+
+function failureCard({ name, kind, brief, findings, advice, worst }, id, startsOpen) {
+  const link = el("button", { class: "link" }, "Show the evidence");
+  link.onclick = () => showEvidence(worst);
+  return el("article", {}, fold(id, [el("span", { class: "kind" }, kind), el("b", {}, name), el("span", { class: "brief" }, brief)],
+    [findings.map(([text, causes]) => [el("p", {}, text), causeList(causes)]), advice.map(adviceLine), el("p", {}, link)], startsOpen));
 }
 
-// A command follows a colon, and one click selects it.
-function adviceLine(text) {
-  const [, words, command] = text.match(/^(.*?: )((?:pytest|gpuperf|'?--).*)$/) ?? [, text];
-  return el("p", {}, words, command && el("code", {}, command));
-}
-
-function failureCard(failure) {
-  const { name, kind, findings, causes, advice } = failure;
-  const link = el("a", { href: "#results" }, "Show the evidence");
-  link.onclick = (event) => (event.preventDefault(), showEvidence(failure));
-  return el("article", {},
-    el("h3", {}, el("span", { class: "kind" }, kind), " ", name),
-    findings.map((text) => el("p", {}, text)), causeList(causes), advice.map(adviceLine), el("p", {}, link));
-}
-
-function summaryOf(column) {
-  const cards = column.failures.slice(0, FIRST_FAILURES).map(failureCard);
-  const rest = column.failures.slice(FIRST_FAILURES);
-  const folded = el("details", {}, el("summary", {}, `${rest.length} more failures`));
-  folded.addEventListener("toggle", () => folded.append(...rest.map(failureCard)), { once: true });
+function summaryOf(column, at) {
+  const { failures } = column, inFull = failures.length * view.columns.length <= FAILURES_IN_FULL;
+  const remarks = column.remarks.map(([text, tests], n) => (tests.length > 3
+    ? fold(`tests${at}.${n}`, [el("span", { class: "dim" }, `${tests.length} results: `), text], paragraphs([tests.join(", ")], "dim"))
+    : el("p", {}, el("span", { class: "dim" }, `${tests.join(", ")}: `), text)));
   return el("div", {},
-    el("p", { class: `headline ${column.fails ? "fails" : ""}` },
-      named(column, `${column.fails ? "Failed. " : ""}${column.conclusion}`)),
-    column.problems.map((text) => el("p", { class: "fails" }, named(column, text))),
-    cards, rest.length && folded,
-    column.notes.map((text) => el("p", { class: "dim" }, named(column, text))));
+    el("p", { class: "headline" }, hasMachines() && `${column.name}: `, el("b", { class: column.tone }, `${column.status}. `), column.conclusion),
+    paragraphs(column.problems, "bad problem"),
+    firstOf(failures.map((failure, n) => failureCard(failure, `failure${at}.${n}`, inFull)), FIRST_FAILURES, `failures${at}`, "failures"),
+    el("div", { class: "remarks" }, firstOf(remarks, FIRST_REMARKS, `remarks${at}`, "remarks"), paragraphs(column.notes, "dim")));
 }
 
 function scalingCharts(chart) {
@@ -45,50 +43,68 @@ function scalingCharts(chart) {
     .map((measure) => scalingChart(chart, measure));
 }
 
+// All that does not depend on the filter or the order.
 function drawView() {
-  const view = (state.view = views[byId("baseline").selectedIndex]);
-  byId("summary").replaceChildren(...view.columns.map(summaryOf),
-    ...view.baselineNotes.map((text) => el("p", { class: "dim" }, `${view.baseline}: ${text}`)));
-  const chosen = byId("verdict").value;
-  const verdicts = new Set(view.rows.flatMap((row) => row.cells.flatMap((cell) => cell?.verdict ?? [])));
-  byId("verdict").replaceChildren(
-    el("option", { value: "" }, "all"), ...[...verdicts].map((name) => el("option", {}, name)));
-  byId("verdict").value = verdicts.has(chosen) ? chosen : "";
-  byId("fastest").hidden = !view.rows.some((row) => row.fastest != null);
-  drawHeadings();
-  drawRows();
+  const verdicts = new Set(view.rows.flatMap((row) => row.cells.flatMap((cell) => cell?.outcome ?? [])));
   const charts = view.scaling.flatMap(scalingCharts);
-  section("scaling", "Scaling", charts.length ? [el("div", { class: "charts" }, charts)] : []);
-  section("variants", "Variants", view.columns.flatMap((column) => column.groups.map(({ title, rows }) =>
-    el("details", rows.length <= 30 ? { open: "" } : {},
-      el("summary", {}, named(column, title)), plainTable(rows)))));
-  section("machines", "Environment",
-    [plainTable(view.machines, ([name]) => (view.differing.includes(name) ? "differs" : ""))]);
+  const tables = view.columns.flatMap((column) => column.tables.map(([section, title, rows]) => [section, named(column, title), rows]));
+  put("summary", view.columns.map(summaryOf), paragraphs(view.baselineNotes.map((text) => `${view.baseline}: ${text}`), "dim"));
+  put("verdict", el("option", { value: "" }, "all"), [...verdicts].map((name) => el("option", {}, name)));
+  put("scaling", charts.length && [el("h2", {}, "Scaling"), el("div", { class: "charts" }, charts)]);
+  put("tables", [...new Set(tables.map(([section]) => section))].map((name) => [el("h2", {}, name),
+    tables.map(([section, title, rows], n) => section === name && fold(`table${n}`, title, plainTable(rows), rows.length <= 30))]));
+  put("machines", el("h2", {}, "Environment"), paragraphs(view.setting), plainTable(view.machines, ([, ...values]) => (new Set(values.filter((v) => v !== "-")).size > 1 ? "doubt" : "")));
+  byId("fastest").hidden = !view.rows.some((row) => row.fastest != null);
+  document.body.classList.toggle("several", view.columns.length > 1);
 }
 
-function drawTrends(shown = FIRST_TRENDS) {
-  const selected = trends.filter((trend) => matchesFilter(trend.name, trend.hardware));
-  const moved = trends.filter((trend) => trend.said.length).length;
-  const more = el("button", { class: "more" }, "Show more");
-  more.onclick = () => drawTrends(shown + FIRST_TRENDS);
-  byId("summary").replaceChildren(el("p", { class: "headline" },
-    `History: ${moved} of ${trends.length} trends have a step or creep`), ...leftOut.map((text) => el("p", { class: "dim" }, text)));
-  byId("count").textContent = `${selected.length} of ${trends.length} trends`;
-  byId("history").replaceChildren(
-    el("div", { class: "charts" }, selected.slice(0, shown).map((trend) => trendChart(trend, commits))),
-    ...(selected.length > shown ? [more] : []));
+const selected = () => (view ? selectedRows() : trends.filter((trend) => matchesFilter(trend.name, trend.hardware)));
+
+function drawSelection() {
+  const found = selected(), shown = found.slice(0, state.shown);
+  if (view) {
+    byId("results").tHead.replaceChildren(el("tr", {}, headings().map(heading)));
+    byId("results").tBodies[0].replaceChildren(...shown.flatMap(resultRows));
+  } else put("history", shown.map((trend) => trendChart(trend, commits)));
+  for (const id of ["filter", "verdict"]) byId(id).value = state[id];
+  byId("more").hidden = found.length <= state.shown;
+  byId("count").textContent = `${found.length} of ${view ? `${view.rows.length} results` : `${trends.length} trends`}`;
+  fitTables();
 }
 
-if (views.length) {
-  byId("baseline").append(...views.map((view) => el("option", {}, view.baseline)));
-  byId("baseline").disabled = views.length < 2;
-  byId("baseline").onchange = drawView;
-  byId("filter").oninput = byId("verdict").onchange = () => drawRows();
-  onresize = fitTable;
-  byId("more").onclick = () => drawRows(state.shown + 5 * PAGE);
-} else {
-  for (const node of document.querySelectorAll(".of-results")) node.hidden = true;
-  byId("filter").oninput = () => drawTrends();
+// What had the focus is drawn anew, so `focus` names what gets it.
+function change(changes, focus) {
+  remember(changes);
+  drawSelection();
+  byId(focus)?.focus();
 }
-// The controls have autocomplete off, or Back would refill them after this has drawn the page.
-(views.length ? drawView : drawTrends)();
+
+function restore() {
+  try {
+    state = { ...START, ...JSON.parse(decodeURIComponent(location.hash.slice(1))) };
+  } catch {
+    state = { ...START }; // there is no hash, or it was cut short
+  }
+  view = views[state.baseline] ?? views[0];
+  byId("baseline").selectedIndex = views.indexOf(view);
+  if (view) drawView();
+  else put("summary", paragraphs(leftOut, "dim"));
+  drawSelection();
+}
+
+for (const node of document.querySelectorAll(".of-results")) node.hidden = !views.length;
+byId("baseline").append(...views.map(({ baseline }) => el("option", {}, baseline)));
+byId("baseline").parentNode.hidden = views.length < 2;
+byId("baseline").onchange = ({ target }) => {
+  remember({ ...START, filter: state.filter, baseline: target.selectedIndex }, true);
+  restore();
+};
+byId("filter").oninput = byId("verdict").onchange = ({ target }) => change({ [target.id]: target.value, shown: PAGE });
+byId("more").onclick = () => {
+  const first = state.shown;
+  change({ shown: first + 5 * PAGE });
+  document.querySelectorAll(".result button, #history summary")[first].focus();
+};
+onresize = fitTables;
+onpopstate = restore;
+restore(); // the controls have autocomplete off, or Back would refill them after this

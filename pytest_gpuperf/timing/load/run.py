@@ -87,15 +87,13 @@ class Load:
             observation.probe()
             profile = self._profile(sender, spare, workers) if mode.profiles else None
         doubts = self._lag(make, workers, served)
-        ordered = sorted(one.total_s for one in served)
         for name, part in self._named(summary.values).items():
             found = self._figure(self._timer.claim(name), part, summary.values[part])
             found.samples, found.load, found.doubts = len(served), load, doubts
             found.figures, found.profile = dict(summary.shape), profile
             if part == "gap_p99":
                 found.figures[policy.LONGEST_GAP] = summary.longest_gap_s
-            if part in ("p50", "p99"):
-                found.distribution_s = [quantile(ordered, share) for share in SHARES]
+            found.distribution_s = summary.distributions_s.get(part, [])
             found.notes = notes if part == "p50" else []
             self._timer.measurements[name] = observation.add_to(found)
         return sender.responses

@@ -7,7 +7,10 @@ from statistics import fmean, median
 import numpy as np
 
 from ... import policy
+from ...model import SHARES
 from .batch import Served
+
+_P50, _P99 = SHARES.index(0.5), SHARES.index(0.99)
 
 
 @dataclass
@@ -17,10 +20,14 @@ class Summary:
     # Of streams: what all the results carry, and what `gap_p99` gates too.
     shape: dict[str, float] = field(default_factory=dict)
     longest_gap_s: float = 0.0
+    # By result: of the times that it is a percentile of, the one at each of `SHARES`.
+    distributions_s: dict[str, list[float]] = field(default_factory=dict)
 
 
 def summary_of(served: Sequence[Served], taken_s: float) -> Summary:
-    p50, p99 = map(float, np.quantile([one.total_s for one in served], [0.5, 0.99]))
+    totals_s = np.quantile([one.total_s for one in served], SHARES).tolist()
+    p50, p99 = totals_s[_P50], totals_s[_P99]
+    distributions_s = {"p50": totals_s, "p99": totals_s}
     values = {"p50": p50, "p99": p99, "throughput": len(served) / taken_s}
     firsts_s, means_s, longest_s, gaps_s, shares, lengths = [], [], [], [], [], []
     items = uneven = 0
@@ -39,23 +46,26 @@ def summary_of(served: Sequence[Served], taken_s: float) -> Summary:
             stall_s = between_s.max() - np.median(between_s) + np.median(gaps_s[-1])
             longest_s.append(float(max(gaps_s[-1].max(), stall_s)))
     if not lengths:
-        return Summary(values)
+        return Summary(values, distributions_s=distributions_s)
+    first_s = np.quantile(firsts_s, SHARES).tolist()
+    gap_s = _at_each_share(np.concatenate(gaps_s), np.concatenate(shares)) if gaps_s else []
+    distributions_s |= {"first_item": first_s, "first_item_p99": first_s, "gap_p99": gap_s}
     values |= {
         "first_item": median(firsts_s),
         "per_item": median(means_s or [0]),
-        "first_item_p99": float(np.quantile(firsts_s, 0.99)),
-        "gap_p99": _p99(np.concatenate(gaps_s), np.concatenate(shares)) if gaps_s else 0.0,
+        "first_item_p99": first_s[_P99],
+        "gap_p99": gap_s[_P99] if gap_s else 0.0,
         "items_per_s": sum(lengths) / taken_s,
     }
     shape = {policy.STREAM_LENGTH: fmean(lengths), policy.UNEVEN_ITEMS: uneven / items}
     shape[policy.SHORTEST] = min(lengths) if len(lengths) == len(served) else 0
-    return Summary(values, shape, median(longest_s or [0]))
+    return Summary(values, shape, median(longest_s or [0]), distributions_s)
 
 
-def _p99(values: np.ndarray, counts: np.ndarray) -> float:
+def _at_each_share(values: np.ndarray, counts: np.ndarray) -> list[float]:
     """As if each value were there so many times, which may be too many to hold."""
     order = np.argsort(values)
     ends = np.cumsum(counts[order])
-    place, share = divmod(0.99 * (ends[-1] - 1), 1)
-    low, high = values[order[np.searchsorted(ends, [place + 1, min(place + 2, ends[-1])])]]
-    return float(low + share * (high - low))
+    place, share = np.divmod(np.array(SHARES) * (ends[-1] - 1), 1)
+    low, high = values[order[np.searchsorted(ends, [place + 1, np.minimum(place + 2, ends[-1])])]]
+    return list(map(float, low + share * (high - low)))

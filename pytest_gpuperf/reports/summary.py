@@ -1,0 +1,168 @@
+"""What a run has to say. Every report lays this out, and works nothing out by itself."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import PurePosixPath
+from statistics import median
+
+from ..model import DEFAULT_TIMER, Key, Result, Run, changed_software
+from ..units import change, count
+from . import columns, table, variants
+from .failures import Context, Failure
+from .rows import Row, needs_factors
+from .table import Table
+
+_NEXT_STEPS = {
+    "reference": "To gate it here, record this machine with --gpuperf-update",
+    "incomparable": "Record it anew with --gpuperf-update",
+    "new": "Merge it, and it will be compared from then on",
+}
+_PRUNE = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
+_NOT_RUN = {
+    "against": "removed or skipped. If that is intended, pass --gpuperf-allow=PATTERN",
+    "compare": "in the baseline, but not in this source. Check that both ran the same tests",
+}
+
+
+class Summary:
+    def __init__(
+        self,
+        run: Run,
+        as_factors: bool = False,
+        saved: Callable[[Result], Result | None] = lambda _: None,
+    ) -> None:
+        """Beside other runs, it takes their notation, and the baseline file's `saved` results."""
+        self._run, self._unmeasured = run, _unmeasured_failures(run)
+        failed = {result.id for result in self._unmeasured}
+        self._missing = [key for key in run.missing if key.id not in failed]
+        results = table.test_by_test([*run.results, *self._unmeasured])
+        as_factors = as_factors or needs_factors(results)
+        self.rows = [Row.of(result, as_factors, saved(result)) for result in results]
+        self.names = table.short_names([*(result.key for result in results), *self._missing])
+        self.labels, legend = table.labels(self.rows, self.names)
+        self.failures = self._failures(results)
+        self.problems, self.notes = run.problems, list(filter(None, run.notes))
+        self.tone, self.status = self._status()
+        self.conclusion = self._conclusion()
+        self.tables = list(self._tables())
+        self.setting = _setting(run) | ({"figures": legend} if legend else {})
+        self._machine = _machine(results) if run.mode != "compare" else {}
+        # What there is to say beyond the rows, each with the tests that it is about.
+        self.remarks: dict[str, list[str]] = defaultdict(list)
+        for result in sorted(results, key=lambda result: result.key not in self._machine):
+            for text in self.remarks_on(result):
+                self.remarks[text].append(self.names[result.key])
+        for key in self._missing:
+            self.remarks[_NOT_RUN.get(run.mode, _PRUNE)].append(self.names[key])
+
+    def remarks_on(self, result: Result) -> list[str]:
+        said, mode, verdict = list(result.notes), self._run.mode, result.verdict
+        row_says_it = verdict in ("failed", "regressed") or (verdict == "new" and mode != "against")
+        recorded = mode == "update" and result.entry and verdict != "inconclusive"
+        if result.reason and not row_says_it and not recorded:
+            cause = result.reason.partition("\n")[0]
+            step = "" if result.fails or mode == "compare" else _NEXT_STEPS.get(verdict)
+            if mode == "compare" and result.fails and verdict != "inconclusive":
+                step = "If that is intended, pass --allow=PATTERN"
+            remark = f"{verdict}: {cause.rstrip('.')}. {step}" if step else f"{verdict}: {cause}"
+            said = [remark, *(note for note in said if note not in cause)]
+        if verdict == "improved" and mode == "gate":
+            better = "faster" if result.is_timer else "better"
+            said.append(f"{better} than the baseline. Keep the gain with --gpuperf-update")
+        return [*filter(None, [self._machine.get(result.key)]), *said]
+
+    def _failures(self, results: Sequence[Result]) -> dict[str, Failure]:
+        """By the test's name."""
+        tests, context = defaultdict(list), Context.of(self._run)
+        for result in results:
+            tests[Key(result.id, DEFAULT_TIMER, "")].append(result)
+        names = table.short_names(tests)
+        return {
+            names[key]: Failure.of(failing, every, context)
+            for key, every in tests.items()
+            if (failing := [result for result in every if result.fails])
+        }
+
+    def _status(self) -> tuple[str, str]:
+        """What could not be checked is never green."""
+        run = self._run
+        if run.fails:
+            return "bad", "Failed"
+        if run.mode == "update" and run.results:
+            return "good", "Recorded"
+        if not any(result.checked for result in run.results):
+            return "doubt", "Not checked"
+        if run.missing or not run.complete or not all(r.checked for r in run.results):
+            return "doubt", "Partly checked"
+        return "good", "Passed"
+
+    def _conclusion(self) -> str:
+        results, missing = self._run.results, self._missing
+        nouns = ("latency", "latencies") if all(r.is_timer for r in results) else ("figure",)
+        total = count(len(results) + len(missing), *nouns)
+        tally = Counter(Row.of(result).cells["verdict"] for result in table.worst_first(results))
+        tally.update("not run" for _ in missing)
+        parts = ", ".join(f"{number} {what}" for what, number in tally.items())
+        text = f"{sum(r.checked for r in results)} of {total} checked: {parts}".removesuffix(": ")
+        if self._run.mode == "update":
+            text = f"{sum(bool(r.entry) for r in results)} of {total} measured for the baseline"
+        if self._unmeasured:
+            text += f"; {count(len(self._unmeasured), 'test')} failed with nothing measured"
+        return text
+
+    def _tables(self) -> Iterator[Table]:
+        for result in self._run.results if self._run.profiled else ():
+            yield from columns.where_the_time_goes(self.names[result.key], result)
+        yield from (group.table() for group in variants.groups(self._run.results))
+
+
+def _unmeasured_failures(run: Run) -> list[Result]:
+    """A row for each test that failed before it had a result, as on a wrong answer."""
+    with_a_row = {result.node_id for result in run.results if result.fails}
+    tests = (test for test in dict.fromkeys(run.failed_tests) if test not in with_a_row)
+    return [Result.of_failure(test, run.failure_messages.get(test, "")) for test in tests]
+
+
+def _machine(results: Sequence[Result]) -> dict[Key, str]:
+    """One sentence for all that were slower on both sides, and one for all that were faster."""
+    said: dict[Key, str] = {}
+    for word, is_slower in (("slower", True), ("faster", False)):
+        if shifts := {r.key: r.shift for r in results if r.shift and (r.shift > 1) == is_slower}:
+            text = (
+                f"the machine was {word}: the recorded code too ran "
+                f"{change(median(shifts.values()))} from its entry, so that cause lies outside "
+                "the repository"
+            )
+            said |= dict.fromkeys(shifts, text)
+    return said
+
+
+def origin(run: Run) -> dict[str, str]:
+    """Its commit and date or, of a baseline, those of its latest recording."""
+    recordings = (r.entry.recording for r in run.results if r.entry and r.entry.recording)
+    made = run if run.time else max(recordings, key=lambda r: str(r.time or ""), default=run)
+    return {
+        "commit": made.commit[:12] + " with changes" * (not made.clean) if made.commit else "",
+        "date": f"{made.time:%Y-%m-%d %H:%M} UTC" if made.time else "",
+    }
+
+
+def _loaded(differing: int, loaded: int) -> str:
+    verb = "differs" if differing == 1 else "differ"
+    were = "was" if loaded == 1 else "were"
+    return f"{differing} of the {count(loaded, 'project file')} that {were} loaded {verb}"
+
+
+def _setting(run: Run) -> dict[str, str]:
+    folder = PurePosixPath(run.baseline_path or "").parent
+    against = run.baseline or f"none for this hardware in {folder}/; --gpuperf-update records one"
+    if run.baseline_hardware and run.baseline_hardware != run.hardware:
+        against += f", recorded on {run.baseline_hardware}"
+    lines = origin(run) | {
+        "hardware": str(run.hardware) if run.results else "",
+        "software": ", ".join(f"{name} {value}" for name, value in sorted(run.environment.items())),
+        "against" if run.mode == "against" else "baseline": against if run.results else "",
+        "code": _loaded(*run.differing_files) if run.differing_files else "",
+        "changed": ", ".join(changed_software(run.baseline_environment, run.environment)),
+    }
+    return {name: text for name, text in lines.items() if text}
