@@ -6,11 +6,12 @@ from itertools import chain, repeat
 from msgspec.structs import replace
 
 from pytest_gpuperf.judge.inputs import GateOptions
-from pytest_gpuperf.model import Entry, Measurement
+from pytest_gpuperf.model import Comparison, Entry, Measurement, Metric
 from pytest_gpuperf.processes.messages import Finished
 from pytest_gpuperf.schedule.case import Case, PairResult, Step
 from pytest_gpuperf.schedule.scheduler import Scheduler
 from pytest_gpuperf.schedule.suite import Suite
+from pytest_gpuperf.settings import Settings
 
 from .records import MACHINE, TRIAL, baseline, entry, measurement
 
@@ -148,3 +149,26 @@ def result(now, base=None, id=TRIAL.id, inputs=None, **changes):
     recorded = base and entry(base, base, base, id=id)
     trial = replace(TRIAL, id=id, inputs=inputs)
     return gated(repeat(measurement(now, **changes)), recorded, trial)
+
+
+def hungrier():
+    """It got faster, and fails on its memory."""
+    now = measurement(0.00085, peak_memory_bytes=24_000_000, settings=Settings(watch=("memory",)))
+    old = measurement(0.001, peak_memory_bytes=8_000_000, settings=now.settings)
+    return gated(repeat((old, now)), mode="against")
+
+
+def spilled():
+    """More blocks fit, and it fails on its spills. Its registers only explain."""
+    blocks = Metric("value", "blocks", "figure", "blocks", "higher", exact=True)
+    compared = [
+        Comparison(blocks, 3, 8, "improved", "entry"),
+        Comparison(Metric("spills", "spills", unit="B", exact=True), 0, 48, "regressed", "entry"),
+        Comparison(Metric("registers", "registers", exact=True), 80, 32),
+    ]
+    return replace(result(0.002, 0.001), comparisons=compared, reason=str(compared[1]))
+
+
+def on_a_slower_machine(id=TRIAL.id):
+    recorded, trial = entry(*[0.001] * 3, id=id), replace(TRIAL, id=id)
+    return gated(repeat(0.0012), recorded, trial, pairs=repeat((0.0012, 0.0012)))

@@ -195,7 +195,7 @@ def test_every_report_has_the_causes_and_the_software_that_changed():
     trial = replace(records.TRIAL, environment={"driver": "580"})
     result = gated(repeat(0.004), baseline, trial, profiles=repeat(profile(kernel_a=4)))
     run = records.run(result)
-    failure = failures.explain(result, failures.Context.of(run))
+    failure = str(failures.Failure.of([result], [result], failures.Context.of(run)))
     for text in (failure, "\n".join(terminal.render(run)), markdown.render(run)):
         assert "kernel a" in text
         assert "software changed: driver 570 -" in text
@@ -203,6 +203,7 @@ def test_every_report_has_the_causes_and_the_software_that_changed():
 
 
 def test_a_watched_failure_names_its_figure_once_and_does_not_blame_the_latency():
-    told = failures.explain(judged(ONE, TWO, 2, ("launches",)), failures.Context("gate", "local"))
+    failing = [judged(ONE, TWO, 2, ("launches",))]
+    told = str(failures.Failure.of(failing, failing, failures.Context("gate", "local")))
     assert told.startswith("regressed: launches 1 -> 2 (1 more of kernel")
     assert told.count("launches 1 -> 2") == 1

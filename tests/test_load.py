@@ -175,6 +175,10 @@ def test_a_stream_is_measured_in_tokens(chat, timer, together):
     times = {"first_item": 0.01, "first_item_p99": 0.01, "per_item": 0.002, "gap_p99": 0.002}
     whole = {"p50": 0.106, "p99": 0.106, "throughput": 1 / 0.106, "items_per_s": 49 / 0.106}
     assert figures(timer) == pytest.approx(times | whole)
+    for part in ("first_item", "first_item_p99", "gap_p99"):
+        assert timer.measurements[f"load.{part}"].distribution_s == pytest.approx(
+            [times[part]] * 10
+        )
 
 
 def test_a_bare_yield_counts_as_a_token(timer, spend):

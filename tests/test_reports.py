@@ -1,16 +1,28 @@
 """The terminal, Markdown and GitHub's annotations."""
 
+import getpass
 import re
+import shlex
+import socket
+from itertools import repeat
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
 
-from pytest_gpuperf.model import Hardware
-from pytest_gpuperf.reports import github, markdown, terminal
+from pytest_gpuperf.commands.saved import sources
+from pytest_gpuperf.errors import as_log
+from pytest_gpuperf.judge import strict
+from pytest_gpuperf.judge.inputs import GateOptions
+from pytest_gpuperf.model import Comparison, Hardware, Metric
+from pytest_gpuperf.reports import github, html, markdown, terminal
+from pytest_gpuperf.reports.private import Private
+from pytest_gpuperf.reports.rows import Row
+from pytest_gpuperf.reports.summary import Summary
 from pytest_gpuperf.settings import Settings
 
-from .engine import result
-from .records import run
+from .engine import gated, hungrier, on_a_slower_machine, result, spilled
+from .records import DATA, entry, run
 
 HOSTILE = "t.py::test[<b>|`*\x1b[2J\n::error::a,b%]"
 MANY = run(*(result(0.001 + n * 2e-7, 0.001, id=f"t.py::test_case[{n}]") for n in range(500)))
@@ -40,7 +52,7 @@ def test_colour_is_the_only_escape_in_the_terminal():
 def test_names_stay_text_in_markdown():
     text = markdown.render(run(result(0.002, 0.001, id=HOSTILE)))
     row = next(line for line in text.splitlines() if line.startswith("| ❌"))
-    assert len(re.findall(r"(?<!\\)\|", row)) == 10
+    assert len(re.findall(r"(?<!\\)\|", row)) == 9
     assert "<b>" not in text
 
 
@@ -83,7 +95,7 @@ def test_the_timers_of_a_test_stay_together():
 
 def test_a_column_has_one_notation_and_a_floor_is_a_time():
     floored = result(2e-6, 1e-6, "t.py::b", settings=Settings(floor_s=50e-6))
-    steep, short = rows_of(run(result(0.02, 0.001), floored))
+    steep, short, _ = rows_of(run(result(0.02, 0.001), floored))
     assert "20.0x" in steep
     assert "2.00x" in short
     assert "50.0 us" in short
@@ -93,3 +105,120 @@ def test_a_column_has_one_notation_and_a_floor_is_a_time():
 def test_a_rate_of_items_names_its_unit():
     (row,) = rows_of(run(result(0.001, items_per_s=138_828, unit="token")))
     assert "139,000 token/s" in row
+
+
+def told(shown):
+    """By the terminal and by Markdown, each as one line of plain text."""
+    texts = "\n".join(terminal.render(shown, width=100)), markdown.render(shown)
+    return [" ".join(re.sub(r"[\\|]", "", text).split()) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("failing", "label", "figures"),
+    [
+        (hungrier, "test_a: peak memory", "8.00 MB 24.0 MB +200.0%"),
+        (spilled, "test_a: spills", "0 B 48.0 B +48.0 B"),
+    ],
+)
+def test_a_row_shows_the_metric_that_failed(failing, label, figures):
+    for text in told(run(failing())):
+        assert f"{label} {figures}" in text
+        assert not re.search(r"-15\.0%|\+166\.7%", text)
+
+
+def test_junit_keeps_the_fields_of_a_run_file_and_adds_the_row():
+    properties = dict(Row.of(hungrier()).junit_properties())
+    assert properties["gpuperf.main.ratio"] == "0.85"
+    assert properties["gpuperf.main.row"] == "peak memory 8.00 MB -> 24.0 MB, +200.0%"
+
+
+def test_a_wrong_answer_comes_first_with_its_cause():
+    errors = {"t.py::a": "OSError: no disk", "t.py::z": "AssertionError: 3 of 8 elements differ"}
+    shown = run(result(0.002, 0.001), failed_tests=list(errors), failure_messages=errors)
+    assert [f.kind for f in Summary(shown).failures.values()] == ["wrong", "broken", "slower"]
+    for text in told(shown):
+        assert text.index("3 of 8 elements differ") < text.index("no disk") < text.index("test_a")
+        assert "1 regressed; 2 tests failed with nothing measured" in text
+
+
+def test_a_wrong_answers_cause_reaches_each_file_with_nothing_private(project):
+    project.tests("""
+        def test_a(gpu_timer):
+            gpu_timer(lambda x: x + 1, inputs=lambda: (np.ones(4),), expect=lambda x: x)
+        def test_b():
+            assert False, f"see {__file__}"
+    """)
+    outcome = project.gate("--gpuperf-html=r.html", "--gpuperf-markdown=r.md")
+    for text in (str(outcome.run), *(file.read_text() for file in project.path.glob("r.*"))):
+        assert "4 of 4 elements differ" in text
+        assert str(project.scratch) not in text
+    assert outcome.run["failure_messages"]["test_it.py::test_b"].endswith("see test_it.py")
+
+
+def test_no_file_gets_a_host_a_user_a_path_a_secret_or_a_log_from_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "made-up-secret")
+    private = [socket.gethostname(), getpass.getuser(), str(tmp_path), "made-up-secret", "a log"]
+    error = "refused by {} for {}, at file://{}/x with {}".format(*private) + as_log("a log")
+    failed = replace(result(0.001), verdict="failed", reason=error)
+    errors = {f"t.py::a[{tmp_path}/x]": error, "t.py::b": "output " * 1000}
+    shown = run(failed, failed_tests=list(errors), failure_messages=errors)
+    public = Private([], Path("/project"), []).run(shown)
+    said = [public.results[0].reason, *public.failure_messages.values()]
+    assert said[:2] == ["refused by *** for ***, at file://.../x with ***"] * 2
+    assert len(said[2]) < 400
+    assert public.failed_tests == list(public.failure_messages) == ["t.py::a[.../x]", "t.py::b"]
+
+
+@pytest.mark.parametrize(
+    ("results", "heading"),
+    [
+        ([], "⚠️ gpuperf: Not checked"),
+        ([result(0.001)], "⚠️ gpuperf: Not checked"),
+        ([result(0.001), result(0.001, 0.001, "t.py::b")], "⚠️ gpuperf: Partly checked"),
+        ([result(0.001, 0.001)], "✅ gpuperf: Passed"),
+        ([result(0.002, 0.001)], "❌ gpuperf: Failed"),
+    ],
+)
+def test_a_comment_is_green_only_if_all_was_checked(results, heading):
+    assert markdown.render(run(*results)).startswith(f"### {heading}. ")
+
+
+def test_a_pass_that_reads_much_worse_says_why():
+    wide = result(0.00124, 0.001, settings=Settings(tolerance=0.3))
+    rate = Metric("value", "rate", "figure", "request/s", "higher", tolerance=0.15)
+    voted = Comparison(rate, 100, 76, "pass", "pairs", None, [100] * 5, [76] * 5)
+    for text in told(run(wide, replace(wide, id="t.py::b", comparisons=[voted]))):
+        assert "pass it passes, since its own limit is 30%" in text
+        assert "pass it reads past its limit, but the vote of its 5 pairs did not" in text
+
+
+def test_one_allowance_for_each_test_covers_all_its_timers():
+    slower = [replace(result(s, 0.001), timer=f"t{s}") for s in (0.0012, 0.0013, 0.002)]
+    unsettled = replace(result(0.003, 0.001), fails=False)
+    for failing in (slower, slower[:1]):
+        (failure,) = Summary(run(*failing, unsettled)).failures.values()
+        assert str(failure).count("--gpuperf-allow") == str(failure).count("--gpuperf-update") == 1
+        (pattern,) = shlex.split(failure.advice[-1].command.replace("--gpuperf-allow=", ""))
+        options = GateOptions(allow=[pattern])
+        assert all(strict.held_to(each, options).allowed for each in (*failing, unsettled))
+        assert strict.held_to(result(0.01, 0.001), options).fails
+
+
+def test_a_slower_machine_is_said_with_the_tests_concerned():
+    faster = gated(repeat(0.0008), entry(*[0.001] * 3), pairs=repeat((0.0008, 0.0008)))
+    shown = run(on_a_slower_machine("t.py::b"), on_a_slower_machine("t.py::c"), faster)
+    for text in told(shown):
+        assert "b, c: the machine was slower: the recorded code too ran +20.0%" in text
+        assert "test_a: the machine was faster: the recorded code too ran -20.0%" in text
+
+
+def test_a_test_with_hundreds_of_results_is_folded_too():
+    many = (replace(result(0.001, 0.001), timer=f"k{n}") for n in range(300))
+    assert len(terminal.render(run(result(0.002, 0.001), *many))) < 40
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_runs_of_earlier_formats_are_reported(number):
+    saved = sources.read_run(DATA / f"run-{number}.json")
+    name = saved.results[0].id.partition("::")[2]
+    assert all(name in text for text in (*told(saved), html.render_run(saved)))

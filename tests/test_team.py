@@ -77,7 +77,8 @@ def test_an_allowance_has_its_ceiling(now, allow, is_allowed):
 
 
 def test_the_hint_has_a_ceiling_that_allows_it():
-    hint = failures.advice(engine.result(1.1, 1), failures.Context("gate", "local"))[-1]
+    slower = [engine.result(1.1, 1)]
+    hint = str(failures.Failure.of(slower, slower, failures.Context("gate", "local")))
     assert hint.endswith("'--gpuperf-allow=test_it.py::test_a<=20%'")
     with pytest.raises(GpuperfError, match="a unit"):
         gated(repeat(2), records.entry(1, 1, 1), allow=["test_a<=20"])

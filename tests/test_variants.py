@@ -46,7 +46,7 @@ def test_a_slow_spell_neither_names_the_winner_nor_meets_a_speed_up():
     assert (results[1].verdict, results[1].is_final) == ("regressed", True)
     (group,) = variants.groups(results)
     assert group.title().endswith("plain wins 1 of 1")
-    assert group.table()[2] == ["", "fused", "1.25 s", "0.80x", "0.80 to 0.80"]
+    assert group.table().rows[2] == ["", "fused", "1.25 s", "0.80x", "0.80 to 0.80"]
 
 
 def test_a_slow_spell_fails_no_speed_up():

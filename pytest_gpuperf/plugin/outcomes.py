@@ -42,7 +42,7 @@ class Outcomes:
         self.skipped: set[tuple[str, str]] = set()
         self.finished = 0
         self._config, self._on_measured = config, on_measured
-        self._junit = options.flag(config, "junit")
+        self._junit, self._private = options.flag(config, "junit"), options.private(config)
         self._gate = withholding.ReportGate(config, self._claim)
         self._reports: dict[Case, list[pytest.TestReport]] = {}
         self._awaiting_teardown: dict[str, Case] = {}
@@ -116,7 +116,7 @@ class Outcomes:
         elif call.failed and not failing:  # a strict xfail that passed
             self.failed_tests[call.nodeid] = brief_failure(call)
         for result in results if self._junit else ():
-            public = options.private(self._config).result(result) if result.reason else result
+            public = self._private.result(result) if result.reason else result
             teardown.user_properties += Row.of(public).junit_properties()
         self.results += results
         self._gate.release(reports, late=late)
@@ -124,7 +124,7 @@ class Outcomes:
     def _message(
         self, failing: Sequence[Result], every: Sequence[Result], context: Context
     ) -> _Message:
-        private, failing = options.private(self._config), table.worst_first(failing)
+        private, failing = self._private, table.worst_first(failing)
         public = replace(context, options=private.public_options)
         message = _Message(Failure.of(list(map(private.result, failing)), every, public))
         message.in_full = str(Failure.of(failing, every, context))

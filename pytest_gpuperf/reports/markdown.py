@@ -31,7 +31,8 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
     yield f"### {_MARKS[summary.tone]} gpuperf: {summary.status}. {summary.conclusion}\n"
     yield from _bullets(summary.problems)
     for number, (name, failure) in enumerate(list(summary.failures.items())[:most]):
-        yield from _failure(name, failure, in_full=number < _IN_FULL)
+        yield f"**{escaped(name)}** ({failure.kind})"
+        yield from _in_full(failure, most) if number < _IN_FULL else _bullets([failure.brief])
     notable = [row for row in summary.rows if row.tone != "good" or row.why][:most]
     passed = [row for row in summary.rows if row.tone == "good" and not row.why]
     yield from _results(notable, summary)
@@ -47,15 +48,13 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
     yield escaped(" · ".join(f"{name}: {text}" for name, text in summary.setting.items())) + "\n"
 
 
-def _failure(name: str, failure: Failure, *, in_full: bool) -> Iterator[str]:
-    yield f"**{escaped(name)}** ({failure.kind})" + (
-        "" if in_full else f": {escaped(failure.brief)}"
-    )
-    for finding, causes in failure.findings if in_full else ():
+def _in_full(failure: Failure, most: int) -> Iterator[str]:
+    for finding, causes in failure.findings[:most]:
         yield from (_bullet(finding), *(f"  {_bullet(cause)}" for cause in causes))
-    for words, command in failure.advice if in_full else ():
-        fence = "`" + max(re.findall("`+", command), default="")
-        yield _bullet(words) + (command and f": {fence} {printable(command)} {fence}")
+    for words, command in failure.advice:
+        could_be_markup = re.search(r"`|<(?!=)", command)
+        code = escaped(command) if could_be_markup else f"`{printable(command)}`"
+        yield _bullet(words) + (command and f": {code}")
     yield ""
 
 

@@ -40,7 +40,7 @@ class Private:
             if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
                 text = text.replace(value, "***")
         host, user = socket.gethostname(), psutil.Process().username()
-        names = "|".join(map(re.escape, (host, host.partition(".")[0], user)))
+        names = "|".join(re.escape(n) for n in (host, host.split(".")[0], user) if not n.isdigit())
         text = re.sub(rf"(?<![\w-])({names})(?![\w-])", "***", self.text(text))
         return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
 

@@ -70,7 +70,7 @@ class Row:
             cells = figures(found, as_factor)
         elif result.verdict != "failed" or result.value:
             cells["now"] = result.text(result.value)
-        cells["error"] = "" if result.error is None else f"{result.error:.0e}".replace("0e+0", "")
+        cells["error"] = f"{result.error:.0e}" if result.error else "0" * (result.error == 0)
         cells["verdict"] = f"{result.verdict} (allowed)" if result.allowed else result.verdict
         is_own = found is None or result.deciding is result.shown
         metric = "" if is_own or not found else found.metric.title

@@ -45,15 +45,16 @@ def _painted(text: str, colour: str) -> str:
 
 
 def _worth_a_row(rows: Sequence[Row]) -> Sequence[Row]:
-    """With any of a test's timers come its others. Times alone are shown if there is no more."""
+    """A timer brings its test's others, if few. Times alone are shown if there is no more."""
     if len(rows) <= _ROWS:
         return rows
     ranked = sorted((row.result for row in rows), key=severity)
     failing = [result for result in ranked if result.fails][:_FAILURES]
     telling = [r for r in ranked if not r.fails and (r.ratio or r.verdict != "new")]
     chosen = failing + telling[: max(_ROWS - len(failing), _BESIDE_FAILURES)]
-    tests = {result.id for result in chosen or ranked[:_ROWS]}
-    return [row for row in rows if row.result.id in tests]
+    keys, sizes = {r.key for r in chosen or ranked[:_ROWS]}, Counter(r.id for r in ranked)
+    tests = {key.id for key in keys if sizes[key.id] <= _ROWS}
+    return [row for row in rows if row.result.key in keys or row.result.id in tests]
 
 
 def _results(summary: Summary, width: int, verbose: bool) -> Iterator[str]:

@@ -10,7 +10,8 @@ function put(id, ...children) {
 function fold(name, title, content, startsOpen = false) {
   const node = el("details", isOpen(name) === startsOpen ? {} : { open: "" }, el("summary", {}, title), content);
   node.ontoggle = () => {
-    if (node.isConnected && isOpen(name) === (node.open === startsOpen)) remember(opened(name, !isOpen(name)));
+    if (!node.isConnected || isOpen(name) !== (node.open === startsOpen)) return; // it was only drawn
+    remember(opened(name, !isOpen(name)));
     fitTables();
   };
   return node;

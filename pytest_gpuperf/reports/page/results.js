@@ -104,9 +104,10 @@ function heading([text, by, kind = ""], at) {
 
 // Where its columns do not fit, a table gives each row several lines.
 function fitTables() {
-  for (const table of document.querySelectorAll("table")) {
-    table.classList.remove("stacked");
-    table.classList.toggle("stacked", table.getBoundingClientRect().right > document.documentElement.clientWidth - 8);
+  for (const tables of [[byId("results")], [...document.querySelectorAll("table:not(#results)")]]) {
+    for (const table of tables) table.classList.remove("stacked");
+    const edge = document.documentElement.clientWidth - 8;
+    for (const table of tables.filter((one) => one.getBoundingClientRect().right > edge)) table.classList.add("stacked");
   }
   // Or an element that gets the focus could lie under the sticky heading.
   document.documentElement.style.scrollPaddingTop = `${byId("results").tHead.offsetHeight + 8}px`;
