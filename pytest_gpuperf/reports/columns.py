@@ -36,11 +36,10 @@ def _rate(rate: float) -> str:
 
 
 def details(result: Result) -> dict[str, str]:
-    return dict.fromkeys(_DETAILS, "") | (_details_of(result) if result.verdict != "failed" else {})
-
-
-def _details_of(result: Result) -> dict[str, str]:
-    cells = {"rate": ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(result).items())}
+    cells = dict.fromkeys(_DETAILS, "")
+    if result.verdict == "failed":
+        return cells
+    cells["rate"] = ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(result).items())
     if result.statistic not in ("median", None):  # where a median decided, `now` is that median
         cells["median"] = result.text(result.typical)
     if (first := result.measurement) is None:

@@ -113,11 +113,11 @@ def _fastest(line: Line) -> int | None:
     """The index of its column, or -1 for the baseline. Ratios hold across statistics."""
     rows = {at: row for at, row in enumerate(line.cells) if row}
     verdicts = {row.result.verdict for row in rows.values()}
-    entries = [r and r.measured for r in (line.own, *(row.result for row in rows.values()))]
-    # Only one job, soundly done by one code, says which machine is better at it.
-    if verdicts - {"pass"} not in ({"improved"}, {"reference"}, {"improved", "reference"}):
+    if verdicts <= {"pass"} or verdicts - {"pass", "improved", "reference"}:
         return None
-    if not all(e and entries[0] and not (e.imported or mismatch(entries[0], e)) for e in entries):
+    # Only one job, done by one code, says which machine is better at it.
+    own, others = line.own and line.own.measured, [row.result.measured for row in rows.values()]
+    if not own or own.imported or any(not e or e.imported or mismatch(own, e) for e in others):
         return None
     ratios = {-1: 1.0} | {at: r.found.ratio for at, r in rows.items() if r.found and r.found.ratio}
     best = min if line.own and line.own.better == "lower" else max
