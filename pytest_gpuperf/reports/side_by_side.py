@@ -164,8 +164,9 @@ def render(view: View, width: int, verbose: bool = False) -> list[str]:
     lines = [*_table(view, width, verbose), "", *_machines(view, width)]
     for name, summary in view.summaries.items():
         about = defaultdict(list)
-        for row, why in ((row, why) for row in summary.rows for why in row.why):
-            about[why].append(summary.names[row.result.key])
+        for row in summary.rows:
+            for why in row.why:
+                about[why].append(summary.names[row.result.key])
         said = [f"{table.some(of, 3)}: {text}" for text, of in (about | summary.remarks).items()]
         said += [*summary.notes, *(f"error: {problem}" for problem in summary.problems)]
         for each in summary.tables if not view.own_results else ():

@@ -13,7 +13,7 @@ function deltaBar({ ratio, reach: allowed, limit }) {
 
 // Both sides' processes, the two figures that were judged, the interval and the limit.
 function processChart({ figure: what, unit, sides, interval, limit, limitText }, names) {
-  const format = amount(unit), width = widthUpTo(560), bottom = 18 + 52 * sides.length;
+  const format = amount(unit), width = widthUpTo(500), bottom = 18 + 52 * sides.length;
   const judged = [...sides.map(([, value]) => value), limit, ...(interval ?? [])].filter((value) => value != null);
   const usual = sides.flatMap(([values]) => values).filter((value) => Math.abs(value) <= 2 * Math.max(...judged.map(Math.abs)));
   const x = scale([...judged, ...usual], 28, width - 28, { ticks: width / 110, logarithmic: spansFar(judged) });
@@ -36,7 +36,7 @@ function processChart({ figure: what, unit, sides, interval, limit, limitText },
 
 // Each further nine takes as much room as the last, so that the tail can be read.
 function requestChart({ what, shares, old, new: now }, [newName, oldName]) {
-  const width = widthUpTo(560), height = 170, times = [...old, ...now];
+  const width = widthUpTo(500), height = 170, times = [...old, ...now];
   const nines = shares.map((share) => -Math.log10(1 - share));
   const x = scale(nines, LEFT, width - 12), logarithmic = spansFar(times);
   const y = scale(logarithmic ? times : [0, ...times], height, 6, { logarithmic });
