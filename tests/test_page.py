@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_gpuperf.cli import main
-from pytest_gpuperf.model import Hardware, Metric, Telemetry, Variant
+from pytest_gpuperf.model import Hardware, Metric, Recompiled, Telemetry, Variant
 from pytest_gpuperf.reports import outputs
 
 from .engine import gated, hungrier, on_a_slower_machine, result, spilled
@@ -412,6 +412,13 @@ def test_a_row_shows_the_metric_that_failed_and_its_evidence_all_that_were_compa
         ["spills", "0", "B", "48.0", "B", "+48.0", "B", "0%", "regressed"],
         ["registers", "80", "32", "-60.0%", "-", "-"],
     ]
+
+
+def test_an_upgrade_of_the_compiler_has_its_table(show):
+    upgraded = replace(spilled(), recompiled=Recompiled("12.9 -> 13.0", ["registers 80 -> 32"]))
+    page = show(run(upgraded))
+    assert "(12.9 -> 13.0): 1 of 1 kernel changed" in page.inner_text("#tables summary")
+    assert page.locator("#tables td").all_inner_texts() == ["test_a", "registers 80 -> 32"]
 
 
 def test_each_ranks_figure_is_drawn(show):

@@ -44,6 +44,13 @@ def aligned(rows: Sequence[Sequence[str]], width: int, *, words_last: bool = Tru
     return [f"{start}  {line}".rstrip() for start, line in zip(starts, figures, strict=True)]
 
 
+def tabled(rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    """A single column beside the names holds sentences, which are too long to align."""
+    if len(rows[0]) > 2:
+        return aligned(rows, width)
+    return [wrapped(f"  {name}: {text}", width, 6) for name, text in rows[1:]]
+
+
 def under_their_functions(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each after any line that heads it: `a[1]` and `a[2]` become `a`, then `[1]` and `[2]`."""
     last = None

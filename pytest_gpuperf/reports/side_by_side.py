@@ -8,7 +8,7 @@ from textwrap import indent
 
 from ..model import Key, Result, Run
 from . import table
-from .layout import aligned, wrapped
+from .layout import aligned, tabled, wrapped
 from .rows import Row, needs_factors
 from .summary import Summary, origin
 from .text import log_lines
@@ -170,7 +170,7 @@ def render(view: View, width: int, verbose: bool = False) -> list[str]:
         said = [f"{table.some(of, 3)}: {text}" for text, of in (about | summary.remarks).items()]
         said += [*summary.notes, *(f"error: {problem}" for problem in summary.problems)]
         for each in summary.tables if not view.own_results else ():
-            lines += ["", wrapped(each.title, width), *aligned(each.shortened(None)[0], width)]
+            lines += ["", wrapped(each.title, width), *tabled(each.shortened(None)[0], width)]
         lines += ["", wrapped(f"{name}: {summary.conclusion}", width)]
         lines += [indent(wrapped(text, width - 2), "  ") for text in said]
     return log_lines(lines)

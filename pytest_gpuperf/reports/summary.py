@@ -7,7 +7,7 @@ from statistics import median
 
 from ..model import DEFAULT_TIMER, Key, Result, Run, changed_software
 from ..units import change, count
-from . import columns, table, variants
+from . import columns, kernels, table, variants
 from .failures import Context, Failure
 from .rows import Row, needs_factors
 from .table import Table
@@ -114,6 +114,7 @@ class Summary:
         for result in self._run.results if self._run.profiled else ():
             yield from columns.where_the_time_goes(self.names[result.key], result)
         yield from (group.table() for group in variants.groups(self._run.results))
+        yield from kernels.upgrade([row.result for row in self.rows], self.names)
 
 
 def _unmeasured_failures(run: Run) -> list[Result]:

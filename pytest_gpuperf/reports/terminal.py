@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..model import Run
 from .columns import details, filled
-from .layout import aligned, under_their_functions, width_of, wrapped
+from .layout import aligned, tabled, under_their_functions, width_of, wrapped
 from .rows import Row
 from .summary import Summary
 from .table import Table, severity, some
@@ -110,7 +110,7 @@ def _table(table: Table, width: int, verbose: bool) -> Iterator[str]:
     most = _PARTS if table.section == "Profiles" else _TABLE_ROWS
     rows, hidden = table.shortened(None if verbose else most)
     yield _painted(wrapped(table.title, width), _BOLD)
-    yield from aligned(rows, width)
+    yield from tabled(rows, width)
     if hidden:
         yield _painted(f"... and {hidden} more {_ALL}", _DIM)
 
