@@ -147,11 +147,15 @@ def test_a_wrong_answers_cause_reaches_each_file_with_nothing_private(project):
             gpu_timer(lambda x: x + 1, inputs=lambda: (np.ones(4),), expect=lambda x: x)
         def test_b():
             assert False, f"see {__file__}"
+        @pytest.mark.parametrize("path", [__file__])
+        def test_c(gpu_timer, path):
+            assert not gpu_timer(lambda: spend(1)), "it fails once it has a result"
     """)
     outcome = project.gate("--gpuperf-html=r.html", "--gpuperf-markdown=r.md")
     for text in (str(outcome.run), *(file.read_text() for file in project.path.glob("r.*"))):
         assert "4 of 4 elements differ" in text
         assert str(project.scratch) not in text
+    assert "1 failed; 2 tests failed with nothing measured" in outcome
     assert outcome.run["failure_messages"]["test_it.py::test_b"].endswith("see test_it.py")
 
 

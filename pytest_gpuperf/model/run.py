@@ -240,8 +240,8 @@ class Run(Record, kw_only=True):
     expected: list[str] = []
     unmeasured: list[str] = []
     failed_tests: list[str] = []
-    # For each of those, the first line of its error.
-    failure_messages: dict[str, str] = {}
+    # For each of those that has no result to say so, the first line of its error.
+    failure_messages: dict[str, str] | None = None
     # Reasons for which the run fails as a whole.
     problems: list[str] = []
     notes: list[str] = []
@@ -249,3 +249,11 @@ class Run(Record, kw_only=True):
     @property
     def fails(self) -> bool:
         return bool(self.problems or self.failed_tests) or any(r.fails for r in self.results)
+
+    @property
+    def failures_with_no_result(self) -> dict[str, str]:
+        """Earlier formats kept only their names."""
+        if self.failure_messages is not None:
+            return self.failure_messages
+        with_a_result = {result.node_id for result in self.results if result.fails}
+        return {test: "" for test in self.failed_tests if test not in with_a_result}

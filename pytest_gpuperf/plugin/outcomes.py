@@ -33,9 +33,11 @@ class Outcomes:
     def __init__(self, config: pytest.Config, on_measured: Callable[[Case], None]) -> None:
         self.results: list[Result] = []
         self.history: list[Step] = []
-        # The tests that failed by themselves, each with its error; and the ids of the timed ones.
-        self.failed_tests: dict[str, str] = {}
+        # Node ids of the tests that failed by themselves, in order; and the ids of the timed ones.
+        self.failed_tests: dict[str, None] = {}
         self.failed_ids: set[str] = set()
+        # Of each failed test, unless its results have taken it over.
+        self.errors: dict[str, str] = {}
         # Timed tests that measured nothing: skipped, expected to fail, or broken.
         self.idle: list[Trial] = []
         # By test and timer: the benchmarks that a program skipped.
@@ -46,7 +48,6 @@ class Outcomes:
         self._gate = withholding.ReportGate(config, self._claim)
         self._reports: dict[Case, list[pytest.TestReport]] = {}
         self._awaiting_teardown: dict[str, Case] = {}
-        self._failures: dict[str, str] = {}
         self._reruns: Counter[str] = Counter()
         self._durations: dict[str, float] = {}
 
@@ -66,10 +67,11 @@ class Outcomes:
         payload = vars(report).pop("gpuperf_trial", None)
         if str(report.outcome) == "rerun":
             self._reruns[nodeid] += 1
-            self._failures.pop(nodeid, None)
+            self.errors.pop(nodeid, None)
             return False
         if report.failed and not getattr(report, "gpuperf_xpassed", False):
-            self.failed_tests[nodeid] = self._failures.setdefault(nodeid, brief_failure(report))
+            self.errors.setdefault(nodeid, brief_failure(report))
+            self.failed_tests[nodeid] = None
         self._durations[nodeid] = self._durations.get(nodeid, 0) + report.duration
         if report.when not in ("setup", "call"):  # a crashed worker's report has no phase
             return self._claim_teardown(report)
@@ -97,7 +99,7 @@ class Outcomes:
         if case is None:
             return False
         self._reports[case].append(report)
-        case.failure = self._failures.pop(report.nodeid, case.failure)
+        case.failure = self.errors.pop(report.nodeid, case.failure)
         if times := self._reruns[report.nodeid]:
             rerun = f"it was rerun {count(times, 'time')} after failing. Find out why it failed"
             case.notes.append(rerun)
@@ -114,7 +116,7 @@ class Outcomes:
         if failing and call.nodeid not in self.failed_tests and not call.skipped:
             withholding.fail(call, self._message(failing, results, context))
         elif call.failed and not failing:  # a strict xfail that passed
-            self.failed_tests[call.nodeid] = brief_failure(call)
+            self.failed_tests[call.nodeid], self.errors[call.nodeid] = None, brief_failure(call)
         for result in results if self._junit else ():
             public = self._private.result(result) if result.reason else result
             teardown.user_properties += Row.of(public).junit_properties()

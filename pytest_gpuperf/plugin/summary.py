@@ -137,7 +137,7 @@ class Summary:
             expected=stock.expected,
             unmeasured=sorted({trial.id for trial in outcomes.idle}),
             failed_tests=list(outcomes.failed_tests),
-            failure_messages=outcomes.failed_tests,
+            failure_messages=outcomes.errors,
             problems=problems,
             notes=[
                 *stock.notes,

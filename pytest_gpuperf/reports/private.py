@@ -58,7 +58,7 @@ class Private:
             results=list(map(self.result, run.results)),
             failed_tests=list(map(self.text, run.failed_tests)),
             failure_messages={
-                self.text(test): self.message(said) for test, said in run.failure_messages.items()
+                self.text(t): self.message(said) for t, said in run.failures_with_no_result.items()
             },
             problems=list(map(self.text, run.problems)),
             notes=list(map(self.text, run.notes)),

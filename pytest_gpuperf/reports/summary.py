@@ -32,7 +32,8 @@ class Summary:
         saved: Callable[[Result], Result | None] = lambda _: None,
     ) -> None:
         """Beside other runs, it takes their notation, and the baseline file's `saved` results."""
-        self._run, self._unmeasured = run, _unmeasured_failures(run)
+        self._run = run
+        self._unmeasured = [Result.of_failure(*one) for one in run.failures_with_no_result.items()]
         failed = {result.id for result in self._unmeasured}
         self._missing = [key for key in run.missing if key.id not in failed]
         results = table.test_by_test([*run.results, *self._unmeasured])
@@ -115,13 +116,6 @@ class Summary:
             yield from columns.where_the_time_goes(self.names[result.key], result)
         yield from (group.table() for group in variants.groups(self._run.results))
         yield from kernels.upgrade([row.result for row in self.rows], self.names)
-
-
-def _unmeasured_failures(run: Run) -> list[Result]:
-    """A row for each test that failed before it had a result, as on a wrong answer."""
-    with_a_row = {result.node_id for result in run.results if result.fails}
-    tests = (test for test in dict.fromkeys(run.failed_tests) if test not in with_a_row)
-    return [Result.of_failure(test, run.failure_messages.get(test, "")) for test in tests]
 
 
 def _machine(results: Sequence[Result]) -> dict[Key, str]:

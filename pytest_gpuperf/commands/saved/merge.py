@@ -57,7 +57,7 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
         expected=sorted(expected),
         unmeasured=sorted(unmeasured),
         failed_tests=[test for run in runs for test in run.failed_tests],
-        failure_messages={t: said for run in runs for t, said in run.failure_messages.items()},
+        failure_messages={t: said for r in runs for t, said in r.failures_with_no_result.items()},
         problems=problems,
         notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
     )
