@@ -70,7 +70,8 @@ def result_of(
         error=new.error,
         params=trial.params,
         extra_info=trial.extra_info,
-        former_id=trial.former_id,
+        # It holds an absolute path, so it is kept only while an entry goes by it.
+        former_id=trial.former_id if evidence.entry and evidence.entry.id != new.id else "",
         reason=decision.reason,
         causes=[*causes, *_named_first(differences, causes)],
         profile=new.profile,

@@ -13,14 +13,13 @@ from ... import policy
 from ...devices import registry
 from ...errors import GpuperfError
 from ...inputs.corpus import Corpus
-from ...model import SHARES, VALUE, Doubt, Measurement, Metric, Profile
+from ...model import VALUE, Doubt, Measurement, Metric, Profile
 from ...profiling import sampling
 from ...settings import Settings
 from ...units import amount, seconds
 from .. import figures, usage
 from ..observation import Observation
 from ..recorder import Recorder
-from ..statistics import quantile
 from .batch import Served
 from .plan import Plan, unit_of
 from .sender import Sender
