@@ -222,9 +222,10 @@ def test_a_stall_that_ends_in_one_large_item_is_red_and_even_items_are_not(chat,
     assert "longest gap" in judged(old, list(timer.measurements.values()))["gap_p99"].reason
 
 
-def test_the_p99_of_shared_gaps_is_that_of_their_tokens():
+def test_the_percentiles_of_shared_gaps_are_those_of_their_tokens():
     gaps, tokens = np.arange(90.0)[::-1] ** 2, np.arange(90) % 3 + 1
-    assert summary._p99(gaps, tokens) == pytest.approx(np.quantile(np.repeat(gaps, tokens), 0.99))
+    expected = np.quantile(np.repeat(gaps, tokens), summary.SHARES)
+    assert summary._at_each_share(gaps, tokens) == pytest.approx(expected)
     assert summary._p99(np.array([1.0, 2.0]), np.array([10**12, 1])) == 1
 
 
