@@ -226,7 +226,7 @@ def test_the_percentiles_of_shared_gaps_are_those_of_their_tokens():
     gaps, tokens = np.arange(90.0)[::-1] ** 2, np.arange(90) % 3 + 1
     expected = np.quantile(np.repeat(gaps, tokens), summary.SHARES)
     assert summary._at_each_share(gaps, tokens) == pytest.approx(expected)
-    assert summary._p99(np.array([1.0, 2.0]), np.array([10**12, 1])) == 1
+    assert max(summary._at_each_share(np.array([1.0, 2.0]), np.array([10**12, 1]))) == 1
 
 
 def in_every_form(message):
