@@ -20,7 +20,15 @@ from pytest_gpuperf.compiled import amd, instructions, names, occupancy, sass, s
 from pytest_gpuperf.compiled.kernels import Kernels
 from pytest_gpuperf.compiled.resources import Kernel
 from pytest_gpuperf.formats import store
-from pytest_gpuperf.model import FLOAT64, KERNEL_FIGURES, MATRIX, Hardware, without_versions
+from pytest_gpuperf.model import (
+    FLOAT32,
+    FLOAT64,
+    KERNEL_FIGURES,
+    MATRIX,
+    MULTIPLY_ADDS,
+    Hardware,
+    without_versions,
+)
 from pytest_gpuperf.reports import markdown, terminal
 from pytest_gpuperf.schedule.case import Case
 
@@ -366,8 +374,32 @@ def test_a_cupy_modules_template(one, uncounted):
 
 
 def made_up(symbol, registers=16, shared_bytes=0, **more):
-    counts = {MATRIX: 0, FLOAT64: 0}
-    return Kernel(symbol, "sm_90", "13.0.88", registers, shared_bytes, 0, counts=counts, **more)
+    more.setdefault("counts", {MATRIX: 0, FLOAT64: 0})
+    return Kernel(symbol, "sm_90", "13.0.88", registers, shared_bytes, 0, **more)
+
+
+@pytest.mark.parametrize("gate", ["baseline", "ref"])
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ((4, 18, 108, 0), (2, 530, 620, 0), "(matrix instructions 4 -> 2, plain multiply-adds 18"),
+        ((12, 54, 220, 0), (4, 18, 108, 0), ""),  # less unrolling
+        ((4, 18, 108, 0), (12, 54, 220, 0), ""),
+        ((64, 18, 300, 0), (32, 132, 800, 0), ""),  # a tile that takes larger instructions
+        ((0, 8, 20, 1), (0, 2, 9, 12), "part of it now computes in float64 (float32 instructions"),
+        ((0, 8, 20, 1), (0, 8, 20, 16), ""),  # a sum in float64 is unrolled
+        ((0, 8, 20, 8), (0, 8, 19, 9), ""),
+    ],
+)
+def test_work_that_moves_to_a_slower_class_fails(as_built, gate, before, after, said):
+    def measured(counts):
+        named = dict(zip((MATRIX, MULTIPLY_ADDS, FLOAT32, FLOAT64), counts, strict=True))
+        return replace(as_built(made_up("k", counts=named))[0], timer="main")
+
+    old, new = measured(before), measured(after)
+    result = gated([(old, new)], mode="against") if gate == "ref" else gated([new], entry_of(old))
+    assert result.verdict == ("regressed" if said else "pass")
+    assert said in result.reason
 
 
 NORM = "_ZN39_GLOBAL__N__a57980df_7_norm_cu_0a1b2c3d6reduceEPf"
@@ -430,11 +462,12 @@ def test_a_renamed_library_asks_once_about_each_entry():
 
 
 def test_classes_of_opcodes():
-    nvidia = {"HFMA2.MMA": [], "UTCHMMA": [MATRIX], "F2F.F64.F32": [], "REDUX.SUM": []}
+    nvidia = {"HFMA2.MMA": [MULTIPLY_ADDS], "UTCHMMA": [MATRIX], "F2F.F64.F32": [], "REDUX.SUM": []}
     nvidia |= {"LDGSTS.E.BYPASS.128": ["128-bit loads"], "STG.E.U8": ["8-bit stores"], "LDS": []}
     assert {opcode: instructions.of_nvidia(opcode) for opcode in nvidia} == nvidia
     amds = {"v_wmma_f32_16x16x16_f16": [MATRIX], "v_cvt_f64_f32_e32": [], "v_mul_f64": [FLOAT64]}
     amds |= {"global_load_dwordx4": ["128-bit loads"], "buffer_store_b16": ["16-bit stores"]}
+    amds |= {"v_dual_fmac_f32": [FLOAT32, MULTIPLY_ADDS], "v_pk_mul_f32": [FLOAT32]}
     assert {opcode: instructions.of_amd(opcode) for opcode in amds} == amds
 
 

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from ..model import FLOAT64, MATRIX
+from ..model import FLOAT32, FLOAT64, MATRIX, MULTIPLY_ADDS
 
 _ATOMIC, _LOCAL = "atomic instructions", "local-memory instructions"
 # Conversions are no float64 work: printf makes them too. HFMA2.MMA is no matrix instruction.
 _NVIDIA = {
     MATRIX: r"[A-Z]*MMA\b",
     FLOAT64: r"D(ADD|MUL|FMA|SETP|MNMX|MMA)\b",
+    FLOAT32: r"F(ADD|MUL|FMA)",
+    MULTIPLY_ADDS: r"[FH]FMA|IDP\b",
     _ATOMIC: r"(ATOM[GS]?|REDG?|UTMAREDG|UBLKRED)\b",
     _LOCAL: r"(LDL|STL)\b",
     "bulk loads": r"UTMALDG\b",
@@ -20,6 +22,8 @@ _NVIDIA = {
 _AMD = {
     MATRIX: r"v_(mfma|smfmac|wmma|swmmac)_",
     FLOAT64: r"v_(?!cvt_)\w*_f64",
+    FLOAT32: r"v_(pk_|dual_)?(add|sub|mul|fma)\w*_f32",
+    MULTIPLY_ADDS: r"v_(pk_|dual_)?(fma\w*_b?f(16|32)|dot)",
     _ATOMIC: r"(global|buffer|flat)_atomic_|ds_(pk_add|add|sub|min|max|and|or|xor|cmpst|\w*xchg)",
     _LOCAL: r"scratch_",
 }

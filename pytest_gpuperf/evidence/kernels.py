@@ -1,15 +1,17 @@
 """What is gated of a compiled kernel beside its occupancy, and what only explains a verdict."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from ..judge.inputs import Finding, GateOptions, Series
 from ..model import (
+    FLOAT32,
     FLOAT64,
     KERNEL_FIGURES,
     MATRIX,
+    MULTIPLY_ADDS,
     RECURSION,
     VALUE,
     Comparison,
@@ -19,14 +21,19 @@ from ..model import (
 )
 from .evidence import Evidence
 
-# Only whether a kernel has these is gated, since their number changes with any unrolling.
+# Whether a kernel has these is gated, but not their number, which changes with any unrolling.
 _ACCIDENTS = {
-    MATRIX: "it no longer uses the matrix units ({}). Check the types, precision and tile of its "
+    MATRIX: "{} no longer uses the matrix units ({}). Check the types, precision and tile of each "
     "matrix product",
-    FLOAT64: "it now computes in float64 ({}). Look for a double or a cast, or in CUDA for a "
+    FLOAT64: "{} now computes in float64 ({}). Look for a double or a cast, or in CUDA for a "
     "constant such as 0.5 that should be 0.5f",
-    RECURSION: "it now calls a function recursively ({}), so its local memory has no bound",
+    RECURSION: "{} now calls a function recursively ({}), so its local memory has no bound",
 }
+# Unrolling and tiles move all counts one way. An accident moves work from one class to another.
+_MOVES = {MATRIX: (MATRIX, MULTIPLY_ADDS), FLOAT64: (FLOAT32, FLOAT64)}
+_MANYFOLD = 3
+# A thread needs at least this many multiply-adds to do the work of one matrix instruction.
+_WORK_OF_A_MATRIX_INSTRUCTION = 16
 _MUST_NOT_GROW = ("spills", "local memory")
 _ON_THE_CHIP = ("registers", "shared memory", "tensor memory columns")
 _UNCOUNTED = "its entry has no instruction counts, so those are not checked"
@@ -75,19 +82,33 @@ def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Findin
         yield outdated(note, f"the compiler changed ({versions})")
     if new.of(MATRIX) and not recorded.of(MATRIX):
         yield outdated(_UNCOUNTED, "it gained counts of its instructions")
-    for found in _side_by_side(old, new):
-        name = found.metric.name
+    compared = {found.metric.name: found for found in _side_by_side(old, new)}
+    for name, found in compared.items():
         if name in _MUST_NOT_GROW:
             yield evidence.series(found.metric)
         elif name in _ACCIDENTS and bool(found.old) != bool(found.new):
-            yield dataclasses.replace(evidence.series(found.metric), describe=_accident)
+            yield _accident(evidence.series(found.metric), "it", [found])
+        elif moved := _moved_work(name, compared):
+            yield _accident(evidence.series(found.metric), "part of it", moved)
         else:
             yield Finding("pass", comparison=found)
     yield Finding("pass", update_reason=", ".join(_changes(_side_by_side(recorded, new))))
 
 
-def _accident(found: Comparison) -> str:
-    return _ACCIDENTS[found.metric.name].format(found)
+def _accident(series: Series, subject: str, shown: Iterable[Comparison]) -> Series:
+    text = _ACCIDENTS[series.metric.name].format(subject, ", ".join(_changes(shown)))
+    return dataclasses.replace(series, describe=lambda _: text)
+
+
+def _moved_work(name: str, compared: Mapping[str, Comparison]) -> list[Comparison]:
+    """The class that shrank and the one that grew in its place, if there is such a pair."""
+    if name not in _MOVES or not compared.keys() >= set(_MOVES[name]):
+        return []
+    source, target = (compared[each] for each in _MOVES[name])
+    lost, gained = source.old - source.new, target.new - target.old
+    needed = lost * _WORK_OF_A_MATRIX_INSTRUCTION if name == MATRIX else 1
+    has_moved = lost > 0 and gained >= needed and target.new >= _MANYFOLD * target.old
+    return [source, target] if has_moved else []
 
 
 def _judged_by(evidence: Evidence) -> Entry:

@@ -36,9 +36,11 @@ from .entry import (
     environment_of,
 )
 from .kernels import (
+    FLOAT32,
     FLOAT64,
     KERNEL_FIGURES,
     MATRIX,
+    MULTIPLY_ADDS,
     RECURSION,
     TOLD_APART,
     FormerReading,

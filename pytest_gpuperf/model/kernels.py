@@ -8,6 +8,7 @@ from .basics import Record
 KERNEL_FIGURES = {"registers": "", "shared memory": "B", "local memory": "B", "spills": "B"}
 # Counts that are kept even at zero. Any other is left out then.
 MATRIX, FLOAT64, RECURSION = "matrix instructions", "float64 instructions", "recursive calls"
+FLOAT32, MULTIPLY_ADDS = "float32 instructions", "plain multiply-adds"
 TOLD_APART = "its entry stood for several kernels of one name, which are now told apart"
 
 # Namespaces that hold a version of CUB, Thrust or libcu++, in a name and in a mangled one.
