@@ -423,6 +423,22 @@ def test_namesakes_stay_apart_and_of_copies_the_worst_counts(as_built, symbols, 
     assert {result.timer: result.verdict for result in results} == expected
 
 
+def test_the_order_of_linking_changes_no_verdict(as_built):
+    small, large, third = (made_up("_Z6reducePf", 16, size) for size in (0, 40960, 32768))
+    entries = recorded(as_built(small, large))
+    assert [result.verdict for result in judged(as_built(large, small), entries)] == ["pass"] * 2
+    assert "regressed" not in [r.verdict for r in judged(as_built(third, large, small), entries)]
+    assert "regressed" in [result.verdict for result in judged(as_built(large, third), entries)]
+
+
+def test_a_static_kernel_is_named_after_its_object(compiled, uncounted, tmp_path):
+    (tmp_path / "a.cu").write_text("static __global__ void k() {} void *used = (void *)k;")
+    build = [toolkit.program("nvcc"), "-arch=sm_90", "-c", "a.cu"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    subprocess.run("cp a.o b.o && ar rc 'my lib.a' b.o a.o", shell=True, cwd=tmp_path, check=True)
+    assert list(compiled("my lib.a")) == ["k in b.o.sm_90", "k in a.o.sm_90"]
+
+
 def test_versions_leave_a_name():
     name = "cub::CUB_200301_800_NS::k<cub::hub<cuda::std::__4::plus>::Policy900, a::__4::b>"
     assert without_versions(name) == "cub::k<cub::hub<cuda::std::plus>::Policy, a::__4::b>"
@@ -515,10 +531,14 @@ def test_an_autotuned_kernel_gives_each_configuration(compiled, square):
     configs = [triton.Config({"SIDE": side}, num_stages=1) for side in (8, 16, 32, 64)]
     prune = {"early_config_prune": lambda all, named, **_: all[: 3 if named["stride"] else 0]}
     tuned = triton.autotune(configs, [], prune_configs_by=prune)(square)
-    function = triton.heuristics({"HOW": lambda named: "dot"})(tuned)
+    function = triton.heuristics({"HOW": lambda named: "dot" * named["x"].ndim})(tuned)
     found = compiled(function, arch="gfx942", arguments={"x": ARGUMENTS["x"], "stride": 33})
     assert list(found) == [f"square(SIDE={n},num_stages=1,num_warps=4).gfx942" for n in (16, 32)]
     assert all("16-bit loads" in each.figures for each in found.values())  # by its odd stride
+    with pytest.raises(GpuperfError, match="kept no configuration"):
+        compiled(tuned, arguments={"stride": 0})
+    with pytest.raises(GpuperfError, match="the autotuner sets num_warps"):
+        compiled(tuned, arguments={"stride": 1, "num_warps": 8})
 
 
 @pytest.mark.parametrize(

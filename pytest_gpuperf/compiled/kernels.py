@@ -2,13 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
 from ..errors import GpuperfError, called_as
-from ..model import KERNEL_FIGURES, MATRIX, RECURSION, VALUE, FormerReading, Measurement, Metric
+from ..model import (
+    FLOAT64,
+    KERNEL_FIGURES,
+    MATRIX,
+    RECURSION,
+    VALUE,
+    FormerReading,
+    Measurement,
+    Metric,
+)
 from ..settings import Settings, parse_count
 from ..timing import figures
 from ..timing.recorder import Recorder
@@ -48,15 +58,16 @@ class Kernels:
             )
         named = names.by_name(sass.disassembled(found), name)
         is_alone = len({own for own, _ in named}) == 1
+        size_of = partial(_block_size, threads=threads, is_alone=is_alone)
         # Format 3 knew the size of a block only for Triton.
         usual = (found[0].most_threads if hasattr(kernel, "asm") else None) or _USUAL_THREADS
         for (own, its_arch), namesakes in named.items():
             # It also took the largest of those that share a name for all of them.
             largest = max(reversed(namesakes), key=_SIZE)
-            for label, copies in names.told_apart(namesakes).items():
+            apart = names.told_apart(namesakes, lambda each: _rank(each, size_of(each)))
+            for label, copies in apart.items():
                 title = self._timer.claim(f"{own}{label}.{its_arch}")
-                sizes = [_block_size(each, threads, is_alone=is_alone) for each in copies]
-                measured = self._measured(title, copies, sizes, budgets)
+                measured = self._measured(title, copies, list(map(size_of, copies)), budgets)
                 if largest.waves is None:
                     former = FormerReading(f"{own}.{its_arch}", threads or usual, None)
                     if any(each is largest for each in copies):
@@ -85,7 +96,7 @@ class Kernels:
         if "local memory" in budgets and "local memory" not in found.figures:
             raise GpuperfError(f"{title} cannot meet a budget: {_NO_BOUND}")
         if budgets.keys() - found.figures.keys():
-            raise GpuperfError("a built file does not tell its spills. Budget its local_memory")
+            raise GpuperfError(f"{title} does not tell its spills. Budget its local_memory")
         found.settings = replace(found.settings, budgets=tuple(budgets.items()))
         found.notes = list(_notes(kernel, threads, value))
         return found
@@ -96,6 +107,12 @@ def _block_size(kernel: Kernel, threads: int | None, *, is_alone: bool) -> int:
     if threads is None:
         return kernel.most_threads or _USUAL_THREADS
     return threads if is_alone else min(threads, kernel.most_threads or threads)
+
+
+def _rank(kernel: Kernel, threads: int) -> tuple[object, ...]:
+    """By what is gated, and the best first, so that the order of linking changes no verdict."""
+    has = [bool(kernel.counts.get(name)) for name in (MATRIX, FLOAT64, RECURSION)]
+    return threads, has, -_occupancy(kernel, threads), kernel.local_bytes
 
 
 def _blocks(kernel: Kernel, threads: int) -> int:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..devices.base import import_vendor
 from ..model import without_versions
@@ -27,19 +28,25 @@ def by_name(kernels: Sequence[Kernel], name: str | None) -> dict[tuple[str, str]
     return found
 
 
-def told_apart(namesakes: Sequence[Kernel]) -> dict[str, list[Kernel]]:
-    """The copies of each kernel, by what follows its name: nothing, its file, or its number."""
-    files = [_file_of(kernel.symbol) for kernel in namesakes]
+def told_apart(
+    namesakes: Sequence[Kernel], rank: Callable[[Kernel], Any]
+) -> dict[str, list[Kernel]]:
+    """The copies of each kernel, by what follows its name: nothing, its file, or its rank."""
+    first = namesakes[0]
     # Several objects may each hold one template's kernel. Any other symbol that recurs is static.
-    is_template = _without_arguments(_demangled(namesakes[0].symbol)).endswith(">")
-    if len(namesakes) == 1 or namesakes[0].configuration or (is_template and not any(files)):
+    is_template = _without_arguments(_demangled(first.symbol)).endswith(">")
+    is_private = any(_file_of(kernel.symbol) for kernel in namesakes)
+    if len(namesakes) == 1 or first.configuration or (is_template and not is_private):
         return {"": list(namesakes)}
-    found, total, seen = {}, Counter(files), Counter[str]()
-    for file, kernel in zip(files, namesakes, strict=True):
-        seen[file] += 1
-        number = f" #{seen[file]}" if total[file] > 1 or not file else ""
-        found[(f" in {file}" if file else "") + number] = [kernel]
-    return found
+    by_file = defaultdict(list)
+    for kernel in namesakes:
+        file = _file_of(kernel.symbol) or kernel.member
+        by_file[f" in {file}" if file else ""].append(kernel)
+    return {
+        label if label and len(kernels) == 1 else f"{label} #{number}": [kernel]
+        for label, kernels in by_file.items()
+        for number, kernel in enumerate(sorted(kernels, key=rank), 1)
+    }
 
 
 def is_called(kernel: Kernel, name: str) -> bool:

@@ -24,6 +24,8 @@ class Kernel:
     counts: Mapping[str, int] = field(default_factory=dict)
     # The configuration of an autotuned kernel, as it follows its name.
     configuration: str = ""
+    # The object that holds it, in a static library.
+    member: str = ""
     # NVIDIA's: the file that holds it, and the tensor memory that a block takes.
     cubin: bytes = field(default=b"", repr=False)
     tensor_columns: int = 0

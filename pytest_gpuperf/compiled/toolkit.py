@@ -11,7 +11,7 @@ from typing import Any
 
 from ..devices.base import import_vendor
 from ..errors import GpuperfError
-from ..reports.text import in_natural_order, printable_lines
+from ..reports.text import printable_lines
 from . import occupancy
 from .resources import Kernel
 
@@ -105,13 +105,18 @@ def from_built(path: Path) -> list[Kernel]:
     """Of a cubin, an object, a library or a program, for every architecture that it holds."""
     with tempfile.TemporaryDirectory() as folder:
         done = _run("cuobjdump", "--extract-elf=all", path, cwd=folder)
-        if done.returncode or not (cubins := list(Path(folder).glob("*.cubin"))):
+        member, members = "", {}
+        for line in done.stdout.splitlines():
+            if line.startswith("member "):
+                member = Path(line.split(":")[-2]).name
+            elif line.startswith("Extracting ELF"):
+                members[Path(folder, line.partition(": ")[2])] = member
+        if done.returncode or not members:
             raise GpuperfError(
                 f"{path.name} holds no compiled kernel. Build it for a real architecture, such as "
                 f"sm_90, or name its source. {printable_lines(done.stdout.strip())}"
             )
-        cubins.sort(key=lambda cubin: in_natural_order(cubin.name))
-        return [kernel for cubin in cubins for kernel in _in_cubin(cubin)]
+        return [kernel for cubin in members for kernel in _in_cubin(cubin, members[cubin])]
 
 
 def from_cubin(cubin: bytes) -> list[Kernel]:
@@ -138,7 +143,7 @@ def _as_file(cubin: bytes) -> Iterator[Path]:
         yield path
 
 
-def _in_cubin(path: Path) -> list[Kernel]:
+def _in_cubin(path: Path, member: str) -> list[Kernel]:
     usage, cubin = _run("cuobjdump", "-res-usage", path).stdout, path.read_bytes()
     arch, compiler = path.suffixes[-2].removeprefix("."), _compiler_of(cubin)
     # From sm_90 on, linking adds the driver's share of the shared memory.
@@ -152,6 +157,7 @@ def _in_cubin(path: Path) -> list[Kernel]:
             registers=_number(r"REG:(\d+)", line),
             shared_bytes=max(_number(r"SHARED:(\d+)", line) - reserved, 0),
             local_bytes=_number(r"STACK:(\d+)", line) + _number(r"LOCAL:(\d+)", line),
+            member=member,
             cubin=cubin,
         )
         for symbol, line in re.findall(r"Function (\S+):\n(.*)", usage)

@@ -1,6 +1,6 @@
 """Triton's kernels: compiled as a launch would, with no GPU, or as a launch has returned them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -43,23 +43,22 @@ def of_function(function: Any, arch: str, arguments: Mapping[str, Any]) -> list[
     errors = import_vendor("triton.compiler.errors", _EXTRA)
     # The autotuner passes over a configuration that raises one of these.
     unusable = errors.CompileTimeAssertionFailure, runtime.errors.PTXASError
-    arguments = {name: _as_tensor(value) for name, value in arguments.items()}
     found, failures = [], []
     with patch.object(runtime.driver, "_active", _AbsentGpu(_target(arch))):
-        for jitted, given, settings in _launches(function, arguments, {}):
+        for jitted, given, settings in _launches(function, dict(arguments), {}):
             if not isinstance(jitted, runtime.JITFunction):
                 raise GpuperfError("Triton compiles nothing while TRITON_INTERPRET is set")
             try:
-                compiled = jitted.warmup(grid=(1,), **given)
+                compiled = jitted.warmup(grid=(1,), **{k: _as_tensor(v) for k, v in given.items()})
             except Exception as error:  # its front end, MLIR and ptxas each raise their own
                 what = f"{jitted.__name__}{_configuration(settings)}"
                 failures.append(toolkit.does_not_compile(what, arch, _log_of(error)))
                 if not isinstance(error, unusable):
                     raise failures[-1] from None
             else:
-                found += [replace(k, arch=arch) for k in _of_one(compiled, settings)]
-    if failures and not found:
-        raise failures[0]
+                found.append(replace(_of_one(compiled, settings), arch=arch))
+    if not found:
+        raise failures[0] if failures else GpuperfError("early_config_prune kept no configuration")
     return found
 
 
@@ -74,12 +73,8 @@ def _as_tensor(value: object) -> object:
     """Of a tensor, Triton looks only at its type, its alignment and its size."""
     if not isinstance(value, np.ndarray):
         return value
-    array = value
     return SimpleNamespace(
-        dtype=array.dtype.name,
-        shape=array.shape,
-        data_ptr=lambda: array.ctypes.data,
-        ptr_range=lambda: array.nbytes,
+        dtype=value.dtype.name, data_ptr=lambda: value.ctypes.data, ptr_range=lambda: value.nbytes
     )
 
 
@@ -93,6 +88,8 @@ def _launches(
             configs = function.early_config_prune(configs, arguments, **arguments)
         for config in configs:
             tuned = config.all_kwargs()
+            if both := ", ".join(sorted(tuned.keys() & arguments.keys())):
+                raise GpuperfError(f"the autotuner sets {both}. Take that out of arguments=")
             if config.pre_hook:  # it may set the block of a tensor descriptor
                 config.pre_hook(arguments | tuned)
             yield from _launches(function.fn, arguments | tuned, settings | tuned)
@@ -121,8 +118,8 @@ def is_compiled(given: object) -> bool:
 def of_compiled(given: Any) -> list[Kernel]:
     """An autotuned kernel's `warmup()` gives a list."""
     if not isinstance(given, list):
-        return _of_one(given, {})
-    return [kernel for compiled in given for kernel in _of_one(compiled, _settings_of(compiled))]
+        return [_of_one(given, {})]
+    return [_of_one(compiled, _settings_of(compiled)) for compiled in given]
 
 
 def _metadata(compiled: Any) -> Any:
@@ -147,24 +144,20 @@ def _configuration(settings: Mapping[str, Any]) -> str:
     return f"({','.join(shown)})" if shown else ""
 
 
-def _of_one(compiled: Any, settings: Mapping[str, Any]) -> list[Kernel]:
+def _of_one(compiled: Any, settings: Mapping[str, Any]) -> Kernel:
     metadata = _metadata(compiled)
     triton = f"Triton {getattr(metadata, 'triton_version', 2)}"
-    found: Sequence[Kernel]
     if "amdgcn" in compiled.asm:
         assembly, arch = compiled.asm["amdgcn"], metadata.target.arch
-        block = metadata.shared, metadata.num_warps
-        found = [amd.kernel_in(assembly, arch, triton, *block)]
+        kernel = amd.kernel_in(assembly, arch, triton, metadata.shared, metadata.num_warps)
     else:
-        found = [
-            replace(
-                kernel,
-                compiler=f"{triton} with ptxas {kernel.compiler}".removesuffix(_UNTOLD),
-                # All its shared memory is dynamic, which a cubin does not show.
-                shared_bytes=kernel.shared_bytes + metadata.shared,
-                most_threads=metadata.num_warps * occupancy.WARP,
-                tensor_columns=getattr(metadata, "tmem_size", None) or 0,
-            )
-            for kernel in toolkit.from_cubin(compiled.asm["cubin"])
-        ]
-    return [replace(kernel, configuration=_configuration(settings)) for kernel in found]
+        (kernel,) = toolkit.from_cubin(compiled.asm["cubin"])
+        kernel = replace(
+            kernel,
+            compiler=f"{triton} with ptxas {kernel.compiler}".removesuffix(_UNTOLD),
+            # All its shared memory is dynamic, which a cubin does not show.
+            shared_bytes=kernel.shared_bytes + metadata.shared,
+            most_threads=metadata.num_warps * occupancy.WARP,
+            tensor_columns=getattr(metadata, "tmem_size", None) or 0,
+        )
+    return replace(kernel, configuration=_configuration(settings))
