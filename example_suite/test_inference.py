@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("onnx_device")
 @pytest.mark.gpuperf(group="classifier", variant="{dtype}", reference="float32")
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_classifier(gpu_model, gpu_corpus, scratch, dtype):
+    # ONNX Runtime's CUDA provider cannot dequantise int32 biases, so it runs those on the CPU.
     int8 = dtype == "int8"
     layers = classifier.seeded_layers(gpu_corpus)
     model = gpu_model(classifier.write_model(scratch / "classifier.onnx", layers, int8))

@@ -1,4 +1,4 @@
-"""Every number that a verdict depends on, with its reason. docs/verdicts.md explains the rule."""
+"""The numbers of the rule, each with its reason. docs/verdicts.md explains the rule."""
 
 # The vote. If a clean pair votes wrongly one time in ten, 1 in 6,500 clean tests reaches red.
 RED_VOTES, GREEN_VOTES = 4, 2

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pytest
 
+import pytest_gpuperf
 from pytest_gpuperf.plugin import options
 from pytest_gpuperf.settings import SETTINGS
 
@@ -12,9 +13,9 @@ from .project import ROOT
 from .test_models import write_model
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# What a page tells its reader to set. Text generation would download a model.
+# What a page tells its reader to set.
 INI_KEYS = {
-    "pytorch.md": {"gpuperf_device": "torch", "addopts": "-k 'not generation'"},
+    "kernel-authors.md": {"gpuperf_device": "torch"},
     "from-pytest-benchmark.md": {"gpuperf_benchmark": "true"},
 }
 
@@ -57,15 +58,24 @@ def test_the_examples_pass_measured_and_not(project, page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_reference_names_every_option_and_setting(project):
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_names_every_option_setting_fixture_and_class(project):
     reference = (ROOT / "docs" / "reference.md").read_text()
     flags = set(re.findall(r"--gpuperf[\w-]*", project.pytest("--help").output))
-    names = [*(f"gpuperf_{key}" for key in options._RUN_KEYS), *SETTINGS]
+    plugin = "".join(file.read_text() for file in ROOT.glob("pytest_gpuperf/plugin/*.py"))
+    fixtures = re.findall(r"^def (gpu_\w+)", plugin, re.MULTILINE)
+    names = [*(f"gpuperf_{key}" for key in options._RUN_KEYS), *SETTINGS, *pytest_gpuperf.__all__]
     assert len(flags) > 10
-    assert [name for name in [*flags, *names] if f"`{name}" not in reference] == []
+    assert len(fixtures) >= 10
+    assert [name for name in [*flags, *fixtures, *names] if f"`{name}" not in reference] == []

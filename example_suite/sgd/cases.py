@@ -1,4 +1,7 @@
-"""The 54 cases of MIOpen's SGD benchmark. Its timings, also in cases.csv, are not used."""
+"""The 54 cases of MIOpen's SGD benchmark.
+
+Its timings, also in cases.csv, are not used: read as nanoseconds, one implies 12 TB/s.
+"""
 
 import csv
 from dataclasses import dataclass
