@@ -1,6 +1,6 @@
 """The engine's record on the noise of two real machines. `inconclusive` is no catch.
 
-With GPUPERF_REPLAYS=2000 and -s, it prints the figures that the manual gives.
+With GPUPERF_REPLAYS=400 and -s, it prints the figures that the manual gives.
 """
 
 import csv
