@@ -1,6 +1,6 @@
 """What a timer can tell from its first and last call, with no reference to check them against."""
 
-import inspect
+import linecache
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -158,7 +158,10 @@ def _checksums(arrays: dict[str, Any]) -> dict[str, int | None]:
 
 def _has_assertions() -> bool:
     """In the test, or in a helper through which it called the timer."""
-    try:
-        return any("assert" in inspect.getsource(frame.f_code) for frame in usage.users_frames())
-    except OSError:
-        return True
+    for code in (frame.f_code for frame in usage.users_frames()):
+        # Not inspect.getsource, which searches every loaded module and fails on some.
+        last = max(line or 0 for *_, line in code.co_lines())
+        lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+        if not lines or "assert" in "".join(lines):
+            return True
+    return False
