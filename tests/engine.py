@@ -169,6 +169,7 @@ def spilled():
     return replace(result(0.002, 0.001), comparisons=compared, reason=str(compared[1]))
 
 
-def on_a_slower_machine(id=TRIAL.id):
-    recorded, trial = entry(*[0.001] * 3, id=id), replace(TRIAL, id=id)
-    return gated(repeat(0.0012), recorded, trial, pairs=repeat((0.0012, 0.0012)))
+def on_a_slower_machine(id=TRIAL.id, by=1.2, probes=1.2):
+    recorded = entry(*[0.001] * 3, id=id, values={"probe python": [1] * 3})
+    now = measurement(0.001 * by, probes_s={"python": probes})
+    return gated(repeat(now), recorded, replace(TRIAL, id=id), pairs=repeat((now, now)))

@@ -10,19 +10,20 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from pytest_gpuperf.cli import main
 from pytest_gpuperf.commands.saved import sources
 from pytest_gpuperf.errors import as_log
 from pytest_gpuperf.judge import strict
 from pytest_gpuperf.judge.inputs import GateOptions
 from pytest_gpuperf.model import Comparison, Hardware, Metric
-from pytest_gpuperf.reports import github, html, markdown, terminal
+from pytest_gpuperf.reports import github, html, markdown, outputs, terminal
 from pytest_gpuperf.reports.private import Private
 from pytest_gpuperf.reports.rows import Row
 from pytest_gpuperf.reports.summary import Summary
 from pytest_gpuperf.settings import Settings
 
 from .engine import gated, hungrier, on_a_slower_machine, result, spilled
-from .records import DATA, entry, run
+from .records import DATA, entry, measurement, run
 
 HOSTILE = "t.py::test[<b>|`*\x1b[2J\n::error::a,b%]"
 MANY = run(*(result(0.001 + n * 2e-7, 0.001, id=f"t.py::test_case[{n}]") for n in range(500)))
@@ -209,11 +210,71 @@ def test_one_allowance_for_each_test_covers_all_its_timers():
 
 
 def test_a_slower_machine_is_said_with_the_tests_concerned():
-    faster = gated(repeat(0.0008), entry(*[0.001] * 3), pairs=repeat((0.0008, 0.0008)))
+    faster = on_a_slower_machine(by=0.8, probes=0.8)
     shown = run(on_a_slower_machine("t.py::b"), on_a_slower_machine("t.py::c"), faster)
     for text in told(shown):
         assert "b, c: the machine was slower: the recorded code too ran +20.0%" in text
         assert "test_a: the machine was faster: the recorded code too ran -20.0%" in text
+
+
+@pytest.mark.parametrize(("by", "probes"), [(1.3, 1), (1.3, 1.03), (1.3, 0.8), (0.8, 1)])
+def test_the_machine_is_blamed_only_where_its_probes_moved_too(by, probes):
+    for text in told(run(on_a_slower_machine(by=by, probes=probes))):
+        assert "the machine was" not in text
+        assert "It may be the tests that ran before it" in text
+
+
+def test_a_broken_memory_budget_is_not_called_a_latency():
+    now = measurement(0.002, peak_memory_bytes=2000, settings=Settings(memory_budget_bytes=1000))
+    both = gated(repeat((replace(measurement(0.001), settings=now.settings), now)), mode="against")
+    (failure,) = Summary(run(both)).failures.values()
+    assert both.is_slower
+    assert str(failure).startswith("regressed: peak memory 2.00 kB is over its budget")
+
+
+def test_an_update_is_green_only_if_all_was_recorded():
+    recorded, left_out = result(0.001), replace(result(0.001, id="t.py::b"), entry=None)
+    runs = (run(*some, mode="update") for some in ([recorded], [recorded, left_out], [left_out]))
+    assert [(found.tone, found.status) for found in map(Summary, runs)] == [
+        ("good", "Recorded"),
+        ("doubt", "Partly recorded"),
+        ("doubt", "Not checked"),
+    ]
+
+
+def test_a_file_that_cannot_be_collected_and_numpys_assertions_fail_with_their_cause(project):
+    project.tests("def test_a(): np.testing.assert_allclose([1], [2])")
+    project.write("test_other.py", "import absent")
+    outcome = project.gate("--continue-on-collection-errors")
+    assert outcome.run["failure_messages"] == {
+        "test_other.py": "ModuleNotFoundError: No module named 'absent'",
+        "test_it.py::test_a": "AssertionError: Not equal to tolerance rtol=1e-07, atol=0",
+    }
+
+
+@pytest.mark.parametrize("kind", ["OSError:", "socket.timeout:", "Failed:", "assert"])
+def test_an_error_that_a_reason_quotes_is_as_private_as_a_tests_own(kind, monkeypatch):
+    monkeypatch.setenv("HUB_TOKEN", "made-up-secret")
+    ours = f"it does not run in {getpass.getuser()} (1a2b): {kind}"
+    said = f"{ours} {getpass.getuser()}@{socket.gethostname()} made-up-secret"
+    unsure = replace(result(0.001), verdict="inconclusive", reason=said, notes=[said])
+    public = Private([], Path("/project"), []).run(run(unsure, problems=[said], notes=[said]))
+    (found,) = public.results
+    assert {found.reason, *found.notes, *public.problems, *public.notes} == {f"{ours} ***@*** ***"}
+
+
+def test_every_report_replaces_an_earlier_one_whatever_its_heading(tmp_path):
+    new = replace(result(0.001, id="t.py::b"), extra_info={"entries": [1]})
+    passed, slower = result(0.001, 0.001), result(0.002, 0.001)
+    runs = [run(), run(passed), run(passed, new), run(slower), run(new, mode="update")]
+    runs.append(run(new, replace(passed, entry=None), mode="update"))
+    assert len({Summary(each).status for each in runs}) == len(runs)
+    files = {kind: tmp_path / kind for kind in outputs.RENDERERS}
+    for each in (*runs, run(slower)):
+        outputs.write(each, files)
+    assert "gpuperf: Failed" in files["markdown"].read_text(encoding="utf-8")
+    reports = [f"--{kind}={tmp_path / kind}" for kind in ("csv", "html")]
+    assert [main(["compare", str(files["json"]), *reports]) for _ in range(2)] == [0, 0]
 
 
 def test_a_test_with_hundreds_of_results_is_folded_too():

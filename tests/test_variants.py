@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pytest_gpuperf.model import Variant
 from pytest_gpuperf.processes.messages import Finished
 from pytest_gpuperf.reports import variants
+from pytest_gpuperf.reports.rows import Row
 from pytest_gpuperf.schedule.case import Case, PairResult
 
 from .engine import settle, suite_of
@@ -44,6 +45,7 @@ def test_a_slow_spell_neither_names_the_winner_nor_meets_a_speed_up():
         "0.80x as fast as 'plain', and 1.1x is required, over 4 pairs of processes"
     )
     assert (results[1].verdict, results[1].is_final) == ("regressed", True)
+    assert str(Row.of(results[1])) == "speed-up budget 1.1 times -> 0.8 times, -27.3%"
     (group,) = variants.groups(results)
     assert group.title().endswith("plain wins 1 of 1")
     assert group.table().rows[2] == ["", "fused", "1.25 s", "0.80x", "0.80 to 0.80"]

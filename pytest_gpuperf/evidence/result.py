@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from .. import policy
 from ..causes import profiles, slowdown, tuning
 from ..judge import strict
 from ..judge.decision import Decision
@@ -46,6 +47,7 @@ def result_of(
     profiled_old = evidence.profiled_old or evidence.old
     causes = _causes(evidence, profiled_old, shown) if decision.verdict == "regressed" else []
     recording = evidence.entry.recording if evidence.entry else None
+    shift = _shift(evidence, shown) if shown and is_paired else None
     result = Result(
         id=new.id,
         timer=new.timer,
@@ -66,7 +68,8 @@ def result_of(
         baseline_value=shown.old if shown else None,
         judged_by=shown.judged_by if shown else None,
         comparisons=list(decision.comparisons),
-        shift=_shift(evidence, shown) if shown and is_paired else None,
+        shift=shift,
+        probes_agree=shift is not None and _probes_agree(evidence, shift),
         error=new.error,
         params=trial.params,
         extra_info=trial.extra_info,
@@ -110,6 +113,12 @@ def _shift(evidence: Evidence, shown: Comparison) -> float | None:
     then, now = min(series.recorded), min(series.reproduced)
     has_moved = shown.metric.is_worse(then, now) or shown.metric.is_better(then, now)
     return now / then if has_moved else None
+
+
+def _probes_agree(evidence: Evidence, shift: float) -> bool:
+    """In every process, against every one that the entry recorded."""
+    sides = ((then, now) if shift > 1 else (now, then) for then, now in evidence.probes())
+    return any(max(quick) * policy.PROBE_NOISE < min(slow) for quick, slow in sides)
 
 
 def _causes(evidence: Evidence, old: Entry | None, shown: Comparison | None) -> list[str]:

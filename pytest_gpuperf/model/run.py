@@ -56,6 +56,8 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     comparisons: list[Comparison] = []
     # Where old and new code were both far from the entry: today's latency over the recorded one.
     shift: float | None = None
+    # Whether the machine's probes moved the same way.
+    probes_agree: bool = False
     error: float | None = None
     params: dict[str, Scalar] = {}
     extra_info: dict[str, Any] = {}

@@ -62,6 +62,10 @@ class Outcomes:
         is_marked = call.skipped or getattr(call, "gpuperf_xpassed", False)
         return is_marked and call.nodeid not in self.failed_tests
 
+    def add_failure(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        self.errors.setdefault(report.nodeid, brief_failure(report))
+        self.failed_tests[report.nodeid] = None
+
     def _claim(self, report: pytest.TestReport) -> bool:
         nodeid = report.nodeid
         payload = vars(report).pop("gpuperf_trial", None)
@@ -70,8 +74,7 @@ class Outcomes:
             self.errors.pop(nodeid, None)
             return False
         if report.failed and not getattr(report, "gpuperf_xpassed", False):
-            self.errors.setdefault(nodeid, brief_failure(report))
-            self.failed_tests[nodeid] = None
+            self.add_failure(report)
         self._durations[nodeid] = self._durations.get(nodeid, 0) + report.duration
         if report.when not in ("setup", "call"):  # a crashed worker's report has no phase
             return self._claim_teardown(report)
@@ -116,7 +119,7 @@ class Outcomes:
         if failing and call.nodeid not in self.failed_tests and not call.skipped:
             withholding.fail(call, self._message(failing, results, context))
         elif call.failed and not failing:  # a strict xfail that passed
-            self.failed_tests[call.nodeid], self.errors[call.nodeid] = None, brief_failure(call)
+            self.add_failure(call)
         for result in results if self._junit else ():
             public = self._private.result(result) if result.reason else result
             teardown.user_properties += Row.of(public).junit_properties()

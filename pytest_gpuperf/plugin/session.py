@@ -128,6 +128,10 @@ class GateSession:
             with scratch_errors():
                 self._against.start_early(self._starter)
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._outcomes.add_failure(report)
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         if sent := getattr(node, "workeroutput", {}).get("gpuperf"):

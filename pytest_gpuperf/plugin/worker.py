@@ -205,5 +205,7 @@ def brief_failure(report: pytest.TestReport | pytest.CollectReport) -> str:
     if isinstance(report.longrepr, tuple):
         return printable(report.longrepr[2])
     crash = getattr(report.longrepr, "reprcrash", None)
-    lines = crash.message.splitlines()[:1] if crash else report.longreprtext.splitlines()[-1:]
+    # NumPy's assertions start with an empty line.
+    message = re.sub(r"\A(\S+:)\s+", r"\1 ", crash.message) if crash else ""
+    lines = message.splitlines()[:1] or report.longreprtext.splitlines()[-1:]
     return printable("".join(lines).removeprefix("E ").strip())

@@ -92,8 +92,8 @@ def _findings(result: Result, context: Context) -> list[str]:
     first, *others = result.reason.splitlines() or [""]
     if not result.is_timer:
         return [f"{result.timer} {outcome}: {first}", *others]
-    # A watched figure or the precision can regress while the latency holds.
-    if outcome == "regressed" and all(c.metric.kind != "latency" for c in result.regressions):
+    # The latency may hold while something else regresses, and a test's own limit comes first.
+    if outcome == "regressed" and (result.is_final or not result.is_slower):
         return [f"regressed{timer}: {first}", *others]
     return [f"latency{timer} {outcome}: {first}", *others]
 

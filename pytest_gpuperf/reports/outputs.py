@@ -47,7 +47,8 @@ def _may_hold_measurements(path: Path, *, runs_count: bool) -> bool:
     if _REPORT.search(content):
         return False
     if re.search(rb'"format"\s*:\s*\d', content) and re.search(rb'"results"\s*:', content):
-        return runs_count or bool(re.search(rb'"entries"\s*:\s*\[', content))
+        is_a_run = re.match(rb'{\s*"format"\s*:\s*\d+,\s*"mode"', content)
+        return runs_count or bool(not is_a_run and re.search(rb'"entries"\s*:\s*\[', content))
     return bool(re.search(rb"\d", content))
 
 

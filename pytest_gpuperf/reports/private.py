@@ -17,6 +17,8 @@ _FOLDERS = re.compile(
     r"(?:(?<![\w./~>$-])|(?<=file://)|(?<=-[IL]))(/[^\s/:'\"]+)(?:/[^\s/:'\"]+)*/"
 )
 _SECRET_VARIABLE = re.compile(r"(TOKEN|SECRET|PASSWORD|KEY|CREDENTIAL)S?(_|$)")
+# From an exception's name, or an assertion, to the end of its line.
+_QUOTED_ERROR = re.compile(r"(?<![\w.])(?:(?=\w*[A-Z.])[\w.]+: |assert ).*")
 _SHORTEST_SECRET, _LONGEST_MESSAGE = 8, 300
 
 
@@ -36,18 +38,17 @@ class Private:
 
     def message(self, text: str) -> str:
         """A test's own error may hold anything, even a whole log in one line."""
-        for name, value in os.environ.items():
-            if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
-                text = text.replace(value, "***")
-        host, user = socket.gethostname(), psutil.Process().username()
-        names = "|".join(re.escape(n) for n in (host, host.split(".")[0], user) if not n.isdigit())
-        text = re.sub(rf"(?<![\w-])({names})(?![\w-])", "***", self.text(text))
+        text = _anonymous(self.text(text))
         return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
 
+    def remark(self, text: str) -> str:
+        """Our own words, which may quote an error of the old code or of a fresh process."""
+        return _QUOTED_ERROR.sub(lambda found: _anonymous(found[0]), self.text(text))
+
     def result(self, result: Result) -> Result:
-        found = [replace(each, reason=self.text(each.reason)) for each in result.comparisons]
-        reason = (self.message if result.verdict == "failed" else self.text)(result.reason)
-        notes = list(map(self.text, result.notes))
+        found = [replace(each, reason=self.remark(each.reason)) for each in result.comparisons]
+        reason = (self.message if result.verdict == "failed" else self.remark)(result.reason)
+        notes = list(map(self.remark, result.notes))
         return replace(result, reason=reason, notes=notes, comparisons=found)
 
     def run(self, run: Run) -> Run:
@@ -60,6 +61,15 @@ class Private:
             failure_messages={
                 self.text(t): self.message(said) for t, said in run.failures_with_no_result.items()
             },
-            problems=list(map(self.text, run.problems)),
-            notes=list(map(self.text, run.notes)),
+            problems=list(map(self.remark, run.problems)),
+            notes=list(map(self.remark, run.notes)),
         )
+
+
+def _anonymous(text: str) -> str:
+    for name, value in os.environ.items():
+        if _SECRET_VARIABLE.search(name) and len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, "***")
+    host, user = socket.gethostname(), psutil.Process().username()
+    names = "|".join(re.escape(n) for n in (host, host.split(".")[0], user) if not n.isdigit())
+    return re.sub(rf"(?<![\w-])({names})(?![\w-])", "***", text)

@@ -8,7 +8,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from ..model import Comparison, Result, net_s
+from ..model import Comparison, Metric, Result, net_s
 from ..units import amount, count, three_digits
 
 # From this ratio on, percentages stop being readable.
@@ -60,6 +60,9 @@ class Row:
     @classmethod
     def of(cls, result: Result, as_factor: bool = False, saved: Result | None = None) -> Self:
         """`saved` is its counterpart in a file, whose figure the row must then start from."""
+        if required := result.variant and result.variant.required_speedup:
+            compared = [_as_a_speed_up(each, required) for each in result.comparisons]
+            result = replace(result, comparisons=compared)
         found, why = result.deciding, _why(result)
         if found and saved and (own := _from_the_file(found, saved)):
             retimed = figures(found)
@@ -94,6 +97,21 @@ class Row:
             for name, v in values.items()
             if v is not None
         ]
+
+
+def _as_a_speed_up(found: Comparison, required: float) -> Comparison:
+    """It is judged as a time that the variant must beat, but the test asked for a factor."""
+    if found.metric.title != "speed-up" or not (found.metric.clock and found.ratio):
+        return found
+    pairs = zip(found.old_values, found.new_values, strict=False)
+    return replace(
+        found,
+        metric=Metric("speed-up", "speed-up", unit="times", better="higher"),
+        old=required,
+        new=required / found.ratio,
+        interval=None,
+        new_values=[required * old / new for old, new in pairs],
+    )
 
 
 def _from_the_file(found: Comparison, saved: Result) -> Comparison | None:

@@ -47,10 +47,10 @@ class Summary:
         self.conclusion = self._conclusion()
         self.tables = list(self._tables())
         self.setting = _setting(run) | ({"figures": legend} if legend else {})
-        self._machine = _machine(results) if run.mode != "compare" else {}
+        self._shifts = _shifts(results) if run.mode != "compare" else {}
         # What there is to say beyond the rows, each with the tests that it is about.
         self.remarks: dict[str, list[str]] = defaultdict(list)
-        for result in sorted(results, key=lambda result: result.key not in self._machine):
+        for result in sorted(results, key=lambda result: result.key not in self._shifts):
             for text in self.remarks_on(result):
                 self.remarks[text].append(self.names[result.key])
         for key in self._missing:
@@ -70,7 +70,7 @@ class Summary:
         if verdict == "improved" and mode == "gate":
             better = "faster" if result.is_timer else "better"
             said.append(f"{better} than the baseline. Keep the gain with --gpuperf-update")
-        return [*filter(None, [self._machine.get(result.key)]), *said]
+        return [*filter(None, [self._shifts.get(result.key)]), *said]
 
     def _failures(self, results: Sequence[Result]) -> dict[str, Failure]:
         """By the test's name."""
@@ -89,8 +89,9 @@ class Summary:
         run = self._run
         if run.fails:
             return "bad", "Failed"
-        if run.mode == "update" and run.results:
-            return "good", "Recorded"
+        if run.mode == "update" and any(result.entry for result in run.results):
+            is_whole = run.complete and all(result.entry for result in run.results)
+            return ("good", "Recorded") if is_whole else ("doubt", "Partly recorded")
         if not any(result.checked for result in run.results):
             return "doubt", "Not checked"
         if run.missing or not run.complete or not all(r.checked for r in run.results):
@@ -118,17 +119,20 @@ class Summary:
         yield from kernels.upgrade([row.result for row in self.rows], self.names)
 
 
-def _machine(results: Sequence[Result]) -> dict[Key, str]:
-    """One sentence for all that were slower on both sides, and one for all that were faster."""
+def _shifts(results: Sequence[Result]) -> dict[Key, str]:
+    """One sentence for all that moved alike on both sides. Only probes can blame the machine."""
+    groups: dict[tuple[str, bool], dict[Key, float]] = defaultdict(dict)
+    for result in results:
+        if shift := result.shift:
+            groups["slower" if shift > 1 else "faster", result.probes_agree][result.key] = shift
     said: dict[Key, str] = {}
-    for word, is_slower in (("slower", True), ("faster", False)):
-        if shifts := {r.key: r.shift for r in results if r.shift and (r.shift > 1) == is_slower}:
-            text = (
-                f"the machine was {word}: the recorded code too ran "
-                f"{change(median(shifts.values()))} from its entry, so that cause lies outside "
-                "the repository"
-            )
-            said |= dict.fromkeys(shifts, text)
+    for (word, probes_agree), shifts in groups.items():
+        moved = f"the recorded code too ran {change(median(shifts.values()))} from its entry"
+        text = (
+            f"{moved}, so your change is not the cause. It may be the tests that ran before it, "
+            f"a {word} machine, or something else outside the repository"
+        )
+        said |= dict.fromkeys(shifts, f"the machine was {word}: {moved}" if probes_agree else text)
     return said
 
 
