@@ -444,7 +444,7 @@ def compare(tmp_path, **runs):
 
 
 def test_each_column_holds_its_own_files_figure_after_turns_with_the_old_code(show, tmp_path):
-    first = replace(result(0.001), entry=entry(0.001, 0.001, 0.001))
+    first = replace(result(0.001), entry=entry(*[0.001] * 3, values={"probe python": [1] * 3}))
     compare(tmp_path, first=run(first), second=run(on_a_slower_machine()))
     page = show()
     assert [seconds_in(text) for text in page.locator("td.time").all_inner_texts()] == [1e-3, 12e-4]
