@@ -23,7 +23,7 @@ from pytest_gpuperf.reports.summary import Summary
 from pytest_gpuperf.settings import Settings
 
 from .engine import gated, hungrier, on_a_slower_machine, result, spilled
-from .records import DATA, entry, measurement, run
+from .records import DATA, measurement, run
 
 HOSTILE = "t.py::test[<b>|`*\x1b[2J\n::error::a,b%]"
 MANY = run(*(result(0.001 + n * 2e-7, 0.001, id=f"t.py::test_case[{n}]") for n in range(500)))
