@@ -48,10 +48,8 @@ class Packages:
     def _read_new_modules(self) -> None:
         names, self._seen = sys.modules.keys() - self._seen, set(sys.modules)
         for name in names:
-            # Not getattr: a lazy module would import on being asked.
-            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            top = name.partition(".")[0]
-            if top not in _TOOLS and isinstance(file, str) and self._is_own(file):
+            top, file = name.partition(".")[0], file_of(name)
+            if top not in _TOOLS and self._is_own(file):
                 self._own.add(top)
                 with suppress(OSError, SyntaxError):
                     self._named |= _imported_by(Path(file).read_bytes())
@@ -63,6 +61,14 @@ class Packages:
             and not is_installed
             and Path(file).resolve().is_relative_to(self._project)
         )
+
+
+def file_of(module: str) -> str:
+    """Empty if it has none. A lazy module would load if it were asked, even for its `__dict__`."""
+    with suppress(AttributeError, KeyError, TypeError):
+        if isinstance(file := object.__getattribute__(sys.modules[module], "__file__"), str):
+            return file
+    return ""
 
 
 def versions_of(modules: set[str]) -> dict[str, str]:

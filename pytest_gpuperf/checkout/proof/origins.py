@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...inputs import built
+from ...inputs.packages import file_of
 from .startup.sitecustomize import append
 
 
@@ -31,11 +32,9 @@ class OriginWriter:
         self._libraries |= libraries
         events = [("loaded", "", path) for path in libraries]
         for name in names:
-            # Not getattr: a lazy module would import on being asked.
-            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            top = name.partition(".")[0]
+            top, file = name.partition(".")[0], file_of(name)
             is_ours = top in ("pytest_gpuperf", "__main__", "__mp_main__", "sitecustomize")
-            if isinstance(file, str) and os.path.isabs(file) and not is_ours:
+            if os.path.isabs(file) and not is_ours:
                 events.append(("loaded", name, _real(file)))
         append(self._log, events)
 
