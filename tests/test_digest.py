@@ -64,3 +64,12 @@ def test_comments_and_layout_are_no_code(tmp_path):
 
 def test_an_ignored_file_that_the_run_wrote_is_no_input(tmp_path):
     assert digest(tmp_path, began=0) == digest(tmp_path, {"src/acme/tuned.json": "[]"}, began=0)
+
+
+def test_a_baseline_that_git_ignores_and_the_code_names_is_no_part_of_it(tmp_path):
+    (tmp_path / "baselines").mkdir()
+    (tmp_path / "test_it.py").write_text("NAMES = 'baselines/local.json', 'tuning.json'")
+    for name in ("baselines/local.json", "tuning.json"):
+        (tmp_path / name).write_text("{}")
+    digests = Digests(tmp_path, ["test_it.py"], baselines="baselines")
+    assert digests.used_by(tmp_path, "test_it.py::test").keys() == {"test_it.py", "tuning.json"}

@@ -6,6 +6,7 @@ where the tree lies, and a commit's can be taken without running it.
 
 import ast
 import hashlib
+import math
 import os
 import re
 import sys
@@ -16,6 +17,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import filter as matching
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
 from . import git
@@ -34,9 +36,12 @@ _LONGEST_NAME, _SMALL_BYTES = 200, 2**20
 
 
 class Digests:
-    def __init__(self, tree: Path, listed: Iterable[str], began: float = float("inf")) -> None:
+    def __init__(
+        self, tree: Path, listed: Iterable[str], began: float = math.inf, baselines: str = ""
+    ) -> None:
         """`listed` is what git does not ignore. Other files written since `began` are outputs."""
-        self._tree, self._listed, self._began = tree, frozenset(listed), began
+        self._tree, self._began, self._baselines = tree, began, baselines
+        self._listed = frozenset(filterfalse(self._is_a_baseline, listed))
         # Each way to write the end of a path, or of a module's name.
         self._by_ending: dict[str, set[str]] = defaultdict(set)
         self._by_module: dict[str, set[str]] = defaultdict(set)
@@ -53,6 +58,11 @@ class Digests:
                     self._by_folder[folder].add(name)
         self._read: dict[str, tuple[str, set[str]]] = {}
         self._of_test: dict[str, dict[str, str]] = {}
+
+    def _is_a_baseline(self, name: str) -> bool:
+        """The files in the folder of baselines are no part of the code that they record."""
+        is_ours = name.endswith((".json", ".gitattributes"))
+        return is_ours and bool(self._baselines) and Path(name).is_relative_to(self._baselines)
 
     def used_by(self, anchor: Path, id: str) -> dict[str, str]:
         """Each file with its hash. `anchor` is the folder that the test's id starts from."""
@@ -155,8 +165,10 @@ class Digests:
             with suppress(OSError):
                 status = (path := self._tree / folder / relative).stat()
                 is_input = status.st_size < _SMALL_BYTES and status.st_mtime < self._began
-                if is_input and path.is_file() and b"\0" not in path.read_bytes():
-                    yield (folder / relative).as_posix()
+                name = (folder / relative).as_posix()
+                is_data = is_input and path.is_file() and not self._is_a_baseline(name)
+                if is_data and b"\0" not in path.read_bytes():
+                    yield name
 
 
 class ProjectDigests:
@@ -166,12 +178,8 @@ class ProjectDigests:
         self._tree, self._anchor, self._baselines = tree, anchor.resolve(), baselines.resolve()
         self._began = time.time()
 
-    def of_tree(self, tree: Path, files: Iterable[str], began: float = float("inf")) -> Digests:
-        """The baselines are no part of the code that they record."""
-        folder = Path(os.path.relpath(self._baselines, self._tree))
-        files = set(files)
-        ours = {str(folder / ".gitattributes"), *matching(files, str(folder / "*.json"))}
-        return Digests(tree, files - ours, began)
+    def of_tree(self, tree: Path, files: Iterable[str], began: float = math.inf) -> Digests:
+        return Digests(tree, files, began, os.path.relpath(self._baselines, self._tree))
 
     @cached_property
     def _today(self) -> Digests:
