@@ -1,6 +1,8 @@
 """Triton's kernels: compiled as a launch would, with no GPU, or as a launch has returned them."""
 
+import sys
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -44,7 +46,7 @@ def of_function(function: Any, arch: str, arguments: Mapping[str, Any]) -> list[
     # The autotuner passes over a configuration that raises one of these.
     unusable = errors.CompileTimeAssertionFailure, runtime.errors.PTXASError
     found, failures = [], []
-    with patch.object(runtime.driver, "_active", _AbsentGpu(_target(arch))):
+    with patch.object(runtime.driver, "_active", _AbsentGpu(_target(arch))), _needing_no_torch():
         for jitted, given, settings in _launches(function, dict(arguments), {}):
             if not isinstance(jitted, runtime.JITFunction):
                 raise GpuperfError("Triton compiles nothing while TRITON_INTERPRET is set")
@@ -60,6 +62,18 @@ def of_function(function: Any, arch: str, arguments: Mapping[str, Any]) -> list[
     if not found:
         raise failures[0] if failures else GpuperfError("early_config_prune kept no configuration")
     return found
+
+
+def _needing_no_torch() -> AbstractContextManager[object]:
+    """AMD's back end imports PyTorch to read any array's size, though it may not be installed."""
+    if sys.modules.get("torch"):
+        return nullcontext()
+
+    def is_small(array: Any) -> bool:
+        return hasattr(array, "ptr_range") and array.ptr_range() < 2**31
+
+    backend = import_vendor("triton.backends.amd.compiler", _EXTRA).HIPBackend
+    return patch.object(backend, "is_within_2gb", staticmethod(is_small), create=True)
 
 
 def _target(arch: str) -> Any:
