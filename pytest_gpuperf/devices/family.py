@@ -33,6 +33,15 @@ def family(pid: int) -> list[psutil.Process]:
     return found
 
 
+def cpu_s(pid: int) -> float:
+    """The CPU time of its family so far, with that of the children which have ended."""
+    used_s = 0.0
+    for process in family(pid):
+        with suppress(psutil.Error):
+            used_s += sum(process.cpu_times()[:4])
+    return used_s
+
+
 def own_family() -> list[psutil.Process]:
     """Without the fresh processes that the gate itself has started, which are no test's."""
     every, fresh = family(os.getpid()), set()

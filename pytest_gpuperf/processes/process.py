@@ -14,10 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
-import psutil
 from msgspec.structs import replace
 
-from ..devices.family import family
+from ..devices.family import cpu_s, family
 from ..errors import as_log
 from ..formats.files import tail
 from ..units import timeout
@@ -97,9 +96,9 @@ def run_shell(
 
     def is_alive(pid: int) -> bool:
         nonlocal printed, used_s
-        size, cpu_s = log.stat().st_size, _cpu_s(pid)
-        if has_worked := size > printed or abs(cpu_s - used_s) > _IDLE_SHARE * timeout_s:
-            printed, used_s = size, cpu_s
+        size, now_s = log.stat().st_size, cpu_s(pid)
+        if has_worked := size > printed or abs(now_s - used_s) > _IDLE_SHARE * timeout_s:
+            printed, used_s = size, now_s
         return has_worked
 
     how: dict[str, Any] = {"shell": True, "cwd": folder, "longest_s": _LONGEST_BUILD * timeout_s}
@@ -108,14 +107,6 @@ def run_shell(
 
 def _hung(waited_s: float) -> str:
     return f"hung for {timeout(waited_s)}"
-
-
-def _cpu_s(pid: int) -> float:
-    used_s = 0.0
-    for process in family(pid):
-        with suppress(psutil.Error):
-            used_s += sum(process.cpu_times()[:4])
-    return used_s
 
 
 class Process:
@@ -169,7 +160,7 @@ class Process:
         raise self._lost(_hung(patience_s))
 
     def cpu_s(self) -> float:
-        return _cpu_s(self.pid)
+        return cpu_s(self.pid)
 
     def _is_idle(self) -> bool:
         before_s = self.cpu_s()

@@ -16,7 +16,7 @@ import psutil
 
 from .. import policy
 from ..devices import cgroup
-from ..devices.family import family, own_family, threads_of
+from ..devices.family import cpu_s, own_family, threads_of
 
 # CPU times move in steps of 10 ms, so a shorter span says nothing.
 _SHORTEST_SPAN_S = 0.05
@@ -168,10 +168,7 @@ class Contention:
 
     def _cpu_times(self) -> _Times:
         cores, quota = _rows_of(self._cores), cgroup.quota()
-        used_s = 0.0
-        for process in family(self._run_pid or os.getpid()):
-            with suppress(psutil.Error):
-                used_s += sum(process.cpu_times()[:4])
+        used_s = cpu_s(self._run_pid or os.getpid())
         return _Times(
             wall_s=time.monotonic(),
             idle_s=fmean(times.idle + times.iowait for times in cores),

@@ -1,19 +1,18 @@
 """Fixed work that shows what state the machine is in. It is too coarse to divide a latency by."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..devices.base import Events, Job
+from .stopwatch import Now
 
 # About 5 ms in all. The work must never change, since entries store its times.
 _CALLS, _PYTHON_STEPS, _STREAM_FLOATS, _DEVICE_STEPS = 15, 1500, 2**19, 50_000
 _SHORTEST_S = 1e-12
 # The machine's speed changes more slowly than this, so timers in quick succession share a reading.
 _VALID_S = 0.05
-Now = Callable[[], float]
 
 
 @cache
