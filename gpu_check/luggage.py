@@ -17,7 +17,7 @@ BUNDLE, COMMIT = FOLDER / "history.bundle", FOLDER / "commit.txt"
 _MOST_BYTES = 64 * 2**20
 # By the module that each gives. That release of cupti-python suits PyTorch's CUPTI 13.0.
 _WHEELS = {
-    **{name: name for name in ("filelock", "jinja2", "markupsafe", "ml_dtypes", "msgspec")},
+    **{name: name for name in ("jinja2", "markupsafe", "ml_dtypes", "msgspec")},
     **{name: name for name in ("psutil", "tabulate", "pytest", "pluggy", "iniconfig")},
     **{name: name for name in ("packaging", "pygments", "pyparsing", "pip_requirements_parser")},
     "yaml": "pyyaml",

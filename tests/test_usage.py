@@ -12,7 +12,7 @@ from . import records
 
 def test_unused_it_is_silent_and_imports_nothing_heavy(project):
     project.env["PYTEST_PLUGINS"] = "pytest_gpuperf.plugin"
-    heavy = "numpy msgspec tabulate filelock jinja2 psutil cupy pyopencl pynvml onnxruntime"
+    heavy = "numpy msgspec tabulate jinja2 psutil cupy pyopencl pynvml onnxruntime"
     project.write(
         "test_it.py",
         f"import sys\ndef test_it(): assert not {set(heavy.split())} & set(sys.modules)",

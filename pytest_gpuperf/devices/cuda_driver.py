@@ -2,14 +2,12 @@
 
 import ctypes
 import os
-import sys
 import time
 
 
 def _loaded() -> ctypes.CDLL | None:
-    name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
     try:
-        return ctypes.CDLL(name, mode=getattr(os, "RTLD_NOLOAD", 0))
+        return ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
     except OSError:
         return None
 

@@ -1,13 +1,16 @@
 """A process and all that it has started."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 _BOOTSTRAP = os.path.join("pytest_gpuperf", "processes", "bootstrap.py")
+_process = cache(psutil.Process)
 
 
 def threads_of(pid: int) -> list[Path]:
@@ -44,12 +47,23 @@ def cpu_s(pid: int) -> float:
 
 def own_family() -> list[psutil.Process]:
     """Without the fresh processes that the gate itself has started, which are no test's."""
+    if sys.platform == "linux" and not _has_children():
+        return [_process(os.getpid())]
     every, fresh = family(os.getpid()), set()
     for process in every[1:]:
         with suppress(psutil.Error):
             if any(word.endswith(_BOOTSTRAP) for word in process.cmdline()):
                 fresh.update(family(process.pid))
     return [process for process in every if process not in fresh]
+
+
+def _has_children() -> bool:
+    """One call, which reaps none of them, where `family` reads a file for each thread."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def listening_ports(processes: Iterable[psutil.Process]) -> set[int]:

@@ -5,10 +5,8 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from ..errors import GpuperfError
 
@@ -16,22 +14,14 @@ from ..errors import GpuperfError
 @contextmanager
 def lock_devices(names: Iterable[str], announce: Callable[[str], None]) -> Iterator[None]:
     """Exclude every other run on the machine. A wait is announced."""
-    folder = Path(os.environ.get("GPUPERF_LOCK_DIR") or tempfile.gettempdir())
     with ExitStack() as stack:
         for name in sorted(set(names)):  # one order for everyone, so no deadlock
-            digest = hashlib.sha256(name.encode()).hexdigest()[:16]
-            lock = FileLock(folder / f"pytest-gpuperf-{digest}.lock", mode=0o666)
+            stack.callback(_release, descriptor := _open_lock(name))
             try:
-                lock.acquire(blocking=False)
-            except Timeout:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
                 announce(f"waiting for the lock on {name}, which another run holds")
-                lock.acquire()
-            except OSError as error:
-                raise GpuperfError(
-                    f"cannot create the lock {lock.lock_file}: {error.strerror}. "
-                    "Point GPUPERF_LOCK_DIR at a folder that every run on this machine may write."
-                ) from None
-            stack.callback(lock.release)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
 
 
@@ -43,4 +33,25 @@ def lock_folder(folder: Path) -> Iterator[None]:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
-        os.close(descriptor)
+        _release(descriptor)
+
+
+def _open_lock(name: str) -> int:
+    folder = os.environ.get("GPUPERF_LOCK_DIR") or tempfile.gettempdir()
+    file = f"{folder}/pytest-gpuperf-{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock"
+    try:
+        if not os.path.lexists(file):  # in /tmp, Linux refuses O_CREAT on another user's file
+            os.makedirs(folder, exist_ok=True)
+            with suppress(FileExistsError), open(file, "x"):
+                os.chmod(file, 0o666)
+        return os.open(file, os.O_RDWR | os.O_NOFOLLOW)
+    except OSError as error:
+        raise GpuperfError(
+            f"cannot create the lock {file}: {error.strerror}. "
+            "Point GPUPERF_LOCK_DIR at a folder that every run on this machine may write."
+        ) from None
+
+
+def _release(descriptor: int) -> None:
+    fcntl.flock(descriptor, fcntl.LOCK_UN)  # or a child that a test has forked would keep it
+    os.close(descriptor)
