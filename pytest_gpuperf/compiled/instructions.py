@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from ..model import FLOAT32, FLOAT64, MATRIX, MULTIPLY_ADDS
@@ -30,10 +30,9 @@ _AMD = {
 _AMD_BITS = {"byte": 8, "short": 16, "dword": 32}
 
 
-def counted(opcodes: Iterable[str], classes_of: Callable[[str], list[str]]) -> Counter[str]:
-    counts = Counter({MATRIX: 0, FLOAT64: 0})
-    for opcode, times in Counter(opcodes).items():
-        counts.update(dict.fromkeys(["instructions", *classes_of(opcode)], times))
+def counted(opcodes: Sequence[str], classes_of: Callable[[str], list[str]]) -> Counter[str]:
+    counts = Counter({"instructions": len(opcodes), MATRIX: 0, FLOAT64: 0})
+    counts.update(name for opcode in opcodes for name in classes_of(opcode))
     return counts
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 
 from ..devices.base import import_vendor
-from ..model import without_versions
+from ..model import FLOAT64, MATRIX, RECURSION, without_versions
 from . import toolkit
 from .resources import Kernel
 
@@ -16,10 +17,9 @@ _FILE = re.compile(r"(?:_GLOBAL__N__|^__nv_static_\d+__)[0-9a-f]{8}_(\d+)_(\w+)"
 
 def by_name(kernels: Sequence[Kernel], name: str | None) -> dict[tuple[str, str], list[Kernel]]:
     """With their architecture. Only overloads keep their arguments, so a new one is no new name."""
-    whole = [without_versions(_demangled(kernel.symbol)) for kernel in kernels]
-    short = list(map(_without_arguments, whole))
-    overloads = Counter(each for each, _ in set(zip(short, whole, strict=True)))
-    names = [b if overloads[a] > 1 else a for a, b in zip(short, whole, strict=True)]
+    both = [_names_of(kernel.symbol) for kernel in kernels]
+    overloads = Counter(short for short, _ in set(both))
+    names = [whole if overloads[short] > 1 else short for short, whole in both]
     if name is not None:
         names = [name] * len(names) if len(set(names)) == 1 else [f"{name}.{own}" for own in names]
     found = defaultdict(list)
@@ -28,13 +28,11 @@ def by_name(kernels: Sequence[Kernel], name: str | None) -> dict[tuple[str, str]
     return found
 
 
-def told_apart(
-    namesakes: Sequence[Kernel], rank: Callable[[Kernel], Any]
-) -> dict[str, list[Kernel]]:
+def told_apart(namesakes: Sequence[Kernel]) -> dict[str, list[Kernel]]:
     """The copies of each kernel, by what follows its name: nothing, its file, or its rank."""
     first = namesakes[0]
     # Several objects may each hold one template's kernel. Any other symbol that recurs is static.
-    is_template = _without_arguments(_demangled(first.symbol)).endswith(">")
+    is_template = _names_of(first.symbol)[0].endswith(">")
     is_private = any(_file_of(kernel.symbol) for kernel in namesakes)
     if len(namesakes) == 1 or first.configuration or (is_template and not is_private):
         return {"": list(namesakes)}
@@ -45,12 +43,18 @@ def told_apart(
     return {
         label if label and len(kernels) == 1 else f"{label} #{number}": [kernel]
         for label, kernels in by_file.items()
-        for number, kernel in enumerate(sorted(kernels, key=rank), 1)
+        for number, kernel in enumerate(sorted(kernels, key=_rank), 1)
     }
 
 
+def _rank(kernel: Kernel) -> tuple[object, ...]:
+    """By what is gated, and the best first, so that the order of linking changes no verdict."""
+    has = [bool(kernel.counts.get(name)) for name in (MATRIX, FLOAT64, RECURSION)]
+    return kernel.threads, has, -kernel.fitting, kernel.local_bytes
+
+
 def is_called(kernel: Kernel, name: str) -> bool:
-    own = _without_arguments(_demangled(kernel.symbol))
+    own = _names_of(kernel.symbol)[0]
     return name == kernel.symbol or name.replace(" ", "") == own.replace(" ", "")
 
 
@@ -59,21 +63,17 @@ def _file_of(symbol: str) -> str:
     return ".".join(match[2][: int(match[1])].rsplit("_", 1)) if match else ""
 
 
-def _demangled(symbol: str) -> str:
+@cache
+def _names_of(symbol: str) -> tuple[str, str]:
+    """Without its arguments, and with them."""
     cxxfilt = import_vendor("cxxfilt", toolkit.EXTRA)
     # Separate compilation puts a digest of the file's path in front of a static kernel's symbol.
-    symbol = re.sub(r"^__nv_static_.*?_(?=_Z)", "", symbol)
-    try:
-        name = str(cxxfilt.demangle(symbol))
-    except cxxfilt.InvalidName:
-        return symbol
-    return name.removeprefix("void ").replace("(anonymous namespace)::", "")
-
-
-def _without_arguments(name: str) -> str:
-    depth = 0
+    name = re.sub(r"^__nv_static_.*?_(?=_Z)", "", symbol)
+    with suppress(cxxfilt.InvalidName):
+        name = cxxfilt.demangle(name).removeprefix("void ").replace("(anonymous namespace)::", "")
+    name, depth = without_versions(name), 0
     for at in reversed(range(len(name)) if name.endswith(")") else ()):
         depth += (name[at] == ")") - (name[at] == "(")
         if depth == 0:
-            return name[:at]
-    return name
+            return name[:at], name
+    return name, name

@@ -49,7 +49,9 @@ def capability(arch: str) -> int:
     return int(match[1])
 
 
-def blocks(arch: str, threads: int, registers: int, shared_bytes: int, barriers: int) -> int:
+def blocks(
+    arch: str, threads: int, registers: int, shared_bytes: int, barriers: int, columns: int = 0
+) -> int:
     number = capability(arch)
     limits, warps = MULTIPROCESSORS[number], _rounded_up(threads, WARP) // WARP
     fitting = [limits.blocks, limits.threads // WARP // warps]
@@ -61,13 +63,9 @@ def blocks(arch: str, threads: int, registers: int, shared_bytes: int, barriers:
         fitting.append(1024 * limits.shared_kib // taken)
     if barriers and limits.barriers:
         fitting.append(limits.barriers // barriers)
+    if columns:  # of tensor memory: further blocks may be resident, but they wait for theirs
+        fitting.append((576 if number == 107 else 512) // columns)
     return min(fitting)
-
-
-def within_tensor_memory(arch: str, fitting: int, columns: int) -> int:
-    """Further blocks may be resident, but they wait for their columns, and so do no work."""
-    available = 576 if capability(arch) == 107 else 512
-    return min(fitting, available // columns) if columns else fitting
 
 
 def _rounded_up(number: int, step: int) -> int:

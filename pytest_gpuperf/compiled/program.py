@@ -49,17 +49,14 @@ class Program:
             tool = self.command_line.tool
             raise self._failure(f"did not list its benchmarks as {tool} does") from None
 
-    def run_all(self, time_s: float, repetitions: int) -> list[Benchmark]:
-        """`time_s` is for each benchmark, over its repetitions."""
-        return self._run([], time_s, repetitions)
-
     def run(self, names: Sequence[str], time_s: float, repetitions: int) -> list[Benchmark]:
+        """`time_s` is for each benchmark, over its repetitions."""
         parts = (names[at : at + _NAMES_AT_ONCE] for at in range(0, len(names), _NAMES_AT_ONCE))
-        ran = {each.name: each for part in parts for each in self._run(part, time_s, repetitions)}
+        ran = {b.name: b for part in parts for b in self.run_all(time_s, repetitions, part)}
         return [ran.get(name) or Benchmark(name, skipped="it did not run") for name in names]
 
-    def _run(self, names: Sequence[str], time_s: float, repetitions: int) -> list[Benchmark]:
-        self._to_its_end(self.command_line.arguments(names, time_s, repetitions, self._out))
+    def run_all(self, time_s: float, repetitions: int, only: Sequence[str] = ()) -> list[Benchmark]:
+        self._to_its_end(self.command_line.arguments(only, time_s, repetitions, self._out))
         found = []
         with suppress(GpuperfError):
             found = [each for report in files.read(self._out) or [] for each in report.benchmarks]
@@ -82,10 +79,8 @@ class Program:
         def has_advanced(_: int) -> bool:
             nonlocal reached
             self._meanwhile()
-            before, reached = (
-                reached,
-                max(reached, self.command_line.progress(self._out, self._log)),
-            )
+            before = reached
+            reached = max(reached, self.command_line.progress(self._out, self._log))
             return reached > before
 
         command, environ = [self._path, *arguments], self.command_line.environ | os.environ

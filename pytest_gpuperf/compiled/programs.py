@@ -17,7 +17,6 @@ from ..errors import GpuperfError, called_as
 from ..inputs import built
 from ..model import VALUE, Hardware, Measurement, Metric, busy
 from ..other_tools.report import Benchmark, skipped_notes
-from ..other_tools.results import SHORTEST_S, clock_of
 from ..reports.text import printable
 from ..settings import Settings
 from ..timing import figures
@@ -143,15 +142,14 @@ class _Session:
             if (is_late and len(taken) >= policy.PROGRAM_TURNS) or (last := run()).skipped:
                 break
             taken.append(last)
-            turn.seconds = max(median(last.seconds), SHORTEST_S)
+            turn.seconds = median(last.seconds)
         load = self.observation.contention.load()
         whole = replace(warm, seconds=[s for turn in taken or [warm] for s in turn.seconds])
         self._keep(whole, load, [median(turn.seconds) for turn in taken])
 
     def _keep(self, benchmark: Benchmark, load: float, turns_s: Sequence[float] = ()) -> None:
-        timer, settings, clock = self.timer, self.settings, clock_of(benchmark)
+        timer, settings, clock = self.timer, self.settings, benchmark.clock
         name = timer.claim(printable(self.prefix + benchmark.name))
-        times = [max(seconds, SHORTEST_S) for seconds in benchmark.seconds]
         self.observation.read_card()
         feels_load = load and not benchmark.gpu and not benchmark.is_manual
         timer.environment |= machine.environment(timer.device)
@@ -162,7 +160,7 @@ class _Session:
             settings=Settings(settings.tolerance, settings.floor_s, settings.budget_s),
             method="reported",
             clock=clock,
-            seconds={clock: {"min": min(times), "median": median(times)}},
+            seconds={clock: {"min": min(benchmark.seconds), "median": median(benchmark.seconds)}},
             job=benchmark.job,
             first_call_s=0.0,
             samples=len(benchmark.seconds),

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..model import KERNEL_FIGURES, RECURSION
+from . import occupancy
+
+USUAL_THREADS = 256
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Kernel:
     barriers: int = 1
     # The largest block that it can be launched with, if it sets a limit.
     most_threads: int | None = None
+    # The block that it is gated with.
+    threads: int = USUAL_THREADS
     # Of its instructions, by class.
     counts: Mapping[str, int] = field(default_factory=dict)
     # The configuration of an autotuned kernel, as it follows its name.
@@ -31,6 +36,18 @@ class Kernel:
     tensor_columns: int = 0
     # AMD's: the waves that fit on one SIMD unit.
     waves: float | None = None
+
+    @property
+    def exceeds_its_bounds(self) -> bool:
+        return self.threads > (self.most_threads or self.threads)
+
+    @property
+    def fitting(self) -> float:
+        """Its occupancy, in AMD's waves or NVIDIA's blocks."""
+        if self.waves is not None:
+            return self.waves
+        needs = self.registers, self.shared_bytes, self.barriers, self.tensor_columns
+        return 0 if self.exceeds_its_bounds else occupancy.blocks(self.arch, self.threads, *needs)
 
     @property
     def figures(self) -> dict[str, float]:

@@ -59,7 +59,7 @@ def _listing_of(cubin: bytes) -> Listing:
 def _version() -> bytes:
     """Of all that a listing depends on, beside its cubin."""
     code = b"".join(Path(file).read_bytes() for file in (__file__, instructions.__file__))
-    return code + toolkit.version_of("nvdisasm").encode()
+    return code + toolkit.run("nvdisasm", "--version").stdout.encode()
 
 
 def read(text: str, *, has_sine: bool = False) -> Listing:

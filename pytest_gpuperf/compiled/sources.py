@@ -3,7 +3,8 @@
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,7 @@ def kernels_of(
                 "gpu_kernel takes a Triton function's arguments and options by name, as in "
                 "arguments={'x': torch.empty(1024), 'BLOCK': 256, 'num_warps': 8}"
             )
-        each = (triton.of_function(given, arch, arguments) for arch in archs or [_USUAL_ARCH])
-        return [kernel for kernels in each for kernel in kernels]
+        return _each(archs, lambda arch: triton.of_function(given, arch, arguments))
     if arguments is not None:
         raise GpuperfError("gpu_kernel takes arguments= only with a @triton.jit function")
     if triton.is_compiled(given):
@@ -50,35 +50,26 @@ def kernels_of(
     if isinstance(given, os.PathLike) or is_file_name:
         return _of_file(built.use(home / given), archs, options)
     if isinstance(given, str):
-        return _by_nvrtc(given, "kernel.cu", archs, [*options, f"-I{home}"])
+        own = [*options, f"-I{home}"]
+        return _each(archs, lambda arch: toolkit.from_source(given, "kernel.cu", arch, own))
     if type(given).__name__ in ("RawKernel", "RawModule"):
         return _of_cupy(given, archs, options)
     raise GpuperfError(f"gpu_kernel takes {_KINDS}. It got a {type(given).__name__}")
 
 
-def _by_nvrtc(
-    source: str, file: str, archs: Sequence[str], options: Sequence[str], more: Sequence[str] = ()
-) -> list[Kernel]:
-    each = (toolkit.from_source(source, file, a, options, more) for a in archs or [_USUAL_ARCH])
-    return [kernel for kernels in each for kernel in kernels]
-
-
-def _by_a_program(path: Path, archs: Sequence[str], options: Sequence[str]) -> list[Kernel]:
-    each = (toolkit.from_file(path, arch, options) for arch in archs or [_USUAL_ARCH])
-    return [kernel for kernels in each for kernel in kernels]
+def _each(archs: Sequence[str], compile_for: Callable[[str], list[Kernel]]) -> list[Kernel]:
+    return [kernel for arch in archs or [_USUAL_ARCH] for kernel in compile_for(arch)]
 
 
 def _of_file(path: Path, archs: Sequence[str], options: Sequence[str]) -> list[Kernel]:
     refuse_lfs_pointer(path)
-    if path.suffix == ".ptx":
-        return _by_a_program(path, archs, options)
-    if path.suffix not in (".cu", ".cuh"):
+    if path.suffix not in (".cu", ".cuh", ".ptx"):
         return _for(archs, toolkit.from_built(path), path.name)
-    try:
-        source = read_text(path, _MOST_SOURCE_BYTES)
-        return _by_nvrtc(source, path.name, archs, [*options, f"-I{path.parent}"])
-    except GpuperfError:  # NVRTC is several times as quick, but refuses host code
-        return _by_a_program(path, archs, ["-x", "cu", *options])
+    if path.suffix != ".ptx":
+        with suppress(GpuperfError):  # NVRTC is several times as quick, but refuses host code
+            source, own = read_text(path, _MOST_SOURCE_BYTES), [*options, f"-I{path.parent}"]
+            return _each(archs, lambda arch: toolkit.from_source(source, path.name, arch, own))
+    return _each(archs, lambda arch: toolkit.from_file(path, arch, options))
 
 
 def _for(archs: Sequence[str], kernels: list[Kernel], name: str) -> list[Kernel]:
@@ -98,19 +89,23 @@ def _family(arch: str) -> str:
 
 
 def _of_cupy(raw: Any, archs: Sequence[str], options: Sequence[str]) -> list[Kernel]:
-    """With the options that CuPy adds."""
-    headers = Path(import_vendor("cupy", "cupy").__file__).with_name("_core") / "include"
-    own, is_one = [*raw.options, *options, f"-I{headers}", "-ftz=true"], hasattr(raw, "name")
-    # A module's kernel shows its templates only to pickle.
-    templates = (raw.__getstate__()["name_expressions"] if is_one else raw.name_expressions) or ()
     if raw.code is None:
         kernels = _of_file(built.use(Path(raw.file_path)), archs, options)
-    elif raw.backend == "nvcc":
+    else:
+        kernels = _each(archs, lambda arch: _as_cupy_compiles(raw, arch, options))
+    return [each for each in kernels if not hasattr(raw, "name") or names.is_called(each, raw.name)]
+
+
+def _as_cupy_compiles(raw: Any, arch: str, options: Sequence[str]) -> list[Kernel]:
+    headers = Path(import_vendor("cupy", "cupy").__file__).with_name("_core") / "include"
+    own = [*raw.options, *options, f"-I{headers}", "-ftz=true"]
+    if raw.backend == "nvcc":
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "kernel.cu")).write_text(raw.code, encoding="utf-8")
-            kernels = _by_a_program(path, archs, own)
-    else:
-        if not {"-default-device", "--device-as-default-execution-space"} & set(own):
-            own.append("-default-device")
-        kernels = _by_nvrtc(raw.code, "kernel.cu", archs, own, templates)
-    return [kernel for kernel in kernels if not is_one or names.is_called(kernel, raw.name)]
+            return toolkit.from_file(path, arch, own)
+    if not {"-default-device", "--device-as-default-execution-space"} & set(own):
+        own.append("-default-device")
+    # A module's kernel shows its templates only to pickle.
+    is_one = hasattr(raw, "name")
+    templates = raw.__getstate__()["name_expressions"] if is_one else raw.name_expressions
+    return toolkit.from_source(raw.code, "kernel.cu", arch, own, templates or ())

@@ -1,12 +1,11 @@
 """NVIDIA's compilers and cuobjdump, and what they report of each kernel. None needs a GPU."""
 
 import re
+import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from subprocess import PIPE, STDOUT, CompletedProcess, run
 from typing import Any
 
 from ..devices.base import import_vendor
@@ -56,13 +55,13 @@ def _read(program: object, size_of: Any, fill: Any) -> bytes:
 
 def from_file(path: Path, arch: str, options: Sequence[str]) -> list[Kernel]:
     """With ptxas for PTX, and otherwise with nvcc, which also takes host code."""
-    tool, *flags = ["ptxas", "-v"] if path.suffix == ".ptx" else ["nvcc", "-cubin", "-Xptxas=-v"]
+    command = "ptxas -v" if path.suffix == ".ptx" else "nvcc -x cu -cubin -Xptxas=-v"
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "out.cubin")
-        done = _run(tool, *flags, f"-arch={arch}", *options, path, "-o", cubin)
+        done = run(*command.split(), f"-arch={arch}", *options, path, "-o", cubin)
         if done.returncode:
-            raise does_not_compile(path.name, arch, done.stdout)
-        return _in_log(done.stdout, arch, cubin.read_bytes())
+            raise does_not_compile(path.name, arch, done.stdout + done.stderr)
+        return _in_log(done.stdout + done.stderr, arch, cubin.read_bytes())
 
 
 def does_not_compile(file: str, arch: str, log: str) -> GpuperfError:
@@ -104,7 +103,7 @@ def _compiler_of(cubin: bytes) -> str:
 def from_built(path: Path) -> list[Kernel]:
     """Of a cubin, an object, a library or a program, for every architecture that it holds."""
     with tempfile.TemporaryDirectory() as folder:
-        done = _run("cuobjdump", "--extract-elf=all", path, cwd=folder)
+        done = run("cuobjdump", "--extract-elf=all", path, cwd=folder)
         member, members = "", {}
         for line in done.stdout.splitlines():
             if line.startswith("member "):
@@ -114,20 +113,21 @@ def from_built(path: Path) -> list[Kernel]:
         if done.returncode or not members:
             raise GpuperfError(
                 f"{path.name} holds no compiled kernel. Build it for a real architecture, such as "
-                f"sm_90, or name its source. {printable_lines(done.stdout.strip())}"
+                f"sm_90, or name its source. {printable_lines(done.stderr.strip())}"
             )
         return [kernel for cubin in members for kernel in _in_cubin(cubin, members[cubin])]
 
 
 def from_cubin(cubin: bytes) -> list[Kernel]:
-    with _as_file(cubin) as path:
-        return from_built(path)
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        Path(file.name).write_bytes(cubin)
+        return from_built(Path(file.name))
 
 
 def disassembly(cubin: bytes) -> str:
-    with _as_file(cubin) as path:
-        command = [program("nvdisasm"), "--no-dataflow", str(path)]
-        done = run(command, capture_output=True, text=True, errors="replace")
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        Path(file.name).write_bytes(cubin)
+        done = run("nvdisasm", "--no-dataflow", file.name)
     if done.returncode:
         raise GpuperfError(
             f"nvdisasm cannot read this kernel: {printable_lines(done.stderr.strip())}. "
@@ -136,15 +136,8 @@ def disassembly(cubin: bytes) -> str:
     return done.stdout
 
 
-@contextmanager
-def _as_file(cubin: bytes) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "kernel.cubin")).write_bytes(cubin)
-        yield path
-
-
 def _in_cubin(path: Path, member: str) -> list[Kernel]:
-    usage, cubin = _run("cuobjdump", "-res-usage", path).stdout, path.read_bytes()
+    usage, cubin = run("cuobjdump", "-res-usage", path).stdout, path.read_bytes()
     arch, compiler = path.suffixes[-2].removeprefix("."), _compiler_of(cubin)
     # From sm_90 on, linking adds the driver's share of the shared memory.
     is_added = _number(r"(\d+)", arch) >= 90 and cubin[_ELF_TYPE] != _RELOCATABLE
@@ -172,10 +165,6 @@ def program(name: str) -> str:
     raise GpuperfError(f"{name} is not installed. Install it: pip install {EXTRA}")
 
 
-def version_of(name: str) -> str:
-    return _run(name, "--version").stdout
-
-
-def _run(name: str, *args: object, cwd: str | None = None) -> CompletedProcess[str]:
+def run(name: str, *args: object, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
     command = [program(name), *map(str, args)]
-    return run(command, cwd=cwd, stdout=PIPE, stderr=STDOUT, text=True, errors="replace")
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -19,23 +19,6 @@ _EXTRA = "'pytest-gpuperf[triton]'"
 _UNTOLD = " with ptxas unknown"
 
 
-@dataclass(frozen=True)
-class _AbsentGpu:
-    """Answers what a launch asks its driver before it compiles."""
-
-    target: Any
-
-    def get_current_target(self) -> Any:
-        return self.target
-
-    def get_current_device(self) -> Any:
-        """A function keeps its kernels by device, so these stay apart from a real one's."""
-        return self.target
-
-    def get_current_stream(self, device: Any) -> None:
-        return None
-
-
 def is_function(given: object) -> bool:
     return hasattr(given, "warmup") and hasattr(given, "arg_names")
 
@@ -46,7 +29,7 @@ def of_function(function: Any, arch: str, arguments: Mapping[str, Any]) -> list[
     # The autotuner passes over a configuration that raises one of these.
     unusable = errors.CompileTimeAssertionFailure, runtime.errors.PTXASError
     found, failures = [], []
-    with patch.object(runtime.driver, "_active", _AbsentGpu(_target(arch))), _needing_no_torch():
+    with patch.object(runtime.driver, "_active", _absent_gpu(arch)), _needing_no_torch():
         for jitted, given, settings in _launches(function, dict(arguments), {}):
             if not isinstance(jitted, runtime.JITFunction):
                 raise GpuperfError("Triton compiles nothing while TRITON_INTERPRET is set")
@@ -76,11 +59,19 @@ def _needing_no_torch() -> AbstractContextManager[object]:
     return patch.object(backend, "is_within_2gb", staticmethod(is_small), create=True)
 
 
-def _target(arch: str) -> Any:
-    target = import_vendor("triton.backends.compiler", _EXTRA).GPUTarget
+def _absent_gpu(arch: str) -> object:
+    """It answers what a launch asks its driver before it compiles."""
+    kind = import_vendor("triton.backends.compiler", _EXTRA).GPUTarget
     if arch.startswith("gfx"):
-        return target("hip", arch, amd.wave_size(arch))
-    return target("cuda", occupancy.capability(arch), occupancy.WARP)
+        target = kind("hip", arch, amd.wave_size(arch))
+    else:
+        target = kind("cuda", occupancy.capability(arch), occupancy.WARP)
+    return SimpleNamespace(
+        get_current_target=lambda: target,
+        # A function keeps its kernels by device, so these stay apart from a real one's.
+        get_current_device=lambda: target,
+        get_current_stream=lambda device: None,
+    )
 
 
 def _as_tensor(value: object) -> object:

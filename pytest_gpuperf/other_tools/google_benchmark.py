@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, ClassVar
 
 from ..model import Hardware
 from ..units import count
@@ -109,11 +109,8 @@ class CommandLine:
     ask: Callable[[Sequence[str]], str]
 
     tool, card = NAME, 0
-
-    @property
-    def environ(self) -> dict[str, str]:
-        """One untimed iteration, which may load something. Before 1.6.2 the option is an error."""
-        return {"BENCHMARK_MIN_WARMUP_TIME": "1e-9"}
+    # One untimed iteration, which may load something. Before 1.6.2 the option is an error.
+    environ: ClassVar = {"BENCHMARK_MIN_WARMUP_TIME": "1e-9"}
 
     @cached_property
     def _listed(self) -> set[str]:

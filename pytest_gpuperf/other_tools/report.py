@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from ..model import Hardware
+from ..model import Clock, Hardware
+
+# A time of zero has no ratio.
+SHORTEST_S = 1e-12
 
 
 @dataclass
@@ -36,7 +39,12 @@ class Benchmark:
         self.error = self.error or next(iter(wrong), "")
         if self.seconds and not any(self.seconds):  # as when `SetIterationTime` is never called
             self.skipped = "it measured no time"
+        self.seconds = [max(each, SHORTEST_S) for each in self.seconds]
         self.counters = {name: n for name, n in self.counters.items() if math.isfinite(n)}
+
+    @property
+    def clock(self) -> Clock:
+        return "device" if self.gpu else "host"
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,8 @@
 
 import math
 
-from ..model import DEFAULT_TIMER, VALUE, Clock, Entry, Hardware, Metric, Result, Run, Times
-from .report import Benchmark, Report, skipped_notes
-
-SHORTEST_S = 1e-12
-
-
-def clock_of(benchmark: Benchmark) -> Clock:
-    return "device" if benchmark.gpu else "host"
+from ..model import DEFAULT_TIMER, VALUE, Entry, Hardware, Metric, Result, Run, Times
+from .report import SHORTEST_S, Benchmark, Report, skipped_notes
 
 
 def run_of(report: Report) -> Run:
@@ -24,7 +18,7 @@ def run_of(report: Report) -> Run:
 
 
 def _result(benchmark: Benchmark, report: Report) -> Result:
-    clock = clock_of(benchmark)
+    clock, rates = benchmark.clock, benchmark.tokens_per_s
     hardware = Hardware(benchmark.gpu) if benchmark.gpu else report.hardware
     if benchmark.error:
         return Result(
@@ -39,7 +33,6 @@ def _result(benchmark: Benchmark, report: Report) -> Result:
             now_s=None,
             hardware=hardware,
         )
-    rates = benchmark.tokens_per_s
     entry = Entry(
         id=benchmark.name,
         timer=DEFAULT_TIMER,
@@ -58,7 +51,7 @@ def _result(benchmark: Benchmark, report: Report) -> Result:
 
 def _times(benchmark: Benchmark) -> Times:
     """Each repetition counts as a process of ours does. A single one is only an average."""
-    each = [max(seconds, SHORTEST_S) for seconds in benchmark.seconds]
+    each = benchmark.seconds
     if benchmark.fastest_s is not None:
         return {"min": [max(benchmark.fastest_s, SHORTEST_S)], "median": each}
     return {"min": each, "median": each} if len(each) > 1 else {"median": each}
@@ -67,7 +60,7 @@ def _times(benchmark: Benchmark) -> Times:
 def _noise(benchmark: Benchmark) -> float:
     """How far its repetitions lie from their best, without the worst quarter of them."""
     times = sorted([1 / rate for rate in benchmark.tokens_per_s] or benchmark.seconds)
-    if len(times) < 2 or not times[0]:
+    if len(times) < 2 or times[0] == SHORTEST_S:
         return benchmark.noise if math.isfinite(benchmark.noise) else 0.0
     slow = times[max(3 * (len(times) - 1) // 4, 1)]
     return 1 - times[0] / slow if benchmark.tokens_per_s else slow / times[0] - 1

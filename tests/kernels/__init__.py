@@ -1,0 +1,1 @@
+"""`gpu_kernel`, with the real compilers of NVIDIA and Triton."""
