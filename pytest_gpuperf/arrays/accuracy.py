@@ -85,7 +85,8 @@ def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, 
     if isinstance(actual, Mapping) != isinstance(expected, Mapping):
         kinds = (type(side).__name__ for side in (actual, expected))
         raise AssertionError(where + "actual is a {}, and expected a {}".format(*kinds))
-    if got is None or want is None or _are_single_arrays(actual, expected):
+    are_arrays = holds_only_numbers(actual) and holds_only_numbers(expected) and _is_uniform(actual)
+    if got is None or want is None or are_arrays:
         if place and type(actual) is int and isinstance(expected, float):  # as in (0, 0.5)
             yield place, float(actual), expected
         elif not place or not isinstance(actual, str | None):
@@ -99,10 +100,6 @@ def _leaves(actual: Any, expected: Any, place: str) -> Iterator[tuple[str, Any, 
         raise AssertionError(f"{where}{what} differ: actual {ours}, expected {theirs}")
     for key in got:
         yield from _leaves(got[key], want[key], f"{place}[{key!r}]")
-
-
-def _are_single_arrays(actual: object, expected: object) -> bool:
-    return holds_only_numbers(actual) and holds_only_numbers(expected) and _is_uniform(actual)
 
 
 def _is_uniform(value: object) -> bool:
@@ -141,7 +138,7 @@ def _scaled_atol(atol: float, dtype: np.dtype[Any], want: NDArray[Any]) -> float
 
 def _fault(actual: Any, expected: Any, rtol: float | None, atol: float | None) -> str:
     try:
-        got, want = (_without_fields(to_numpy(side, briefly=True)) for side in (actual, expected))
+        got, want = _as_array(actual), _as_array(expected)
     except ValueError:
         return "one side is an array, and the other a list of unequal parts"
     are_text = got.ndim and got.dtype.kind == want.dtype.kind == "U"
@@ -156,11 +153,10 @@ def _fault(actual: Any, expected: Any, rtol: float | None, atol: float | None) -
     return _difference(got, want, rtol, atol)
 
 
-def _without_fields(array: NDArray[Any]) -> NDArray[Any]:
-    """OpenCL's vector types are records in NumPy."""
-    if array.dtype.names:
-        return np.stack([array[name] for name in array.dtype.names], axis=-1)
-    return array
+def _as_array(value: object) -> NDArray[Any]:
+    array = to_numpy(value, briefly=True)
+    fields = array.dtype.names  # OpenCL's vector types are records in NumPy
+    return np.stack([array[name] for name in fields], axis=-1) if fields else array
 
 
 def _difference(

@@ -71,7 +71,8 @@ def blank_maker(array: Any) -> Callable[[], object] | None:
     if library == "cupy":
         return partial(_cupy_blank, array.device, size)
     if library == "pyopencl.array" and array.queue and size:
-        return partial(_opencl_blank, array.queue, array.allocator, size)
+        to_device = partial(sys.modules[library].to_device, array.queue, allocator=array.allocator)
+        return lambda: to_device(np.full(size, 255, np.uint8))
     return None  # JAX has no unwritten arrays
 
 
@@ -80,8 +81,3 @@ def _cupy_blank(device: Any, size: int) -> object:
         blank = sys.modules["cupy"].empty(size, np.uint8)
         blank.data.memset_async(255, size, sys.modules["cupy"].cuda.get_current_stream())
     return blank
-
-
-def _opencl_blank(queue: Any, allocator: object, size: int) -> object:
-    arrays = sys.modules["pyopencl.array"]
-    return arrays.to_device(queue, np.full(size, 255, np.uint8), allocator=allocator)

@@ -86,7 +86,8 @@ class Binding:
 
     def fill(self, inputs: Mapping[str, NDArray[Any]]) -> None:
         for name, array in inputs.items():
-            self.buffers[name].update_inplace(_as_bits(np.asarray(array, order="C")))
+            bits = array.view(f"uint{8 * array.itemsize}") if is_narrow(array.dtype.name) else array
+            self.buffers[name].update_inplace(np.asarray(bits, order="C"))
 
     def run(self) -> None:
         if not self._outputs_vary:
@@ -102,10 +103,6 @@ class Binding:
         if not self._has_narrow_outputs:
             return dict(zip(self._outputs, self._io.copy_outputs_to_cpu(), strict=True))
         return dict(zip(self._outputs, map(_on_host, self._io.get_outputs()), strict=True))
-
-
-def _as_bits(array: NDArray[Any]) -> NDArray[Any]:
-    return array.view(f"uint{8 * array.itemsize}") if is_narrow(array.dtype.name) else array
 
 
 def _on_host(value: Any) -> NDArray[Any]:

@@ -41,26 +41,20 @@ class Model:
         if not isinstance(provider_options, Mapping | None):
             raise GpuperfError(f"provider_options takes a dict, got {provider_options!r:.60}")
         self._options, named = runtime.session_options(session_options)
-        self._provider_options = provider_options or {}
+        self._provider_options = provider_options = provider_options or {}
         # Values that are enums print differently between releases; their names do not.
-        options = [
-            f"{name}={getattr(value, 'name', value)}"
-            for name, value in {**named, **self._provider_options}.items()
-        ]
+        every = {**named, **provider_options}
+        options = [f"{name}={getattr(value, 'name', value)}" for name, value in every.items()]
         self.fingerprint = fingerprint([*runtime.model_digests(path), *options])
-        self.session = self._open()
+        self.session = runtime.open_session(path, self.device, self._options, provider_options)
         self._binding: Binding | None = None
-
-    def _open(self) -> Any:
-        return runtime.open_session(self._path, self.device, self._options, self._provider_options)
 
     @called_as("model.predict({'name': array})")
     def predict(self, inputs: Values) -> dict[str, Any]:
         """Copy the inputs to the device, run the model, and return its outputs by name."""
         inputs = feeds.checked(self.session, self._path.name, inputs)
         with self._explained():
-            binding = self._bound(inputs)
-            return self._predict(binding, inputs) if binding else self._run(self.session, inputs)
+            return self._predict(self._bound(inputs), inputs)
 
     @called_as("model.time({'name': array}), with any settings as keywords")
     def time(self, inputs: Values, *, name: str = "", **settings: Any) -> dict[str, Any]:
@@ -82,7 +76,7 @@ class Model:
                 outputs = timer(lambda: self._predict(binding, inputs), name=predict, clock="host")
             else:
                 settings = {"clock": "host"} | settings
-                outputs = timer(lambda: self._run(self.session, inputs), name=inference, **settings)
+                outputs = timer(lambda: self._predict(None, inputs), name=inference, **settings)
         if timer.mode.profiles:
             self._add_layers(inputs, [inference, predict])
         return outputs
@@ -101,12 +95,8 @@ class Model:
         if not feeds.can_bind(self.session):
             return None
         if self._binding is None or self._binding.layout != Binding.layout_of(inputs):
-            has_graph = str(self._provider_options.get("enable_cuda_graph")) in (
-                "1",
-                "True",
-                "true",
-            )
-            if self._binding and has_graph:
+            graph_option = str(self._provider_options.get("enable_cuda_graph"))
+            if self._binding and graph_option in ("1", "True", "true"):
                 raise GpuperfError(
                     "with enable_cuda_graph, a model takes inputs of only one shape, since it "
                     "replays its first run. Call gpu_model again for each shape."
@@ -114,16 +104,14 @@ class Model:
             self._binding = Binding(self.session, self.device, inputs)
         return self._binding
 
-    def _predict(self, binding: Binding, inputs: Values) -> dict[str, Any]:
+    def _predict(self, binding: Binding | None, inputs: Values) -> dict[str, Any]:
+        if binding is None:
+            names = [end.name for end in self.session.get_outputs()]
+            return dict(zip(names, self.session.run(names, inputs), strict=True))
         binding.fill(inputs)
         binding.run()
         self.device.synchronize()
         return binding.outputs()
-
-    @staticmethod
-    def _run(session: Any, inputs: Values) -> dict[str, Any]:
-        names = [end.name for end in session.get_outputs()]
-        return dict(zip(names, session.run(names, inputs), strict=True))
 
     def _add_layers(self, inputs: Values, timers: list[str]) -> None:
         """Unless CUPTI has seen the kernels, whose times are the true ones."""
@@ -131,12 +119,7 @@ class Model:
         if not (blind := [m.profile for m in measurements if m.profile and not m.profile.totals]):
             return
         with runtime.profiling(self._options):
-            session = self._open()
-            if self._binding:
-                binding = Binding(session, self.device, inputs)
-                binding.fill(inputs)
-                layers = runtime.layers(session, binding.run)
-            else:
-                layers = runtime.layers(session, lambda: self._run(session, inputs))
+            profiled = Model(self._path, self._timer, self._options, self._provider_options)
+            layers = runtime.layers(profiled.session, lambda: profiled.predict(inputs))
         for profile in blind:
             profile.parts, profile.totals = layers.parts, layers.totals

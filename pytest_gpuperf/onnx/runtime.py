@@ -51,9 +51,7 @@ def session_options(given: Any) -> tuple[Any, Mapping[str, object]]:
     return options, given or {}
 
 
-def providers_for(
-    device: Device, options: Mapping[str, object]
-) -> list[tuple[str, dict[str, object]]]:
+def providers_for(device: Device, options: Mapping[str, object]) -> list[tuple[str, Any]]:
     """Any option of TensorRT's chooses it. CUDA's provider then takes the nodes that it leaves."""
     if device.backend != "cuda":
         return [(_CPU, dict(options))]
@@ -70,7 +68,7 @@ def open_session(
     path: Path, device: Device, options: Any, provider_options: Mapping[str, object]
 ) -> Any:
     ort, providers = onnxruntime(), providers_for(device, provider_options)
-    wanted, session = providers[0][0], None
+    wanted = providers[0][0]
     if wanted in ort.get_available_providers():
         if wanted != _CPU:
             ort.preload_dlls()
@@ -78,8 +76,8 @@ def open_session(
             session = ort.InferenceSession(path, options, providers, enable_fallback=False)
         except Exception as error:  # its classes have no common base
             raise GpuperfError(f"ONNX Runtime cannot load {path}: {error}") from None
-    if session is not None and session.get_providers()[0] == wanted:
-        return session
+        if session.get_providers()[0] == wanted:
+            return session
     if wanted == _TENSORRT:
         raise GpuperfError(
             f"ONNX Runtime would run {path.name} without TensorRT. Install onnxruntime-gpu and "

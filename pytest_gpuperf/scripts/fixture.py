@@ -1,7 +1,8 @@
 """The `gpu_script` fixture: each call to a library's timer becomes one of ours."""
 
+import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -46,25 +47,35 @@ class Scripts:
         if self._is_timing or any(module.startswith(_AUTOTUNERS) for module in modules):
             self._timer.mode.wanted()  # an autotuner, too, needs the device to itself
             return original(*args, **kwargs)
-        return adapter(self._time, libraries.arguments_of(original, args, kwargs))
+        bound = inspect.signature(original).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return adapter(self._time, bound.arguments)
 
-    def _time(self, call: libraries.Call) -> list[float]:
-        name, mode = self.names.add(self._file.stem, call.labels), self._timer.mode
-        timer, wanted = self._timer_for(call.backend), mode.wanted()
+    def _time(
+        self,
+        fn: Callable[[], object],
+        labels: Mapping[str, object],
+        backend: str | None = None,
+        is_cold: bool = False,
+        setup: Callable[[], object] | None = None,
+    ) -> list[float]:
+        """`labels` is what the script said of the call. The library reads `backend`'s clock."""
+        name, mode = self.names.add(self._file.stem, labels), self._timer.mode
+        timer, wanted = self._timer_for(backend), mode.wanted()
         is_profiled = mode.profiles and name not in mode.profiled
-        cache = {"cache": "cold"} if call.is_cold and timer.device.info.is_gpu else dict[str, Any]()
+        cache = {"cache": "cold"} if is_cold and timer.device.info.is_gpu else dict[str, Any]()
         self._is_timing, began = True, mode.now()
         try:
             if wanted is None or name in wanted or is_profiled:
                 timer.device.synchronize()
                 # CuPy's work must go to the stream that our events are on.
-                with timer.device.activated() if call.backend == "cuda" else nullcontext():
-                    timer(call.fn, name=name, setup=call.setup, **cache)
+                with timer.device.activated() if backend == "cuda" else nullcontext():
+                    timer(fn, name=name, setup=setup, **cache)
                 timer.unproven.discard(name)  # the script sees no result of the call
             else:  # once, since the script may go on to check what the call wrote
-                if call.setup:
-                    call.setup()
-                timer.device.finish(call.fn())
+                if setup:
+                    setup()
+                timer.device.finish(fn())
         except Exception as error:
             if not isinstance(error, GpuperfError):  # a script may pass over a size that fails
                 timer.measurements.pop(name, None)

@@ -1,9 +1,7 @@
 """The timers that scripts use: what each is given, and what it gives back."""
 
-import inspect
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,28 +9,10 @@ import numpy as np
 
 from ..errors import GpuperfError
 
-
-@dataclass(frozen=True)
-class Call:
-    fn: Callable[[], object]
-    # The back end whose device's clock the library reads, if it reads one.
-    backend: str | None = None
-    is_cold: bool = False
-    setup: Callable[[], object] | None = None
-    # What the script told the library about this call.
-    labels: Mapping[str, object] = field(default_factory=dict)
-
-
-# Gives the samples, in seconds.
-Time = Callable[[Call], list[float]]
+# It takes a function and the options of `Scripts._time`, and gives the samples in seconds.
+Time = Callable[..., list[float]]
 Adapter = Callable[[Time, dict[str, Any]], object]
 _SUMMARIES = {"min": np.min, "max": np.max, "mean": np.mean, "median": np.median, "all": np.array}
-
-
-def arguments_of(function: Callable[..., object], args: Any, kwargs: Any) -> dict[str, Any]:
-    bound = inspect.signature(function).bind(*args, **kwargs)
-    bound.apply_defaults()
-    return bound.arguments
 
 
 def _triton(time: Time, given: dict[str, Any], *, is_cold: bool = True) -> object:
@@ -45,8 +25,8 @@ def _triton(time: Time, given: dict[str, Any], *, is_cold: bool = True) -> objec
             tensor.grad = None
 
     setup = None if tensors is None else clear_gradients
-    call = Call(given["fn"], "torch", is_cold, setup, labels={} if is_cold else {"cache": "warm"})
-    times_ms = 1000 * np.array(time(call))
+    labels = {} if is_cold else {"cache": "warm"}
+    times_ms = 1000 * np.array(time(given["fn"], labels, "torch", is_cold=is_cold, setup=setup))
     if given.get("quantiles") is not None:
         return np.quantile(times_ms, given["quantiles"]).squeeze().tolist()
     return _SUMMARIES[summary](times_ms).tolist()  # type: ignore[operator]
@@ -55,14 +35,14 @@ def _triton(time: Time, given: dict[str, Any], *, is_cold: bool = True) -> objec
 def _flashinfer(time: Time, given: dict[str, Any]) -> object:
     fn = partial(given["fn"], *given.get("input_args", ()), **given.get("input_kwargs") or {})
     is_cold = given["cold_l2_cache"] if given.get("l2_flush") is None else given["l2_flush"]
-    return [1000 * seconds for seconds in time(Call(fn, "torch", is_cold))]
+    return [1000 * seconds for seconds in time(fn, {}, "torch", is_cold=is_cold)]
 
 
 def _cupy(time: Time, given: dict[str, Any]) -> object:
     name = given["name"] or getattr(given["func"], "__name__", "")
     devices = given["devices"] or (sys.modules["cupy"].cuda.get_device_id(),)
     fn = partial(given["func"], *given["args"], **given["kwargs"])
-    rows = np.tile(time(Call(fn, "cuda", labels={"name": given["name"]})), (1 + len(devices), 1))
+    rows = np.tile(time(fn, {"name": given["name"]}, "cuda"), (1 + len(devices), 1))
     return sys.modules["cupyx.profiler._time"]._PerfCaseResult(name, rows, devices)
 
 
@@ -76,7 +56,7 @@ def _torch(time: Time, given: dict[str, Any]) -> object:
     with common.set_torch_threads(task.num_threads):
         exec(task.setup, variables)
         fn = partial(exec, compile(task.stmt, "<stmt>", "exec"), variables)
-        return common.Measurement(1, time(Call(fn, labels=labels)), task)
+        return common.Measurement(1, time(fn, labels), task)
 
 
 TIMERS: dict[str, dict[str, Adapter]] = {

@@ -26,11 +26,12 @@ def of_frame(frame: FrameType, *, with_arguments: bool) -> dict[str, object]:
     """Its function's arguments, the variables of the loops that it is in, and its line's name."""
     source = "".join(linecache.getlines(frame.f_code.co_filename))
     _, line, _, column = list(frame.f_code.co_positions())[frame.f_lasti // 2]
-    around, values = _path_to_call(_parse(source), line, column), frame.f_locals
+    around, values = _path_to_call(_parse(source), (line, column)), frame.f_locals
     loops = [node for node in around if isinstance(node, ast.For | ast.While)]
     loops += [loop for node in around for loop in getattr(node, "generators", ())]
     # The sizes that a loop runs over, or up to, change when one is added.
-    ranges = {name for loop in loops for name in _names(_range_of(loop))}
+    heads = (loop.test if isinstance(loop, ast.While) else loop.iter for loop in loops)
+    ranges = {name for head in heads for name in _names(head)}
     signature = inspect.getargvalues(frame)
     names = [*signature.args, signature.keywords or ""] if with_arguments else []
     arguments = _flat({name: values.get(name) for name in names if name not in ranges})
@@ -71,22 +72,15 @@ def _flat(values: Mapping[str, Any]) -> dict[str, object]:
 
 
 @cache
-def _path_to_call(node: ast.AST, end_line: int, end_column: int) -> list[Any]:
-    if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == (
-        end_line,
-        end_column,
-    ):
+def _path_to_call(node: ast.AST, end: tuple[int, int]) -> list[Any]:
+    if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == end:
         return [node]
-    paths = (_path_to_call.__wrapped__(c, end_line, end_column) for c in ast.iter_child_nodes(node))
+    paths = (_path_to_call.__wrapped__(child, end) for child in ast.iter_child_nodes(node))
     return next(([node, *below] for below in paths if below), [])
 
 
 def _names(node: ast.AST) -> list[str]:
     return [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
-
-
-def _range_of(loop: Any) -> Any:
-    return loop.test if isinstance(loop, ast.While) else loop.iter
 
 
 def _variables(loop: Any) -> list[str]:
@@ -109,9 +103,7 @@ def _assigned_name(around: list[Any]) -> str:
     for parent, statement in pairwise(around):
         if isinstance(statement, ast.Assign):
             block = [each for each in ast.iter_child_nodes(parent) if isinstance(each, ast.Assign)]
-            calls = (
-                node for each in block for node in ast.walk(each) if isinstance(node, ast.Call)
-            )
+            calls = [node for each in block for node in ast.walk(each) if type(node) is ast.Call]
             if [ast.dump(call.func) for call in calls].count(ast.dump(around[-1].func)) > 1:
                 target = statement.targets[0]
                 return ast.unparse(getattr(target, "elts", [target])[0])
