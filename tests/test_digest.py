@@ -48,6 +48,20 @@ def test_it_follows_what_the_test_imports_and_names(tmp_path, name):
         ("pkgutil.iter_modules(acme.__path__)", "src/acme/other.py"),
         ("import_module(f'acme.{name}')", "src/acme/other.py"),
         ("import acme.other", "src/acme/other.py"),
+        ("__import__('acme.' + name)", "src/acme/other.py"),
+        ("list(map(importlib.import_module, names))", "src/acme/other.py"),
+        ("from importlib import import_module as load", "src/acme/other.py"),
+        ("spec_from_file_location(name, place)", "src/acme/other.py"),
+        ("runpy.run_module(name)", "src/acme/other.py"),
+        ("call([sys.executable, '-m', name])", "src/acme/other.py"),
+        ("open(gpu + '_tiles.json')", "src/acme/h100_tiles.json"),
+        ("open('%s_tiles.json' % gpu)", "src/acme/h100_tiles.json"),
+        ("np.load('tiles_{}.npy'.format(size))", "src/acme/tiles_8.npy"),
+        ("open(f'tiles.{kind}')", "src/acme/tiles.yaml"),
+        ("open(os.environ['TILES'])", "src/acme/h100"),
+        ("Model(os.path.join(top, name))", "src/acme/h100"),
+        ("TOP = Path(__file__).parent\nModel(TOP / name)", "src/acme/h100"),
+        ("[file.stat() for file in top.iterdir()]", "src/acme/h100"),
     ],
 )
 def test_it_follows_names_that_are_computed(tmp_path, monkeypatch, source, name):
@@ -55,6 +69,22 @@ def test_it_follows_names_that_are_computed(tmp_path, monkeypatch, source, name)
         monkeypatch.setitem(FILES, added, "")
     test = {"tests/test_a.py": source}
     assert digest(tmp_path, test) != digest(tmp_path, test | {name: "2"})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "file = Path(__file__).parent / 'shapes.csv'\nfile.read_text()",
+        "json.load(open(f'{gpu}.csv'))",
+        "tl.load(pointer + offset) / size",
+        "(tmp_path / name).read_text()",
+        "from importlib import import_module\nimport_module('json')",
+    ],
+)
+def test_a_name_that_is_written_out_brings_no_other_file(tmp_path, monkeypatch, source):
+    monkeypatch.setitem(FILES, "tiles.json", "")
+    test, others = {"tests/test_a.py": source}, {"tiles.json": "2", "src/acme/other.py": "2"}
+    assert digest(tmp_path, test) == digest(tmp_path, test | others)
 
 
 def test_comments_and_layout_are_no_code(tmp_path):

@@ -20,7 +20,7 @@ from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
-from . import git
+from . import computed_names, git, pins
 from .side import walk
 
 # Packaging tools generate these, with the commit's name in them.
@@ -28,8 +28,9 @@ VERSION_FILES = ("_version.py", "version.py", "__version__.py")
 _COMPILED_FROM = re.compile(
     r".*(\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|cl|pyx|pxd|rs|cmake)|CMakeLists\.txt|Makefile|setup\.py)"
 )
-_FINDS_MODULES = re.compile(rb"iter_modules|walk_packages|import_module\((?![\"'][\w.]+[\"'][,)])")
 _NO_TEST = re.compile(r"(.*/)?(?!test_|conftest)[^/]*\.py")
+# A name that is computed is not taken to mean prose, or a tool's settings.
+_NO_DATA = re.compile(r"(.*/)?(\.|docs?/|LICEN[CS]E).*|.*\.(md|rst)")
 _USES_A_BUILD = re.compile(rb"gpu_program|CDLL|load_library|LoadLibrary|cpp_extension|subprocess")
 _SUFFIX = re.compile(r"\.\w+$")
 _LONGEST_NAME, _SMALL_BYTES = 200, 2**20
@@ -99,15 +100,23 @@ class Digests:
                 used = {found for node in ast.walk(module) for found in self._used_by(node, name)}
                 if _USES_A_BUILD.search(source):
                     used |= self._sources()
-                if _FINDS_MODULES.search(source):
+                code = ast.unparse(module)  # comments and layout are no part of the code
+                if computed_names.finds_modules(code):
                     used |= set(filter(_NO_TEST.fullmatch, self._listed))
-                # Comments and layout are no part of the code.
-                code = ast.unparse(module).encode(errors="replace")
-                return hashlib.sha256(code).hexdigest(), used
+                used = used.union(*map(self._matching, computed_names.file_patterns(module)))
+                return hashlib.sha256(code.encode(errors="replace")).hexdigest(), used
         with path.open("rb") as file:
             start = file.read(_SMALL_BYTES).replace(b"\r\n", b"\n")  # git may convert line ends
             digest = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()
         return digest, self._sources() if _COMPILED_FROM.fullmatch(name) else set()
+
+    def _matching(self, pattern: str) -> Iterator[str]:
+        """Modules count only if the pattern asks for them, and what this run wrote does not."""
+        for name in {*matching(self._listed, pattern), *matching(self._listed, f"*/{pattern}")}:
+            is_data = not (name.endswith(".py") or _NO_DATA.fullmatch(name) or pins.is_read(name))
+            with suppress(OSError):
+                is_input = (self._tree / name).stat().st_mtime < self._began
+                yield from [name] if is_input and (is_data or pattern.endswith(".py")) else []
 
     def _sources(self) -> set[str]:
         """Nothing says which of them a build uses."""
