@@ -3,9 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 
 from . import git
@@ -36,7 +36,7 @@ def data_in(tree: Path, is_part: Callable[[Path], bool]) -> dict[Path, bool]:
     def found_at(path: Path) -> Iterator[Path]:
         with suppress(OSError):
             if path.is_file():
-                yield from () if _is_code(path) else [path]
+                yield from () if is_code(path) else [path]
             elif is_part(path) and path.name not in _OF_TOOLS:
                 names = os.listdir(path)
                 if _NO_DATA.isdisjoint(names):
@@ -46,10 +46,25 @@ def data_in(tree: Path, is_part: Callable[[Path], bool]) -> dict[Path, bool]:
                     )
 
     found = [path for name in git.ignored(tree) for path in found_at(tree / name)]
-    sizes = sorted((path.stat().st_size, path) for path in found if path.is_file())
+    return dict.fromkeys(found, False) | dict.fromkeys(
+        smallest(filter(Path.is_file, found), _COPIED_BYTES), True
+    )
+
+
+def smallest(paths: Iterable[Path], room_bytes: int) -> set[Path]:
+    """As many of the files and folders as fit."""
+    sizes = sorted((_size(path, room_bytes), path) for path in paths)
     totals = accumulate(size for size, _ in sizes)
-    copied = {path: total <= _COPIED_BYTES for (_, path), total in zip(sizes, totals, strict=True)}
-    return dict.fromkeys(found, False) | copied
+    return {path for (_, path), total in zip(sizes, totals, strict=True) if total <= room_bytes}
+
+
+def _size(path: Path, most_bytes: int) -> int:
+    """A folder may be vast, so the count stops once it has passed that many."""
+    total = 0
+    for file in filter(Path.is_file, chain([path], path.rglob("*"))):
+        if (total := total + file.stat().st_size) > most_bytes:
+            break
+    return total
 
 
 def folders_beside(tree: Path) -> Iterator[Path]:
@@ -59,7 +74,7 @@ def folders_beside(tree: Path) -> Iterator[Path]:
                 yield path
 
 
-def _is_code(file: Path) -> bool:
+def is_code(file: Path) -> bool:
     with file.open("rb") as content:
         return bool(_CODE.fullmatch(file.name)) or content.read(4) == b"\x7fELF"
 
@@ -69,6 +84,8 @@ def share(original: Path, target: Path, *, is_copied: bool) -> None:
     if original.is_dir() and target.is_dir():  # git tracks some of its files
         for name in set(os.listdir(original)) - set(os.listdir(target)):
             (target / name).symlink_to(original / name)
+    elif is_copied and original.is_dir():
+        shutil.copytree(original, target, ignore_dangling_symlinks=True)
     elif is_copied:
         shutil.copy2(original, target)
     else:

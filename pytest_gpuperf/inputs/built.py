@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import cache, lru_cache, wraps
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -15,6 +15,8 @@ from typing import Any
 
 from ..errors import GpuperfError
 
+# The folder of the scripts that start Python for a side. They are none of its programs.
+_PYTHON_SCRIPTS = "gpuperf-python"
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
 _MAPPED_AS_CODE = re.compile(rb"xp \w+ \w+:\w+ \d+ +(/.*)")
 _trees: set[str] = set()
@@ -85,26 +87,26 @@ def source_of(distribution: Distribution) -> dict[str, Any]:
     return dict(json.loads(distribution.read_text("direct_url.json") or "{}"))
 
 
-@cache
-def follow_programs(trees: tuple[str, ...], prepare: Callable[[Any], None] | None = None) -> None:
-    """From now on, the project's programs count too. `prepare` may change Popen's keywords."""
+def follow_programs(trees: Iterable[str]) -> None:
+    """From now on, the programs of these trees count too."""
+    start, is_following = subprocess.Popen.__init__, bool(_trees)
     _trees.update(trees)
-    start = subprocess.Popen.__init__
 
     @wraps(start)
     def start_and_note(self: Any, args: Any, *rest: Any, **options: Any) -> None:
-        if prepare:
-            prepare(options)
         start(self, args, *rest, **options)
         note_program(self.args, options)
 
-    subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]
+    if not is_following:
+        subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]
 
 
 def note_program(args: Any, options: dict[str, Any]) -> None:
     """It takes what Popen does."""
     program = _program(args, options)
-    if program and any(may_be_the_projects(program, Path(tree)) for tree in _trees):
+    if not program or Path(program).parent.name == _PYTHON_SCRIPTS:
+        return
+    if any(may_be_the_projects(program, Path(tree)) for tree in _trees):
         _named.add(program)
 
 

@@ -54,6 +54,12 @@ class Proof:
     def check(self) -> None:
         """Raises as soon as what has been loaded so far shows that the comparison is void."""
         new, old = self._new, self._old
+        if escaped := self.logs[old].escaped:
+            raise GpuperfError(
+                f"in {old.name}, {min(escaped)} starts a Python that ignores or lacks PYTHONPATH, "
+                "so it may run the working tree's code. Start that Python with subprocess, or as "
+                "a plain `python`, or without -I and -E and with the variables that it inherits."
+            )
         for origin in self._news(old):
             if self._is_in(old, origin.path):
                 self._own[old].add(origin)

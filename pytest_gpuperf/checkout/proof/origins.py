@@ -11,6 +11,8 @@ from ...inputs import built
 from ...inputs.packages import file_of
 from .startup.sitecustomize import append
 
+_OURS = ("pytest_gpuperf", "gpuperf_children", "sitecustomize", "__main__", "__mp_main__")
+
 
 class Origin(NamedTuple):
     # Empty for a library that ctypes or the linker loaded.
@@ -33,8 +35,7 @@ class OriginWriter:
         events = [("loaded", "", path) for path in libraries]
         for name in names:
             top, file = name.partition(".")[0], file_of(name)
-            is_ours = top in ("pytest_gpuperf", "__main__", "__mp_main__", "sitecustomize")
-            if os.path.isabs(file) and not is_ours:
+            if os.path.isabs(file) and top not in _OURS:
                 events.append(("loaded", name, _real(file)))
         append(self._log, events)
 
@@ -62,6 +63,8 @@ class Origins:
         self.opened: dict[Path, str] = {}
         # The module of the tree that opened it, if one did.
         self.openers: dict[Path, Path] = {}
+        # The commands that started a Python which nothing could keep on this side.
+        self.escaped: set[str] = set()
 
     def read(self) -> None:
         with self._log.open("rb") as file:
@@ -72,5 +75,7 @@ class Origins:
             if what in ("read", "wrote"):
                 self.opened.setdefault(Path(path), what)
                 self.openers |= {Path(path): Path(name)} if name else {}
+            elif what == "escaped":
+                self.escaped.add(os.path.basename(path))
             else:
                 (self.loaded if what == "loaded" else self.missing).add(Origin(name, Path(path)))

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from types import FrameType, ModuleType
@@ -20,8 +22,17 @@ SIDE_VARIABLE = "GPUPERF_SIDE"
 # The events that concern a file, each as if it were opened so. Appending alone is not logged.
 _FLAGS = {"open": 0, "os.rename": os.O_WRONLY, "sqlite3.connect": os.O_RDWR}
 _FLAGS.update(dict.fromkeys(["shutil.rmtree", "os.truncate"], os.O_WRONLY | os.O_APPEND))
+# The events that start a program, each as its words, its folder and its environment.
+_STARTS: dict[str, Callable[..., tuple[Any, Any, Any]]] = {
+    "subprocess.Popen": lambda _, words, cwd, env: (words, cwd, env),
+    "os.exec": lambda _, words, env: (words, None, env),
+    "os.posix_spawn": lambda _, words, env: (words, None, env),
+    "os.system": lambda text: ([text], None, None),
+}
 # A database is opened for writing even to be read, and may be vast.
-_LARGEST_COPY_BYTES = 2**32
+LARGEST_COPY_BYTES = 2**32
+# How gpuperf_children opens a script.
+_OWN_LOOK = os.O_NOCTTY | os.O_CLOEXEC
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -107,16 +118,24 @@ class SideFinder:
         return PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder])
 
 
-def file_hook(log: str, tree: str, scratch: str) -> Callable[[str, tuple[Any, ...]], None]:
-    """An audit hook. It logs how each file was first opened, and by which of the tree's modules."""
+def audit_hook(
+    log: str, tree: str, escapes: Callable[[Any, Any, Any], bool]
+) -> Callable[[str, tuple[Any, ...]], None]:
+    """It logs how each file was first opened and by which module, and commands that escape."""
+    scratch = os.path.dirname(os.path.dirname(log))
     seen: set[tuple[str, bool]] = set()
     installed = (sys.prefix + os.sep, sys.base_prefix + "/lib", "/proc/", "/sys/", "/etc/", log)
 
     def note(event: str, args: tuple[Any, ...]) -> None:
-        if event not in _FLAGS:
-            return
+        if event in _FLAGS:
+            note_file(event, args)
+        elif event in _STARTS and escapes(*(command := _STARTS[event](*args))):
+            program = re.split(r"[\s=]", os.fsdecode(command[0][0]))[0]  # the rest may be secret
+            append(log, [("escaped", "", program)])
+
+    def note_file(event: str, args: tuple[Any, ...]) -> None:
         name, flags = args[event == "os.rename"], args[2] if event == "open" else _FLAGS[event]
-        if not isinstance(name, (str, bytes, os.PathLike)):
+        if not isinstance(name, (str, bytes, os.PathLike)) or flags == _OWN_LOOK:
             return
         name = os.fsdecode(name)
         if event == "sqlite3.connect" and name.startswith("file:"):
@@ -127,7 +146,7 @@ def file_hook(log: str, tree: str, scratch: str) -> Callable[[str, tuple[Any, ..
         with suppress(OSError, ValueError):  # the test's own call will fail in the same way
             if key[1] and is_under(os.path.abspath(name), scratch):
                 seen.add(key)
-                _copy_on_write(os.path.abspath(name), scratch)
+                copy_on_write(os.path.abspath(name), scratch)
             is_written = flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
             is_plain = os.path.isfile(name) or not os.path.exists(name)
             is_logged = is_plain and not (is_written and flags & os.O_APPEND)
@@ -140,22 +159,22 @@ def file_hook(log: str, tree: str, scratch: str) -> Callable[[str, tuple[Any, ..
     return note
 
 
-def _copy_on_write(path: str, scratch: str) -> None:
+def copy_on_write(path: str, scratch: str) -> None:
     """A side sees the user's files through links, and must change only copies of its own."""
     import shutil
 
     if path != scratch:
-        _copy_on_write(os.path.dirname(path), scratch)
-    real, draft = os.path.realpath(path), f"{path}.{os.getpid()}"
-    if not os.path.islink(path) or is_under(real, scratch):
+        copy_on_write(os.path.dirname(path), scratch)
+    if not os.path.islink(path) or is_under(real := os.path.realpath(path), scratch):
         return
+    draft = f"{path}.{os.getpid()}"
     if os.path.isdir(real):
         os.mkdir(draft)
         for name in os.listdir(real):
             os.symlink(os.path.join(real, name), os.path.join(draft, name))
         os.unlink(path)
         os.rename(draft, path)
-    elif os.path.getsize(real) <= _LARGEST_COPY_BYTES:
+    elif os.path.getsize(real) <= LARGEST_COPY_BYTES:
         os.rename(shutil.copy2(real, draft), path)
 
 
@@ -182,9 +201,11 @@ def main() -> None:
         spec.loader.exec_module(module_from_spec(spec))
     if SIDE_VARIABLE in os.environ:
         side = json.loads(os.environ[SIDE_VARIABLE])
+        variable, folder = (SIDE_VARIABLE, os.environ[SIDE_VARIABLE]), os.path.dirname(side["log"])
+        children = import_module("gpuperf_children").Children(side.pop("python"), folder, variable)
+        children.follow()
         finder = SideFinder(**side)
-        scratch = os.path.dirname(os.path.dirname(side["log"]))
-        sys.addaudithook(file_hook(side["log"], side["tree"], scratch))
+        sys.addaudithook(audit_hook(side["log"], side["tree"], children.escapes))
         script = os.path.realpath(sys.argv[0])  # no import would show it
         if script.endswith(".py") and in_tree(script, side["tree"], side["nested_trees"]):
             append(side["log"], [("read", "", script)])
