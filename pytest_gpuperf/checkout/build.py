@@ -76,15 +76,9 @@ class Builder:
             cache.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=cache) as unfinished:
                 target = Path(unfinished, "site")
-                command = ["pip", "install", "--no-deps", "--target", str(target), *options]
-                tools = Path(unfinished)
-                self._run(
-                    f"installing {name}",
-                    shlex.join([*command, requirement]),
-                    cwd,
-                    os.environ,
-                    tools,
-                )
+                pip = ["pip", "install", "--no-deps", "--target", str(target), *options]
+                command = shlex.join([*pip, requirement])
+                self._run(f"installing {name}", command, cwd, os.environ, Path(unfinished))
                 if not kept.is_dir():  # or another run has been quicker
                     target.rename(kept)
         shutil.copytree(kept, side.site, copy_function=_link, dirs_exist_ok=True)

@@ -8,14 +8,14 @@ from pathlib import Path
 from ..errors import GpuperfError, as_log
 from . import git
 from .differences import holding
-from .side import walk
+from .proof.builds import is_build_file, is_source
 
+_OF_PYTHON = (".py", ".toml", ".cfg", ".ini")
 _SETTINGS = ["-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false"]
-_CODE = re.compile(r"(?!docs?/).*(\.(py|toml|cfg|ini|cmake|c|cc|cpp|cu|h|hpp)|Makefile|Lists\.txt)")
 
 
 def write_out(repository: Path, commit: str, target: Path, scratch: Path) -> None:
-    git_dir = git.run(repository, "rev-parse", "--absolute-git-dir").stdout.removesuffix("\n")
+    git_dir = git.output(repository, "rev-parse", "--absolute-git-dir")
     _write(Path(git_dir), repository, commit, target, scratch)
 
 
@@ -29,7 +29,7 @@ def _write(git_dir: Path, tree: Path, commit: str, target: Path, scratch: Path) 
         raise GpuperfError(f"{tree} lacks the commit {commit[:8]}. To get it, run `{fetch}`")
     # What a partial clone lacks comes in one request, and goes into a store of our own.
     own = Path(tempfile.mkdtemp(dir=scratch))
-    objects = git.run(target, "rev-parse", "--git-path", "objects", **place).stdout.rstrip("\n")
+    objects = git.output(target, "rev-parse", "--git-path", "objects", **place)
     (own / "info").mkdir()
     (own / "info/alternates").write_text(f"{objects}\n", errors="surrogateescape")
     private = place | {"GIT_INDEX_FILE": str(own / "index"), "GIT_OBJECT_DIRECTORY": str(own)}
@@ -42,14 +42,14 @@ def _write(git_dir: Path, tree: Path, commit: str, target: Path, scratch: Path) 
         raise GpuperfError(f"cannot write out {commit[:8]}. {remedy}{as_log(done.stderr)}")
     for path, wanted in git.submodules(target, commit, **private).items():
         name, url = _described(target, path)
-        found = git.run(tree / path, "rev-parse", "--absolute-git-dir").stdout.removesuffix("\n")
+        found = git.output(tree / path, "rev-parse", "--absolute-git-dir")
         # One that has been moved or removed is still kept under its name.
         inner = Path(found) if (tree / path / ".git").exists() else git_dir / "modules" / name
         if inner.is_dir():
             _write(inner, tree / path, wanted, target / path, scratch)
         elif path not in git.submodules(tree, "HEAD") and _is_used(path, target):
             if url.startswith("."):
-                origin = git.run(target, "remote", "get-url", "origin", **place).stdout.strip()
+                origin = git.output(target, "remote", "get-url", "origin", **place)
                 url = _resolved(url, origin or str(tree))
             clone = shlex.join(["git", "clone", "--bare", url, str(inner)])
             raise GpuperfError(f"the old code needs its submodule {path}. To get it, run `{clone}`")
@@ -70,5 +70,6 @@ def _resolved(relative: str, origin: str) -> str:
 
 
 def _is_used(path: str, tree: Path) -> bool:
-    code = (tree / name for name in walk(tree) if _CODE.fullmatch(name))
-    return bool(holding(Path(path).name, code))
+    names = (name for name in git.walk(tree) if not name.startswith(("doc/", "docs/")))
+    code = (n for n in names if n.endswith(_OF_PYTHON) or is_source(n) or is_build_file(n))
+    return bool(holding(Path(path).name, (tree / name for name in code)))

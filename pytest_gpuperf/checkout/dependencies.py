@@ -166,9 +166,8 @@ def _has_a_limit(row: str) -> bool:
 
 
 def _requirements_in(folder: Path) -> Iterator[Requirement]:
-    rows = (
-        Requirement(r) for found in distributions(path=[str(folder)]) for r in found.requires or []
-    )
+    found = distributions(path=[str(folder)])
+    rows = (Requirement(text) for each in found for text in each.requires or [])
     return (row for row in rows if row.marker is None or row.marker.evaluate())
 
 

@@ -1,17 +1,14 @@
 """Which of the project's files differ between two trees."""
 
 import filecmp
-import re
 import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from .proof.builds import Builds, is_source
+from .proof.builds import Builds, is_build_file, is_source
 from .side import Side
-
-_BUILD_FILE = re.compile(r"(.*/)?(CMakeLists\.txt|.*\.cmake|Makefile|meson\.build|setup\.py)")
 
 
 def same_content(first: Path, second: Path) -> bool:
@@ -37,13 +34,10 @@ class Differences:
     def __init__(self, new: Side, old: Side) -> None:
         self._new, self._old = new, old
         self.names = new.files | old.files
-        self._differs: dict[str, bool] = {}
 
     def among(self, names: Iterable[str]) -> set[str]:
-        known = self.names.intersection(names)
-        for name in known - self._differs.keys():
-            self._differs[name] = not same_content(self._new.tree / name, self._old.tree / name)
-        return {name for name in known if self._differs[name]}
+        old, new = self._old.tree, self._new.tree
+        return {n for n in self.names.intersection(names) if not same_content(new / n, old / n)}
 
     @cached_property
     def sources(self) -> set[str]:
@@ -52,7 +46,7 @@ class Differences:
 
     @cached_property
     def build_files(self) -> set[str]:
-        return self.among(filter(_BUILD_FILE.fullmatch, self.names))
+        return self.among(filter(is_build_file, self.names))
 
     @cached_property
     def changes_the_build(self) -> bool:
@@ -63,7 +57,6 @@ class Differences:
 
     def may_be_in(self, built: Path, builds: Builds) -> str:
         """One that this compiled file may have been built from, if any."""
-        is_affected = self.build_files and builds.is_surely_ours(built)
-        return builds.may_hold(built, self.sources) or (
-            min(self.build_files) if is_affected else ""
-        )
+        source = builds.may_hold(built, self.sources)
+        is_affected = not source and self.build_files and builds.is_surely_ours(built)
+        return min(self.build_files) if is_affected else source

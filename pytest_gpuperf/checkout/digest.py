@@ -16,22 +16,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import filter as matching
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
+from ..inputs.reachable import reachable
 from . import computed_names, git, pins
-from .side import walk
+from .proof.builds import is_build_file, is_source
 
 # Packaging tools generate these, with the commit's name in them.
 VERSION_FILES = ("_version.py", "version.py", "__version__.py")
-_COMPILED_FROM = re.compile(
-    r".*(\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|cl|pyx|pxd|rs|cmake)|CMakeLists\.txt|Makefile|setup\.py)"
-)
 _NO_TEST = re.compile(r"(.*/)?(?!test_|conftest)[^/]*\.py")
 # A name that is computed is not taken to mean prose, or a tool's settings.
-_NO_DATA = re.compile(r"(.*/)?(\.|docs?/|LICEN[CS]E).*|.*\.(md|rst)")
-_USES_A_BUILD = re.compile(rb"gpu_program|CDLL|load_library|LoadLibrary|cpp_extension|subprocess")
+_NO_DATA = re.compile(r"(.*/)?(\.|docs?/|__pycache__/|LICEN[CS]E).*|.*\.(md|rst)")
+_USES_A_BUILD = re.compile(r"gpu_program|CDLL|load_library|LoadLibrary|cpp_extension|subprocess")
 _SUFFIX = re.compile(r"\.\w+$")
 _LONGEST_NAME, _SMALL_BYTES = 200, 2**20
 
@@ -57,8 +55,10 @@ class Digests:
             if not name.endswith(".py"):
                 for folder in parts[:-1]:
                     self._by_folder[folder].add(name)
-        self._read: dict[str, tuple[str, set[str]]] = {}
-        self._of_test: dict[str, dict[str, str]] = {}
+        # Nothing says which of these a build uses.
+        self._sources = {n for n in self._listed if is_source(n) or is_build_file(n)}
+        self._sources |= set(matching(self._listed, "*.cl"))
+        self._file, self._of_test_file = cache(self._hash_and_follow), cache(self._hashes)
 
     def _is_a_baseline(self, name: str) -> bool:
         """The files in the folder of baselines are no part of the code that they record."""
@@ -68,47 +68,40 @@ class Digests:
     def used_by(self, anchor: Path, id: str) -> dict[str, str]:
         """Each file with its hash. `anchor` is the folder that the test's id starts from."""
         test_file = Path(os.path.relpath(anchor / id.partition("::")[0], self._tree)).as_posix()
-        if test_file not in self._of_test:
-            folders = PurePosixPath(test_file).parents
-            conftests = {(folder / "conftest.py").as_posix() for folder in folders} & self._listed
-            found, pending = self._of_test.setdefault(test_file, {}), {test_file, *conftests}
-            while pending:
-                name = pending.pop()
-                found[name], used = self._file(name)
-                pending |= used - found.keys()
-        return self._of_test[test_file]
+        return self._of_test_file(test_file)
+
+    def _hashes(self, test_file: str) -> dict[str, str]:
+        folders = PurePosixPath(test_file).parents
+        conftests = {(folder / "conftest.py").as_posix() for folder in folders} & self._listed
+        used = reachable({test_file, *conftests}, lambda name: self._file(name)[1])
+        return {name: self._file(name)[0] for name in used}
 
     def of_test(self, anchor: Path, id: str) -> str:
         start, used = os.path.relpath(anchor, self._tree), self.used_by(anchor, id)
         hashes = sorted((os.path.relpath(name, start), each) for name, each in used.items())
         return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
 
-    def _file(self, name: str) -> tuple[str, set[str]]:
-        """Its hash, and the files that it uses."""
-        if name not in self._read:
-            self._read[name] = "", set()
-            with suppress(OSError):
-                self._read[name] = self._hash_and_follow(name)
-        return self._read[name]
-
     def _hash_and_follow(self, name: str) -> tuple[str, set[str]]:
-        path = self._tree / name
-        if name.endswith(".py"):
-            with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
-                source = path.read_bytes()
-                module = ast.parse(source)
-                used = {found for node in ast.walk(module) for found in self._used_by(node, name)}
-                if _USES_A_BUILD.search(source):
-                    used |= self._sources()
-                code = ast.unparse(module)  # comments and layout are no part of the code
-                if computed_names.finds_modules(code):
-                    used |= set(filter(_NO_TEST.fullmatch, self._listed))
-                used = used.union(*map(self._matching, computed_names.file_patterns(module)))
-                return hashlib.sha256(code.encode(errors="replace")).hexdigest(), used
-        with path.open("rb") as file:
+        """Its hash, and the files that it uses."""
+        with suppress(OSError), (self._tree / name).open("rb") as file:
+            if name.endswith(".py"):
+                with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+                    return self._of_module(ast.parse(file.read()), name)
+                file.seek(0)
             start = file.read(_SMALL_BYTES).replace(b"\r\n", b"\n")  # git may convert line ends
             digest = hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest()
-        return digest, self._sources() if _COMPILED_FROM.fullmatch(name) else set()
+            return digest, self._sources if name in self._sources else set()
+        return "", set()
+
+    def _of_module(self, module: ast.Module, name: str) -> tuple[str, set[str]]:
+        code = ast.unparse(module)  # comments and layout are no part of it
+        used = {found for node in ast.walk(module) for found in self._used_by(node, name)}
+        used.update(*map(self._matching, computed_names.file_patterns(module)))
+        if _USES_A_BUILD.search(code):
+            used |= self._sources
+        if computed_names.finds_modules(code):
+            used.update(filter(_NO_TEST.fullmatch, self._listed))
+        return hashlib.sha256(code.encode(errors="replace")).hexdigest(), used
 
     def _matching(self, pattern: str) -> Iterator[str]:
         """Modules count only if the pattern asks for them, and what this run wrote does not."""
@@ -117,10 +110,6 @@ class Digests:
             with suppress(OSError):
                 is_input = (self._tree / name).stat().st_mtime < self._began
                 yield from [name] if is_input and (is_data or pattern.endswith(".py")) else []
-
-    def _sources(self) -> set[str]:
-        """Nothing says which of them a build uses."""
-        return set(filter(_COMPILED_FROM.fullmatch, self._listed))
 
     def _used_by(self, node: ast.AST, file: str) -> Iterator[str]:
         match node:
@@ -149,7 +138,7 @@ class Digests:
             if not listed and f"{parts[end - 1]}.py" not in VERSION_FILES:
                 yield from self._ignored("/".join(parts[:end]) + ".py", file)
         if self._by_module.get(parts[0]) and parts[-1].startswith("_") and not listed:
-            yield from self._sources()  # an extension, such as `package._C`
+            yield from self._sources  # an extension, such as `package._C`
 
     def _may_be_imported(self, name: str, parts: list[str]) -> bool:
         """`import json` does not mean a package's own json.py."""
@@ -192,7 +181,7 @@ class ProjectDigests:
 
     @cached_property
     def _today(self) -> Digests:
-        return self.of_tree(self._tree, git.listing(self._tree) or walk(self._tree), self._began)
+        return self.of_tree(self._tree, git.listing(self._tree), self._began)
 
     def of_test(self, id: str) -> str:
         return self._today.of_test(self._anchor, id)

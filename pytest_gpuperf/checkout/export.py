@@ -51,10 +51,10 @@ def _where_it_was_left(name: str, tip: str, tree: Path) -> OldCode:
     """What a branch has gained since is no part of this change. A tag or a hash is meant as is."""
     if git.is_ancestor(tip, "HEAD", tree):
         return OldCode(name, tree, tip)
-    base = git.run(tree, "merge-base", tip, "HEAD").stdout.strip()
-    full_name = git.run(tree, "rev-parse", "--symbolic-full-name", name).stdout
+    base = git.output(tree, "merge-base", tip, "HEAD")
+    full_name = git.output(tree, "rev-parse", "--symbolic-full-name", name)
     if base and full_name.startswith(("refs/heads/", "refs/remotes/")):
-        ahead = count(int(git.run(tree, "rev-list", "--count", f"{base}..{tip}").stdout), "commit")
+        ahead = count(int(git.output(tree, "rev-list", "--count", f"{base}..{tip}")), "commit")
         note = (
             f"this branch is {ahead} behind {name}, so it is compared with their merge-base, "
             f"{base[:8]}. For the newest, pass {shlex.quote(f'--gpuperf-against={name}^0')}"
@@ -71,13 +71,13 @@ def _where_it_was_left(name: str, tip: str, tree: Path) -> OldCode:
 def write_out(old: OldCode, working: WorkingTree) -> Side:
     home = working.new_folder()
     tree, site = old.folder or home / old.tree.name, working.new_folder()
-    if old.commit:
-        commits.write_out(old.tree, old.commit, tree, home.parent)
-        (tree / working.rootdir.relative_to(working.path)).mkdir(parents=True, exist_ok=True)
+    if not old.commit:
+        return working.side(str(old), tree, site)
+    commits.write_out(old.tree, old.commit, tree, home.parent)
+    (tree / working.rootdir.relative_to(working.path)).mkdir(parents=True, exist_ok=True)
     side = replace(working.side(str(old), tree, site), commit=old.commit)
-    if old.commit:
-        Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
-        _copy_version_files(working, side)
+    Path(side.launch.cwd).mkdir(parents=True, exist_ok=True)
+    _copy_version_files(working, side)
     return side
 
 

@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Collection, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 # Git sets these for a hook, and would then take any folder for the top of that repository.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -33,10 +33,17 @@ def run(folder: Path, *args: str, **environ: str) -> subprocess.CompletedProcess
         return subprocess.CompletedProcess(args, 127, "", "git is not installed")
 
 
+def output(folder: Path, *args: str, **environ: str) -> str:
+    return run(folder, *args, **environ).stdout.removesuffix("\n")
+
+
+def _rows(folder: Path, command: str, *args: str, **environ: str) -> list[str]:
+    return output(folder, command, "-z", *args, **environ).split("\0")[:-1]
+
+
 def commit_of(name: str, folder: Path) -> str | None:
-    found = run(
-        folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
-    )
+    options = ["--verify", "--quiet", "--end-of-options"]
+    found = run(folder, "rev-parse", *options, f"{name}^{{commit}}")
     return found.stdout.strip() if found.returncode == 0 else None
 
 
@@ -46,7 +53,7 @@ def is_ancestor(earlier: str, later: str, repository: Path) -> bool:
 
 
 def is_shallow(repository: Path) -> bool:
-    return run(repository, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
+    return output(repository, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def is_clean(folder: Path, excused: Collection[Path]) -> bool:
@@ -69,40 +76,43 @@ def is_cut_off(repository: Path, commit: str) -> bool:
 def enclosing_trees(folder: Path) -> list[Path]:
     """The working tree that holds the folder, then each that has the last as a submodule."""
     trees, question = [], "--show-toplevel"
-    while top := run(folder, "rev-parse", question).stdout.removesuffix("\n"):
+    while top := output(folder, "rev-parse", question):
         folder, question = Path(top).resolve(), "--show-superproject-working-tree"
         trees.append(folder)
     return trees
 
 
-def listing(tree: Path) -> set[str] | None:
-    """The files that git tracks or would, with those of submodules. None outside a repository."""
-    found = run(tree, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    if found.returncode:
-        return None
+def listing(tree: Path) -> frozenset[str]:
+    """The files that git tracks or would, with those of submodules. Outside a repository, all."""
     names = set()
-    for name in filter(None, found.stdout.split("\0")):
+    for name in _rows(tree, "ls-files", "--cached", "--others", "--exclude-standard"):
         if (tree / name / ".git").exists():
-            names |= {f"{name.rstrip('/')}/{inner}" for inner in listing(tree / name) or ()}
+            names |= {f"{name.rstrip('/')}/{inner}" for inner in listing(tree / name)}
         elif os.path.lexists(tree / name):
             names.add(name)
-    return names
+    return frozenset(names) or walk(tree)
+
+
+def walk(tree: Path) -> frozenset[str]:
+    """The files of a tree that is no repository."""
+    names = set()
+    for parent, folders, files in os.walk(tree):
+        kept = set(folders) - {".git", "__pycache__"}
+        folders[:] = [name for name in kept if not os.path.exists(f"{parent}/{name}/pyvenv.cfg")]
+        names |= {(Path(parent) / name).relative_to(tree).as_posix() for name in files}
+    return frozenset(names)
 
 
 def tracked(tree: Path) -> set[str]:
-    return set(run(tree, "ls-files", "-z", "--recurse-submodules").stdout.split("\0")) - {""}
+    return set(_rows(tree, "ls-files", "--recurse-submodules"))
 
 
 def unchanged_since(commit: str, tree: Path) -> set[str]:
     """The files that are as they were. Those of a submodule change along with it."""
     diff = run(tree, "diff", "-z", "--name-only", "--no-renames", commit, "--")
-    changed = set(diff.stdout.split("\0"))
-    same = (name for name in tracked(tree) if changed.isdisjoint(map(str, _and_parents(name))))
-    return set() if diff.returncode else set(same)
-
-
-def _and_parents(name: str) -> list[PurePosixPath]:
-    return [PurePosixPath(name), *PurePosixPath(name).parents]
+    changed = tuple(f"{name}/" for name in diff.stdout.split("\0"))
+    same = {name for name in tracked(tree) if not f"{name}/".startswith(changed)}
+    return set() if diff.returncode else same
 
 
 def fetch_command(name: str, repository: Path) -> str:
@@ -128,8 +138,7 @@ def why_no_repository(folder: Path) -> str:
 
 def ignored(tree: Path) -> list[str]:
     """Files, and folders that are ignored as a whole, with those of submodules."""
-    options = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"]
-    names = list(filter(None, run(tree, "ls-files", *options).stdout.split("\0")))
+    names = _rows(tree, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
     # Git lists a folder that holds nothing but ignored files, and then those too.
     folders = tuple(name for name in names if name.endswith("/"))
     names = [name for name in names if not name.rstrip("/").startswith(folders)]
@@ -141,7 +150,7 @@ def ignored(tree: Path) -> list[str]:
 
 def submodules(repository: Path, commit: str, **environ: str) -> dict[str, str]:
     """The commit of each, by its path."""
-    rows = run(repository, "ls-tree", "-r", "-z", commit, **environ).stdout.split("\0")
+    rows = _rows(repository, "ls-tree", "-r", commit, **environ)
     found = (row.partition("\t") for row in rows if row.startswith("160000"))
     return {path: details.split()[2] for details, _, path in found}
 

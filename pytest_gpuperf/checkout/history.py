@@ -6,7 +6,7 @@ commit that the entry names, or the one that brought it into the file, or neithe
 
 import re
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..errors import GpuperfError
@@ -14,6 +14,7 @@ from ..formats import store
 from ..model import Entry, Key
 from . import git
 
+_NO_REPOSITORY = "there is no git repository to take the recorded code from"
 _SHALLOW = (
     "this clone is too shallow to hold the recorded code. Fetch its history, with "
     "`git fetch --unshallow` or with `fetch-depth: 0` on actions/checkout"
@@ -31,9 +32,10 @@ class NoHistory(Exception):
 class History:
     def __init__(self, rootdir: Path, baseline: Path) -> None:
         self._rootdir, self._baseline = rootdir, baseline.resolve()
-        self._versions: dict[str, dict[Key, object]] = {}
-        self._ancestors: dict[str, bool] = {}
-        self._cut_off: dict[str, bool] = {}
+        # Most entries ask the same of git.
+        self._is_ancestor, self._is_cut_off = cache(git.is_ancestor), cache(git.is_cut_off)
+        self._why_no_repository = cache(git.why_no_repository)
+        self._entries_at = cache(self._read_entries)
 
     @cached_property
     def _trees(self) -> list[Path]:
@@ -43,24 +45,17 @@ class History:
     def is_in_git(self) -> bool:
         return bool(self._trees)
 
-    @cached_property
-    def _why_not(self) -> str:
-        cause = git.why_no_repository(self._rootdir)
-        return f"there is no git repository to take the recorded code from: {cause}"
-
     @property
     def tree(self) -> Path:
         if not self.is_in_git:
-            raise NoHistory(self._why_not)
+            raise NoHistory(f"{_NO_REPOSITORY}: {self._why_no_repository(self._rootdir)}")
         return self._trees[0]
 
     def candidates(self, entry: Entry) -> list[str]:
         """The likeliest comes first, and is the stand-in if none has the very code."""
         named, brought_in = self.named(entry), self._brought_in(entry)
         # Where a clone is cut off, its oldest commit seems to bring everything in.
-        if brought_in and brought_in not in self._cut_off:
-            self._cut_off[brought_in] = git.is_cut_off(self.tree, brought_in)
-        usable = None if self._cut_off.get(brought_in or "") else brought_in
+        usable = None if brought_in and self._is_cut_off(self.tree, brought_in) else brought_in
         is_clean = entry.recording and entry.recording.clean
         # One that was made in a changed tree serves only if the digest shows that it was the same.
         found = [named, usable] if is_clean else [usable, named if entry.code else None]
@@ -71,10 +66,8 @@ class History:
     def named(self, entry: Entry) -> str | None:
         """Only a commit of this branch's history may be run: any other may be anyone's."""
         name = (entry.recording and entry.recording.commit) or ""
-        if name not in self._ancestors:
-            is_hash = re.fullmatch(r"[0-9a-f]{40,}", name)
-            self._ancestors[name] = bool(is_hash) and git.is_ancestor(name, "HEAD", self.tree)
-        return name if self._ancestors[name] else None
+        is_hash = re.fullmatch(r"[0-9a-f]{40,}", name)
+        return name if is_hash and self._is_ancestor(name, "HEAD", self.tree) else None
 
     @cached_property
     def _parents(self) -> dict[str, list[str]]:
@@ -92,14 +85,14 @@ class History:
         return found
 
     def _has(self, commit: str, entry: Entry) -> bool:
-        if commit not in self._versions:
-            name = self._baseline.relative_to(self.tree).as_posix()
-            text = git.run(self.tree, "cat-file", "blob", f"{commit}:{name}").stdout
-            self._versions[commit] = {}
-            with suppress(GpuperfError, UnicodeError):  # it was absent or damaged there
-                entries = store.parse(text.removeprefix("\ufeff"), self._baseline).entries
-                self._versions[commit] = {found.key: _identity(found) for found in entries}
-        return self._versions[commit].get(entry.key) == _identity(entry)
+        return self._entries_at(commit).get(entry.key) == _identity(entry)
+
+    def _read_entries(self, commit: str) -> dict[Key, object]:
+        name = self._baseline.relative_to(self.tree).as_posix()
+        text = git.output(self.tree, "cat-file", "blob", f"{commit}:{name}").removeprefix("\ufeff")
+        with suppress(GpuperfError, UnicodeError):  # it was absent or damaged there
+            return {e.key: _identity(e) for e in store.parse(text, self._baseline).entries}
+        return {}
 
 
 def _identity(entry: Entry) -> object:

@@ -9,21 +9,13 @@ from itertools import accumulate, chain, islice
 from pathlib import Path
 
 from . import git
+from .proof.builds import is_elf, is_source
 
-# Code, and whatever a compiler makes of it.
-_CODE = re.compile(
-    r".*\.(py[cdx]?|c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hip|rs|a|o|so(\.\d+)*|dylib|whl"
-    r"|ptx|cubin|fatbin|spv|hsaco|engine|plan)"
-)
+# Python's code, and whatever a compiler makes.
+_CODE = re.compile(r".*\.(py[cd]?|a|o|so(\.\d+)*|dylib|whl|ptx|cubin|fatbin|spv|hsaco|engine|plan)")
 # What shows a folder to be an environment, a build or a tool's cache.
-_NO_DATA = {
-    "pyvenv.cfg",
-    "conda-meta",
-    "CMakeCache.txt",
-    "build.ninja",
-    ".rustc_info.json",
-    "PKG-INFO",
-}
+_NO_DATA = {"pyvenv.cfg", "conda-meta", "PKG-INFO"}
+_NO_DATA |= {"CMakeCache.txt", "build.ninja", ".rustc_info.json"}
 _OF_TOOLS = {".git", "__pycache__", "node_modules", ".tox", ".nox", ".hypothesis"}
 _OF_TOOLS |= {".pytest_cache", ".mypy_cache", ".ruff_cache"}
 # A folder of more is linked as a whole. Only the smallest files are copied, up to so many bytes.
@@ -38,17 +30,14 @@ def data_in(tree: Path, is_part: Callable[[Path], bool]) -> dict[Path, bool]:
             if path.is_file():
                 yield from () if is_code(path) else [path]
             elif is_part(path) and path.name not in _OF_TOOLS:
-                names = os.listdir(path)
-                if _NO_DATA.isdisjoint(names):
-                    is_whole = path.is_symlink() or len(names) > _MOST_FILES
-                    yield from (
-                        [path] if is_whole else (f for n in names for f in found_at(path / n))
-                    )
+                if not _NO_DATA.isdisjoint(names := os.listdir(path)):
+                    return
+                is_whole = path.is_symlink() or len(names) > _MOST_FILES
+                yield from [path] if is_whole else (f for n in names for f in found_at(path / n))
 
     found = [path for name in git.ignored(tree) for path in found_at(tree / name)]
-    return dict.fromkeys(found, False) | dict.fromkeys(
-        smallest(filter(Path.is_file, found), _COPIED_BYTES), True
-    )
+    copied = smallest(filter(Path.is_file, found), _COPIED_BYTES)
+    return {path: path in copied for path in found}
 
 
 def smallest(paths: Iterable[Path], room_bytes: int) -> set[Path]:
@@ -75,8 +64,7 @@ def folders_beside(tree: Path) -> Iterator[Path]:
 
 
 def is_code(file: Path) -> bool:
-    with file.open("rb") as content:
-        return bool(_CODE.fullmatch(file.name)) or content.read(4) == b"\x7fELF"
+    return bool(_CODE.fullmatch(file.name)) or is_source(file.name) or is_elf(file)
 
 
 def share(original: Path, target: Path, *, is_copied: bool) -> None:

@@ -56,15 +56,12 @@ def where_to_find(tree: Path, name: str, package: str) -> list[str]:
     if _reader(name) is _requirements:
         parsed = _parsed(file)
         lines = (option.requirement_line.line for option in parsed.options)
-        options = [
-            word for line in lines if _INDEX_OPTION.match(line) for word in shlex.split(line)
-        ]
+        options = shlex.split(" ".join(filter(_INDEX_OPTION.match, lines)))
         places = [row.link.url for row in parsed.requirements if _is_a_local_wheel(row)]
     elif _reader(name) is _toml_lock:
         rows = tomllib.loads(_text(file)).get("package", [])
-        for source in (
-            r.get("source", {}) for r in rows if canonicalize_name(r["name"]) == package
-        ):
+        sources = (r.get("source", {}) for r in rows if canonicalize_name(r["name"]) == package)
+        for source in sources:
             places += filter(None, [source.get("path")])
             if (index := source.get("registry", _PYPI)) != _PYPI:
                 options += ["--extra-index-url" if "://" in index else "--find-links", index]
@@ -100,25 +97,25 @@ def _pyproject(file: Path) -> Iterator[str]:
     lists = [project.get("dependencies", []), *project.get("optional-dependencies", {}).values()]
     lists += content.get("dependency-groups", {}).values()
     lists += (rows for key, rows in uv.items() if key.endswith("-dependencies"))
-    sources = {
-        canonicalize_name(name): source
-        for name, source in uv.get("sources", {}).items()
-        if "git" in source
-    }
+    sources = {canonicalize_name(name): source for name, source in uv.get("sources", {}).items()}
     for row in (row for rows in lists for row in rows if isinstance(row, str)):
         name = canonicalize_name(re.split(r"[^\w.-]", row)[0])
         source = sources.get(name, {})
-        ref = source.get("rev") or source.get("tag") or source.get("branch") or "HEAD"
-        yield f"{name} @ git+{source['git']}@{ref}" if source else row
+        yield name + _of_git(source) if "git" in source else row
     poetry = content.get("tool", {}).get("poetry", {})
     for table in (poetry, *poetry.get("group", {}).values()):
         yield from (name + _of_poetry(row) for name, row in table.get("dependencies", {}).items())
 
 
+def _of_git(source: dict[str, str]) -> str:
+    ref = source.get("rev") or source.get("tag") or source.get("branch") or "HEAD"
+    return f" @ git+{source['git']}@{ref}"
+
+
 def _of_poetry(row: str | dict[str, str] | list[object]) -> str:
     """A caret or a tilde lets the later parts of a version rise."""
     if isinstance(row, dict) and "git" in row:
-        return f" @ git+{row['git']}@{row.get('rev') or row.get('tag') or 'HEAD'}"
+        return _of_git(row)
     version = row.get("version", "") if isinstance(row, dict) else row
     if not isinstance(version, str) or not (found := re.fullmatch(r"([~^]?)(\d\S*)", version)):
         return version.strip("*") if isinstance(version, str) else ""
@@ -134,9 +131,8 @@ def _toml_lock(file: Path) -> Iterator[str]:
         source = row | row.get("source", {}) | row.get("vcs", {}) | row.get("archive", {})
         forks = row.get("resolution-markers") or row.get("marker")
         markers = [forks] if isinstance(forks, str) else forks or []
-        is_local = source.keys() & {"editable", "virtual", "directory"} or not source.get(
-            "path", ".whl"
-        ).endswith((".whl", ".gz"))
+        is_folder = not source.get("path", ".whl").endswith((".whl", ".gz"))
+        is_local = is_folder or source.keys() & {"editable", "virtual", "directory"}
         if not is_local and (not markers or any(map(_applies, markers))):
             yield row["name"] + _locked(source)
 

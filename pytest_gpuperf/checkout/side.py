@@ -54,7 +54,7 @@ class WorkingTree:
         self._scratch = scratch
         nested = (sys.prefix, sys.base_prefix, scratch, *others)
         self.nested_trees = [os.path.realpath(str(tree)) for tree in nested]
-        self.files = frozenset(n for n in git.listing(path) or walk(path) if self.holds(path / n))
+        self.files = frozenset(n for n in git.listing(path) if self.holds(path / n))
         self.builds = Builds(path, self.files)
         # The files that every other side must make for itself.
         self.caches: set[Path] = set()
@@ -162,9 +162,8 @@ class WorkingTree:
             trees=[self.moved(launch.trees[0], tree), launch.trees[0]],
             import_log=log,
         )
-        return Side(
-            name, tree, site, views, launch, self.files if tree == self.path else walk(tree)
-        )
+        files = self.files if tree == self.path else git.walk(tree)
+        return Side(name, tree, site, views, launch, files)
 
     def _argument(self, text: str, tree: Path) -> str:
         option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
@@ -180,16 +179,3 @@ class WorkingTree:
 
         is_tools_own = name.startswith(("GIT", "GPUPERF_", "TMP", "TEMP", "HOME"))
         return text if is_tools_own else os.pathsep.join(map(there, text.split(os.pathsep)))
-
-
-def walk(tree: Path) -> frozenset[str]:
-    names = set()
-    for parent, folders, files in os.walk(tree):
-        folders[:] = [
-            name
-            for name in folders
-            if name not in (".git", "__pycache__")
-            and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
-        ]
-        names |= {(Path(parent) / name).relative_to(tree).as_posix() for name in files}
-    return frozenset(names)

@@ -7,8 +7,9 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
+
+from .proof.startup.sitecustomize import copy_on_write
 
 # Where compilers keep their results between processes.
 COMPILER_CACHES = (
@@ -30,7 +31,6 @@ class Views:
             if os.path.isabs(value) and value != "/"
             if not name.endswith("PWD") and not name.startswith("GPUPERF_")
         }
-        self._opened: set[Path] = set()
         self.hidden: set[Path] = set()
         # Those that now lead to a view.
         self.variables: dict[str, str] = {}
@@ -55,10 +55,11 @@ class Views:
             return False
         self.hidden.add(path)
         self.variables |= {name: str(self.place(root)) for name, root in roots.items()}
-        for folder in reversed(path.parents):
-            if folder not in self._opened and any(map(folder.is_relative_to, roots.values())):
-                self._open(folder)
-        (place := self.place(path)).parent.mkdir(parents=True, exist_ok=True)
+        outermost, place = next(iter(roots.values())), self.place(path)
+        if not os.path.lexists(top := self.place(outermost)):
+            top.parent.mkdir(parents=True, exist_ok=True)
+            top.symlink_to(outermost)
+        copy_on_write(str(place.parent), str(self._folder))
         if place.is_symlink():
             place.unlink()
         if path.is_dir() and path in roots.values():
@@ -68,16 +69,6 @@ class Views:
     def show(self, path: Path) -> None:
         if path in self.hidden and not os.path.lexists(place := self.place(path)):
             place.symlink_to(path)
-
-    def _open(self, folder: Path) -> None:
-        """In place of one link to the folder, a link to each thing in it."""
-        self._opened.add(folder)
-        if (view := self.place(folder)).is_symlink():
-            view.unlink()
-        view.mkdir(parents=True, exist_ok=True)
-        for child in folder.iterdir():
-            with suppress(FileExistsError):  # a write of that side's has opened the folder already
-                (view / child.name).symlink_to(child)
 
 
 def owners_folder(file: Path, root: Path) -> Path:

@@ -114,9 +114,8 @@ def _program(args: Any, options: dict[str, Any]) -> str | None:
     words = args if isinstance(args, list | tuple) else [args]
     if not words or not isinstance(words[0], str | bytes | os.PathLike):
         return None
-    name = (
-        os.fsdecode(words[0]).partition(" ")[0] if options.get("shell") else os.fsdecode(words[0])
-    )
+    first = os.fsdecode(words[0])
+    name = first.partition(" ")[0] if options.get("shell") else first
     if os.sep in name:
         return os.path.realpath(os.path.join(os.fsdecode(options.get("cwd") or ""), name))
     found = shutil.which(name, path=os.pathsep.join(os.get_exec_path(options.get("env"))))

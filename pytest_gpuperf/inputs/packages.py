@@ -7,18 +7,14 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import (
-    PackageNotFoundError,
-    distribution,
-    entry_points,
-    packages_distributions,
-    requires,
-)
+from importlib import metadata
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from . import built
+from .reachable import reachable
 
 _IMPORTERS = ("import_module", "importorskip", "__import__")
 # Looking for devices loads these, so that they are loaded says nothing about the tests.
@@ -55,12 +51,8 @@ class Packages:
                     self._named |= _imported_by(Path(file).read_bytes())
 
     def _is_own(self, file: str) -> bool:
-        is_installed = "site-packages" in file or "dist-packages" in file
-        return (
-            file.endswith(".py")
-            and not is_installed
-            and Path(file).resolve().is_relative_to(self._project)
-        )
+        is_source = file.endswith(".py") and not re.search("(site|dist)-packages", file)
+        return is_source and Path(file).resolve().is_relative_to(self._project)
 
 
 def file_of(module: str) -> str:
@@ -79,9 +71,10 @@ def versions_of(modules: set[str]) -> dict[str, str]:
 @cache
 def of_tools() -> set[str]:
     """What pytest, its plugins and the search for devices load, whatever the tests are."""
-    plugins = {point.dist.name for point in entry_points(group="pytest11") if point.dist}
+    plugins = {point.dist.name for point in metadata.entry_points(group="pytest11") if point.dist}
     probed = {name for module in _PROBED for name in _distributions().get(module, [])}
-    return _with_requirements({"pytest", "setuptools", *map(canonicalize_name, plugins), *probed})
+    tools = {"pytest", "setuptools", *map(canonicalize_name, plugins), *probed}
+    return reachable(tools, _requirements)
 
 
 def _imported_by(source: bytes) -> set[str]:
@@ -114,8 +107,8 @@ def _versions(modules: frozenset[str], _loaded: int) -> list[tuple[str, str]]:
     """`_loaded` makes the cache notice that more has been imported."""
     by_module = _distributions()
     direct = {found for module in modules for found in by_module.get(module, [])}
-    ours = _with_requirements({"pytest-gpuperf"}) - {"numpy"}
-    wanted = direct | (_with_requirements(direct) - ours)
+    ours = reachable({"pytest-gpuperf"}, _requirements) - {"numpy"}
+    wanted = direct | (reachable(direct, _requirements) - ours)
     loaded = {
         name for module, names in by_module.items() if sys.modules.get(module) for name in names
     }
@@ -135,7 +128,7 @@ def shown(name: str) -> str:
 @cache
 def _version(name: str) -> str:
     """With the commit or the download that it came from, since those can share a version."""
-    found = distribution(name)
+    found = metadata.distribution(name)
     origin = built.source_of(found)
     hashes = origin.get("archive_info", {}).get("hashes", {})
     is_local = origin.get("url", "").startswith("file:")  # such as the project's own wheel
@@ -151,18 +144,10 @@ def _distributions() -> dict[str, list[str]]:
     }
 
 
-def _with_requirements(names: set[str]) -> set[str]:
-    found, pending = set(names), list(names)
-    while pending:
-        needed = _requirements(pending.pop()) - found
-        found |= needed
-        pending += needed
-    return found
-
-
 @cache
 def _requirements(name: str) -> frozenset[str]:
-    with suppress(PackageNotFoundError):
-        lines = [line for line in requires(name) or [] if "extra" not in line.partition(";")[2]]
+    with suppress(metadata.PackageNotFoundError):
+        rows = metadata.requires(name) or []
+        lines = [line for line in rows if "extra" not in line.partition(";")[2]]
         return frozenset(canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines)
     return frozenset()

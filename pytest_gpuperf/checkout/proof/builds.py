@@ -6,7 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
+
+from ...formats.files import head
+from ...inputs.reachable import reachable
 
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".pyx", ".rs", ".f", ".f90")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".pxd", ".pxi")
@@ -16,11 +20,20 @@ _ENDING = re.compile(rb"\.(?:c|cc|cpp|cxx|cu|hip|pyx|rs|f|f90|cudafe1\.cpp)\0")
 _STEM = re.compile(rb"(?:_GLOBAL__sub_[ID]_(?:\d+_\d+_)?)?(?:tmpxft_\w+?-\d+_)?([\w+.-]+)\Z")
 _BENCHMARK = rb"libbenchmark|benchmark_filter|nvbench"
 _INCLUDE = re.compile(rb'^\s*#?\s*include\s*["<]([^">]+)', re.M)
+_BUILD_FILE = re.compile(r"(.*/)?(CMakeLists\.txt|.*\.cmake|Makefile|meson\.build|setup\.py)")
 _LONGEST_NAME = 120
 
 
 def is_source(name: str) -> bool:
     return name.lower().endswith(_SOURCES + _HEADERS)
+
+
+def is_build_file(name: str) -> bool:
+    return bool(_BUILD_FILE.fullmatch(name))
+
+
+def is_elf(file: Path) -> bool:
+    return file.is_file() and head(file).startswith(b"\x7fELF")
 
 
 class Builds:
@@ -30,21 +43,13 @@ class Builds:
         self._headers: dict[str, set[str]] = defaultdict(set)
         for name in self.sources:
             self._headers[PurePosixPath(name).name].add(name)
-        self._made_from: dict[Path, set[str]] = {}
+        self.made_from = cache(self._made_from)
 
-    def made_from(self, built: Path) -> set[str]:
+    def _made_from(self, built: Path) -> set[str]:
         """The sources that it names, and what those include. A stripped file names none."""
-        if built not in self._made_from:
-            stems = _stems_in(built) if self.sources else set()
-            compiled = (name for name in self.sources if name.lower().endswith(_SOURCES))
-            found = {name for name in compiled if PurePosixPath(name).stem in stems}
-            pending = list(found)
-            while pending:
-                included = self._included_by(pending.pop()) - found
-                found |= included
-                pending += included
-            self._made_from[built] = found
-        return self._made_from[built]
+        stems = _stems_in(built) if self.sources else set()
+        compiled = (name for name in self.sources if name.lower().endswith(_SOURCES))
+        return reachable((n for n in compiled if PurePosixPath(n).stem in stems), self._included_by)
 
     def is_surely_ours(self, built: Path) -> bool:
         """Of a file outside the tree, which may share the name of a source by chance."""

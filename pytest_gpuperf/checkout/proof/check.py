@@ -12,6 +12,8 @@ from .origins import Origin, Origins
 from .ownership import Ownership
 from .startup.sitecustomize import in_tree
 
+_PYTHON = (".py", ".pyc")
+_BUILD_IT = "The ini key gpuperf_build must build it, in the old tree or into $GPUPERF_SITE."
 _INSTALL = (
     "Have the ini key gpuperf_build install the old code, as in: "
     'gpuperf_build = pip install --no-deps --target "$GPUPERF_SITE" .'
@@ -20,10 +22,6 @@ _INSTALL = (
 
 class Overwritten(GpuperfError):
     """The old code has built over a file that the working tree uses, so nothing can go on."""
-
-
-def _is_python(path: Path) -> bool:
-    return path.suffix in (".py", ".pyc")
 
 
 class Proof:
@@ -106,10 +104,8 @@ class Proof:
         return in_tree(str(path), str(side.tree), self._working.nested_trees)
 
     def _is_built(self, side: Side, path: Path) -> bool:
-        if path.name.endswith(tuple(EXTENSION_SUFFIXES)) and not path.is_relative_to(side.tree):
-            return True
         if not path.is_relative_to(side.tree):
-            return False
+            return path.name.endswith(tuple(EXTENSION_SUFFIXES))
         name = path.relative_to(side.tree).as_posix()
         return name not in side.files and name not in side.copied
 
@@ -158,7 +154,7 @@ class Proof:
 
     def _compiled(self, side: Side) -> dict[str, Path]:
         """By name. A side's own build may lie in a view of a folder outside its tree."""
-        own = [origin for origin in self._distinct(side) if not _is_python(origin.path)]
+        own = [o for o in self._distinct(side) if o.path.suffix not in _PYTHON]
         outside = self._cached.keys() | set(map(side.views.place, self._cached))
         paths = [o.path for o in own] + [o.path for o in self._seen[side] if o.path in outside]
         return {path.name: path for path in paths}
@@ -187,44 +183,28 @@ class Proof:
     def _refuse_other_route(self, side: Side, other: Side) -> None:
         """One side loaded something built, where the other made do without it."""
         # What today's tests ask for, the old code may simply not have yet.
-        wanted = {
-            origin.module
-            for origin in self.logs[other].missing
-            if self._is_the_sides_own(other, origin.path)
-        }
+        missing = self.logs[other].missing
+        wanted = {module for module, importer in missing if self._is_the_sides_own(other, importer)}
         theirs = {origin.module: origin.path for origin in self._own[other]}
         for module, path in sorted(self._own[side]):
             if not module or not self._is_built(side, path):
                 continue
-            if module in wanted and module not in theirs:
-                raise self._other_route(side, other, module, path)
-            # A compiled module stands in front of the source that both sides have.
-            is_source_there = module in theirs and theirs[module].suffix == ".py"
-            if (
-                is_source_there
-                and path.suffix != ".py"
-                and self._has_source(side, module, theirs[module])
-            ):
+            if module in theirs:  # a compiled module may stand in front of both sides' source
+                is_python = theirs[module].suffix == ".py" and path.suffix != ".py"
+                sources = self._ownership.sources(Origin(module, theirs[module]))
+                is_other_route = is_python and any(name in side.files for name, _ in sources)
+            else:
+                is_other_route = module in wanted
+            if is_other_route:
                 raise self._other_route(side, other, module, path)
 
     def _is_the_sides_own(self, side: Side, path: Path) -> bool:
         is_copied = any(path == side.tree / name for name in side.copied)
         return any(origin.path == path for origin in self._own[side]) and not is_copied
 
-    def _has_source(self, side: Side, module: str, theirs: Path) -> bool:
-        return any(
-            name in side.files for name, _ in self._ownership.sources(Origin(module, theirs))
-        )
-
     def _other_route(self, side: Side, other: Side, what: str, path: Path) -> GpuperfError:
-        if other is self._new:
-            remedy = "Build the working tree too."
-        elif self._has_build:
-            remedy = (
-                "The ini key gpuperf_build must build it, in the old tree or into $GPUPERF_SITE."
-            )
-        else:
-            remedy = _INSTALL
+        for_the_old = _BUILD_IT if self._has_build else _INSTALL
+        remedy = "Build the working tree too." if other is self._new else for_the_old
         return GpuperfError(
             f"the sides take different routes: {side.name} loads {what} from {path}, which "
             f"{other.name} has not built. {remedy}"

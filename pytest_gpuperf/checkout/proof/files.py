@@ -11,11 +11,12 @@ from ...errors import GpuperfError
 from ..differences import Differences, holding, same_content
 from ..side import Side, WorkingTree
 from ..views import owners_folder
+from .builds import is_source
 from .origins import Origins
 
 _WRITES = re.compile(rb"""write|dump|\bsave|connect\(|["'][wa]b?\+?["']""")
 _KEY = re.compile(r"(?:[0-9a-f]{8,}|\d)+")
-_NO_INPUT = re.compile(r"\.(md|rst|py|toml|lock|c|cc|cpp|cu|cuh|h|hpp)$|requirements")
+_NO_INPUT = re.compile(r"\.(md|rst|py|toml|lock)$|requirements")
 _SCRIPT = re.compile(r"(?!.*test)(.*\.(py|sh|cmake|mk)|(.*/)?(Makefile|CMakeLists\.txt))")
 _LARGEST_CACHE_BYTES, _MOST_SEARCHED = 2**24, 500
 _OWN_PLACE = "Keep it in the tree, in tmp_path, or in a folder that HOME or TMPDIR leads to."
@@ -42,10 +43,8 @@ class SharedFiles:
         due = [file for file, (at, _) in self._on_trial.items() if at == test]
         changes = list(map(self._end_trial, due))
         theirs = {self._new.shared.get(path, path) for path in new.opened}
-        shared = {
-            path: self._old.shared.get(path, path) for path in old.opened.keys() - self._settled
-        }
-        for path, file in shared.items():
+        for path in old.opened.keys() - self._settled:
+            file = self._old.shared.get(path, path)
             is_hidden_now = any(file in like for _, like in self._on_trial.values())
             if file in theirs and not is_hidden_now and not self._old.views.is_safe_to_share(file):
                 changes.append(self._keep_apart(file, path, old, test, any(changes)))
@@ -72,12 +71,8 @@ class SharedFiles:
             is_output = file.suffix in (".log", ".pid") or path != file
             if (is_output and not was_read) or not file.stat().st_size:
                 return False
-            roots = [] if working.holds(file) else self._old.views.leading_to(file).values()
-            beside = [
-                each
-                for root in list(roots)[-1:]
-                for each in self._written_in(owners_folder(file, root))
-            ]
+            roots = {} if working.holds(file) else self._old.views.leading_to(file)
+            beside = [*self._written_in(owners_folder(file, roots.popitem()[1]))] if roots else []
             working.caches.update([file, *beside])
             if (is_hidden := self._hide([file, *beside])) or is_void or path != file:
                 return is_hidden
@@ -133,14 +128,12 @@ class SharedFiles:
         """By a script that no test loads, if that or a file which it names has changed."""
         tree, loaded = self._new.tree, self._modules(old)
         names = filter(_SCRIPT.fullmatch, self._new.files)
-        for script in holding(
-            file.name, (tree / n for n in names if self._old.tree / n not in loaded)
-        ):
+        unloaded = (tree / name for name in names if self._old.tree / name not in loaded)
+        for script in holding(file.name, unloaded):
             words = set(re.findall(r"[\w.-]+\.\w+", script.read_text(errors="replace")))
-            named = (
-                n for n in self._new.files if Path(n).name in words and not _NO_INPUT.search(n)
-            )
-            if changed := self._differences.among([script.relative_to(tree).as_posix(), *named]):
+            named = (name for name in self._new.files if Path(name).name in words)
+            inputs = (name for name in named if not _NO_INPUT.search(name) and not is_source(name))
+            if changed := self._differences.among([script.relative_to(tree).as_posix(), *inputs]):
                 name = self._working.name_of(file)
                 raise GpuperfError(
                     f"both sides read {name}, which git ignores and {script.name} may make, and "

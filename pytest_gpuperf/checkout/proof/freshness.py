@@ -4,11 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ...formats.files import head
 from .. import git
-from .builds import Builds
-
-_ELF = b"\x7fELF"
+from .builds import Builds, is_elf
 
 
 class Freshness:
@@ -20,8 +17,7 @@ class Freshness:
 
     @cached_property
     def _builds(self) -> Builds:
-        found = (path.relative_to(self._tree).as_posix() for path in self._tree.rglob("*"))
-        return Builds(self._tree, git.listing(self._tree) or found)
+        return Builds(self._tree, git.listing(self._tree))
 
     @cached_property
     def _tracked(self) -> set[Path]:
@@ -40,5 +36,4 @@ class Freshness:
 
     def _is_built(self, file: Path) -> bool:
         is_inside = file.is_relative_to(self._tree) or "-packages/" in str(file)
-        is_elf = file.is_file() and head(file).startswith(_ELF)
-        return is_elf and (is_inside or self._builds.is_surely_ours(file))
+        return is_elf(file) and (is_inside or self._builds.is_surely_ours(file))

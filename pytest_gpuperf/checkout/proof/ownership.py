@@ -5,7 +5,7 @@ import configparser
 import tomllib
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import distributions
 from pathlib import Path, PurePosixPath
 
@@ -46,7 +46,7 @@ class Ownership:
     def __init__(self, new: Side, old: Side, rootdir: Path) -> None:
         self._new, self._old, self._rootdir = new, old, rootdir
         self._differences = Differences(new, old)
-        self._changed: dict[str, bool] = {}
+        self._has_changed = cache(self._differs_under)
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for name in new.files | old.files:
             self._by_name[name.rpartition("/")[2]].append(name)
@@ -84,11 +84,9 @@ class Ownership:
                 found.append((name, "/".join([*parts[:-depth], tail[0]])))
         return found
 
-    def _has_changed(self, place: str) -> bool:
-        if place not in self._changed:
-            names = (n for n in self._differences.names if f"{n}/".startswith(f"{place}/"))
-            self._changed[place] = bool(self._differences.among(names))
-        return self._changed[place]
+    def _differs_under(self, place: str) -> bool:
+        names = (n for n in self._differences.names if f"{n}/".startswith(f"{place}/"))
+        return bool(self._differences.among(names))
 
     @cached_property
     def _installed(self) -> set[Path]:
