@@ -54,7 +54,7 @@ def _devices(_: argparse.Namespace) -> bool:
 
 
 def _doctor(args: argparse.Namespace) -> bool:
-    return examine(args.spec or args.device, _say)
+    return examine(args.device, _say)
 
 
 def _corpus(args: argparse.Namespace) -> bool:
@@ -165,8 +165,7 @@ def _parser() -> argparse.ArgumentParser:
     command(_devices, "devices", "list the usable devices, and say why the others are not")
 
     add = command(_doctor, "doctor", "check the clocks and the noise of this machine")
-    add("spec", nargs="?", metavar="DEVICE", help="such as cuda:1 (auto)")
-    add("--device", metavar="DEVICE", default="auto", help="the same")
+    add("device", nargs="?", metavar="DEVICE", default="auto", help="such as cuda:1 (auto)")
 
     add = command(_corpus, "corpus", "write or check a SHA-256 manifest")
     add("action", choices=["write", "check"])

@@ -186,7 +186,7 @@ def test_machines_side_by_side(show, tmp_path):
     assert (names(page)[0], names(page)[-1]) == ("both", "left")
     assert page.inner_text(f"{ROWS} .fastest") == "newcl median 1.00 ms"
     packages = page.locator("#machines .doubt").all_inner_texts()[1:]
-    assert packages == ["cupy\t14\tremoved", "jax\tabsent\t1 (added)"]
+    assert packages == ["cupy\t14\tabsent", "jax\tabsent\t1"]
     page.click(f"{ROWS} button")
     for name in ("old", "new"):
         said = page.locator(".details td > div", has=page.locator(f"h3:text-is('{name}')"))
@@ -379,13 +379,15 @@ def test_a_loads_tail_is_drawn_for_both_sides(show, timer, caption):
     page = show(run(gated(repeat((load(0.01), load(0.02))), mode="against")))
     page.click(f"{ROWS} button")
     old, new = (
-        [d.bounding_box() for d in page.locator(f".requests.{s} circle").all()]
-        for s in ("old", "new")
+        [d.bounding_box() for d in page.locator(f".details .series{n} circle").all()]
+        for n in (1, 0)
     )
     assert old[2]["y"] == new[2]["y"]
     assert old[7]["y"] > new[7]["y"] + 40
     assert new[-1]["x"] - new[7]["x"] > 100
-    assert f"{caption} by percentile: old code (grey)" in page.inner_text(".details")
+    assert caption in page.inner_text(".details figure:has(.legend) figcaption")
+    assert page.inner_text(".legend .series1") == "● old code"
+    assert {"p50", "p99", "p99.9"} <= set(page.locator(".details text").all_text_contents())
 
 
 @pytest.mark.parametrize("viewport", [None, PHONE], ids=["desk", "phone"])

@@ -142,6 +142,29 @@ def test_a_wrong_answer_comes_first_with_its_cause():
         assert "1 regressed; 2 tests failed with nothing measured" in text
 
 
+@pytest.mark.parametrize(
+    ("error", "kind"), [("Failed: too far off", "wrong"), ("Failed: Timeout (>1.0s)", "broken")]
+)
+def test_pytest_fail_is_a_wrong_answer_but_a_timeout_is_not(error, kind):
+    shown = run(failed_tests=["t.py::a"], failure_messages={"t.py::a": error})
+    assert Summary(shown).failures["a"].kind == kind
+
+
+def test_a_strict_xfail_that_passes_has_one_row_and_it_fails():
+    passed = result(0.001, 0.001)
+    errors = {passed.node_id: "[XPASS(strict)] not fused yet"}
+    summary = Summary(run(passed, failed_tests=list(errors), failure_messages=errors))
+    assert [(row.tone, row.why) for row in summary.rows] == [("bad", list(errors.values()))]
+    assert summary.conclusion == "0 of 1 latency checked: 1 failed"
+
+
+def test_a_row_of_another_figure_than_the_rest_says_which():
+    usual = (result(0.001, 0.001, f"t.py::{name}") for name in "ab")
+    summary = Summary(run(*usual, replace(result(0.001, 0.001, "t.py::c"), statistic="median")))
+    assert sorted(summary.labels.values()) == ["a", "b", "c: median"]
+    assert summary.setting["figures"] == "fastest call, host clock"
+
+
 def test_a_wrong_answers_cause_reaches_each_file_with_nothing_private(project):
     project.tests("""
         def test_a(gpu_timer):

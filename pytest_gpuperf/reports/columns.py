@@ -1,34 +1,19 @@
-"""The figures of a result that decide nothing, as plain cells."""
+"""The figures of results that decide nothing, as plain cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..causes import profiles
-from ..model import KERNEL_FIGURES, Measurement, Result
-from ..units import amount, percent, seconds, size, three_digits
+from ..model import KERNEL_FIGURES, Key, Result
+from ..units import amount, count, percent, seconds, size, three_digits
 from .table import Table
-
-_DETAILS = (
-    *("registers", "shared", "local", "spills", "rate", "of peak", "median", "spread"),
-    *("first call", "p95", "p99", "p99.9", "host time", "memory", "counters"),
-)
-
-
-def filled(cells: Sequence[dict[str, str]]) -> dict[str, list[str]]:
-    """From rows to columns, each with its heading. Those that are empty are left out."""
-    return {
-        title: [title, *(row[title] or "-" for row in cells)]
-        for title in next(iter(cells), ())
-        if any(row[title] for row in cells)
-    }
 
 
 def rates(result: Result) -> dict[str, float]:
     """By unit, at the median over all the processes."""
     if (first := result.measurement) is None or first.metric:
         return {}
-    scale = first.typical / result.typical
     found = {f"{first.unit}/s": first.items_per_s, "GFLOP/s": first.gflops, "GB/s": first.gbps}
-    return {unit: rate * scale for unit, rate in found.items() if rate}
+    return {unit: rate * first.typical / result.typical for unit, rate in found.items() if rate}
 
 
 def _rate(rate: float) -> str:
@@ -36,31 +21,27 @@ def _rate(rate: float) -> str:
 
 
 def details(result: Result) -> dict[str, str]:
-    cells = dict.fromkeys(_DETAILS, "")
-    if result.verdict == "failed":
-        return cells
-    cells["rate"] = ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(result).items())
-    if result.statistic not in ("median", None):  # where a median decided, `now` is that median
-        cells["median"] = result.text(result.typical)
-    if (first := result.measurement) is None:
-        return cells
-    for name, unit in KERNEL_FIGURES.items() if first.compiler else ():
-        if value := first.figures.get(name):
-            cells[name.removesuffix(" memory")] = amount(value, unit)
-    return cells | _of_a_timer(first) if result.is_timer else cells
-
-
-def _of_a_timer(found: Measurement) -> dict[str, str]:
-    tail = {"p95": found.p95_s, "p99": found.p99_s, "p99.9": found.p999_s}
-    cells = {name: seconds(taken) for name, taken in tail.items() if taken}
-    cells["of peak"] = percent(found.share_of_peak) if found.share_of_peak else ""
-    cells["memory"] = size(found.peak_memory_bytes) if found.peak_memory_bytes else ""
-    cells["counters"] = ", ".join(f"{name} {value:.4g}" for name, value in found.figures.items())
-    if not found.is_reported:
-        cells["spread"] = percent(found.spread) if found.spread >= 0.001 else "0%"
-        cells["first call"] = seconds(found.first_call_s)
-        cells["host time"] = seconds(found.host_median_s) if found.clock == "device" else ""
-    return cells
+    """By heading, those that it has."""
+    if result.verdict == "failed" or (first := result.measurement) is None:
+        return {}
+    if not result.is_timer:
+        kernel = KERNEL_FIGURES if first.compiler else {}
+        known = ((name, first.figures.get(name), unit) for name, unit in kernel.items())
+        return {name.removesuffix(" memory"): amount(n, unit) for name, n, unit in known if n}
+    tail = {"p95": first.p95_s, "p99": first.p99_s, "p99.9": first.p999_s}
+    cells = {name: seconds(taken) for name, taken in tail.items() if taken} | {
+        "rate": ", ".join(f"{_rate(rate)} {unit}" for unit, rate in rates(result).items()),
+        "of peak": percent(first.share_of_peak) if first.share_of_peak else "",
+        # Where a median decided, `now` is that median.
+        "median": result.text(result.typical) if result.statistic != "median" else "",
+        "memory": size(first.peak_memory_bytes) if first.peak_memory_bytes else "",
+        "counters": ", ".join(f"{name} {value:.4g}" for name, value in first.figures.items()),
+    }
+    if not first.is_reported:
+        cells["spread"] = percent(first.spread) if first.spread >= 0.001 else "0%"
+        cells["first call"] = seconds(first.first_call_s)
+        cells["host time"] = seconds(first.host_median_s) if first.clock == "device" else ""
+    return {title: text for title, text in cells.items() if text}
 
 
 def where_the_time_goes(name: str, result: Result) -> Iterator[Table]:
@@ -81,3 +62,14 @@ def where_the_time_goes(name: str, result: Result) -> Iterator[Table]:
     if rows:
         title = f"{name}: {totals or 'where the time goes'}"
         yield Table("Profiles", title, [["part", "count", "time", "share"], *rows])
+
+
+def what_another_compiler_changed(
+    results: Sequence[Result], names: Mapping[Key, str]
+) -> Iterator[Table]:
+    found = {names[result.key]: result.recompiled for result in results if result.recompiled}
+    versions = "; ".join(sorted({each.versions for each in found.values()}))
+    rows = [[name, ", ".join(each.changes)] for name, each in found.items() if each.changes]
+    title = f"another compiler ({versions}): {len(rows)} of {count(len(found), 'kernel')} changed"
+    if found:
+        yield Table("Kernels", title, [["kernel", "what changed"], *(rows or [["all", "nothing"]])])

@@ -11,6 +11,9 @@ from ..model import DEFAULT_TIMER, Result, Run
 from .rows import Row
 from .text import log_safe, printable
 
+# `Failed` is what `pytest.fail` raises, and pytest-timeout too.
+_FAILED_CHECK = re.compile(r"AssertionError|\bassert |\bFailed: (?!Timeout)")
+
 
 @dataclass(frozen=True)
 class Context:
@@ -75,7 +78,7 @@ class Failure:
 
 def kind(result: Result) -> str:
     if result.verdict == "failed":
-        return "wrong" if re.search(r"AssertionError|\bassert ", result.reason) else "broken"
+        return "wrong" if _FAILED_CHECK.search(result.reason) else "broken"
     if result.verdict != "regressed":
         return "another job" if result.verdict == "incomparable" else "unchecked"
     if result.is_slower:
@@ -87,15 +90,13 @@ def kind(result: Result) -> str:
 def _findings(result: Result, context: Context) -> list[str]:
     if result.verdict == "failed":
         return Row.of(result).why or ["it failed"]
-    timer = "" if result.timer == DEFAULT_TIMER else f" ({result.timer})"
     outcome = "not recorded" if context.mode == "update" else result.verdict
-    first, *others = result.reason.splitlines() or [""]
-    if not result.is_timer:
-        return [f"{result.timer} {outcome}: {first}", *others]
+    timer = "" if result.timer == DEFAULT_TIMER else f" ({result.timer})"
+    what = f"latency{timer} {outcome}" if result.is_timer else f"{result.timer} {outcome}"
     # The latency may hold while something else regresses, and a test's own limit comes first.
-    if outcome == "regressed" and (result.is_final or not result.is_slower):
-        return [f"regressed{timer}: {first}", *others]
-    return [f"latency{timer} {outcome}: {first}", *others]
+    if result.is_timer and outcome == "regressed" and (result.is_final or not result.is_slower):
+        what = f"regressed{timer}"
+    return f"{what}: {result.reason}".splitlines()
 
 
 def _advice(result: Result, allowance: str, context: Context) -> Iterator[Advice]:

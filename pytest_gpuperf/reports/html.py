@@ -10,12 +10,12 @@ from ..evidence.likeness import mismatch
 from ..model import Result, Run
 from ..model.trend import Trend
 from . import details, history, scaling, table
+from .details import Json
 from .rows import Row
 from .side_by_side import Line, View
 from .summary import Summary, origin
 from .text import printable
 
-Json = dict[str, Any]
 _SCRIPTS = ("drawing.js", "charts.js", "results.js", "page.js")
 
 
@@ -29,9 +29,8 @@ def render(
     """A view for each column that may be picked as the baseline."""
     import jinja2  # slow to import, and most runs write no page
 
-    measured: Json = {}
-    data = {"views": [_view(view, measured) for view in views], "measured": measured}
-    data |= history.page_data(trends) | {"leftOut": left_out} | (_title(views[0]) if views else {})
+    heading = _title(views[0]) if views else history.page_data(trends)
+    data = heading | {"views": list(map(_view, views)), "leftOut": left_out}
     parts = {p.name: p.read_text(encoding="utf-8") for p in (files(__package__) / "page").iterdir()}
     script = "\n".join(parts[name] for name in _SCRIPTS)
     template = jinja2.Environment(autoescape=True).from_string(parts["page.html"])
@@ -54,45 +53,54 @@ def _printable(data: Any) -> Any:
 def _title(view: View) -> Json:
     *_, (name, run) = view.runs.items()
     made = ", ".join(filter(None, origin(run).values()))
-    if view.own_results:
+    if view.own.results:
         title = f"{', '.join(view.runs)} beside {view.baseline}"
         return {"title": title, "origin": made and f"{name}: {made}"}
     against = f" against {run.baseline}" if run.baseline and run.mode != "update" else ""
     return {"title": view.summaries[name].status + against, "origin": made}
 
 
-def _view(view: View, measured: Json) -> Json:
+def _view(view: View) -> Json:
     lines, summaries = view.lines(), view.summaries
     names = table.short_names(lines)
-
-    def cell(column: str, row: Row, line: Line) -> Json:
-        key = repr((column, *row.result.key))  # the views share what was measured
-        if key not in measured:
-            measured[key] = details.of_first_process(row.result)
-        return _cell(row, summaries[column]) | {"measured": key, "start": line.other_start(row)}
-
     rows = [
         {
             "name": names[key],
             "id": str(key),
             "baseline": _baseline(line),
-            "cells": [r and cell(n, r, line) for n, r in zip(view.runs, line.cells, strict=True)],
+            "cells": [
+                row and _cell(row, line, summary)
+                for row, summary in zip(line.cells, summaries.values(), strict=True)
+            ],
             "fastest": _fastest(line),
         }
         for key, line in lines.items()
     ]
     backends = {r.backend for run in (view.own, *view.runs.values()) for r in run.results}
-    setting = {} if view.own_results else next(iter(summaries.values())).setting
+    setting = {} if view.own.results else next(iter(summaries.values())).setting
     return {
         "baseline": view.baseline,
         "baselineNotes": view.own_notes,
-        "hasBackends": bool(view.own_results) and len(backends) > 1,
+        "hasBackends": bool(view.own.results) and len(backends) > 1,
         "columns": [_column(name, summary) for name, summary in summaries.items()],
         "setting": [f"{n}: {setting[n]}" for n in ("baseline", "against", "code") if n in setting],
-        "machines": view.machines(),
+        "machines": _machines(view),
         "rows": rows,
         "scaling": scaling.charts(view),
     }
+
+
+def _machines(view: View) -> list[list[str]]:
+    """A column for each source: its hardware, commit, date and software."""
+    runs = list(view.runs.values())
+    hardware = [runs[0].baseline_hardware, *(run.hardware for run in runs)]
+    rows = [["", view.baseline, *view.runs], ["hardware", *(str(h or "-") for h in hardware)]]
+    made = [origin(run) for run in (view.own, *runs)]
+    rows += [[n, *(m[n] or "-" for m in made)] for n in made[0] if any(m[n] for m in made)]
+    software = [runs[0].baseline_environment, *(run.environment for run in runs)]
+    for name in sorted({name for environment in software for name in environment}):
+        rows.append([name, *(each.get(name, "absent" if each else "-") for each in software)])
+    return rows
 
 
 def _baseline(line: Line) -> Json | None:
@@ -129,17 +137,17 @@ def _column(name: str, summary: Summary) -> Json:
         vars(failure) | {"name": test, "worst": [str(failure.worst.key), failure.worst.backend]}
         for test, failure in summary.failures.items()
     ]
-    tables = [[each.section, each.title, each.shortened(None)[0]] for each in summary.tables]
-    found = {"name": name, "failures": failures, "tables": tables}
-    found |= {n: getattr(summary, n) for n in ("tone", "status", "conclusion", "problems", "notes")}
-    return found | {"remarks": list(summary.remarks.items())}
+    found = {"name": name, "failures": failures, "remarks": list(summary.remarks.items())}
+    plain = ("tone", "status", "conclusion", "problems", "notes", "tables")
+    return found | {field: getattr(summary, field) for field in plain}
 
 
-def _cell(row: Row, summary: Summary) -> Json:
+def _cell(row: Row, line: Line, summary: Summary) -> Json:
     result, found = row.result, row.found
     return row.cells | {
         "value": found.new if found else result.value,
         "of": row.metric or _published(result) or result.statistic,
+        "start": line.other_start(row),
         "backend": result.backend,
         "ratio": found and found.ratio,
         "reach": found and found.limit,
@@ -149,9 +157,5 @@ def _cell(row: Row, summary: Summary) -> Json:
         "why": row.why,
         "said": summary.remarks_on(result),
         "causes": result.causes,
-        "processes": details.of_processes(result),
-        "comparisons": details.of_comparisons(result),
-        "requests": details.of_requests(result),
-        "parts": details.of_profiles(result),
-        "aboutParts": details.about_profiles(result),
+        "evidence": details.evidence(result),
     }

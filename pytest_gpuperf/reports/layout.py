@@ -25,10 +25,10 @@ def width_of(columns: Iterable[Iterable[str]]) -> int:
     return sum(max(map(len, column)) + 2 for column in columns) - 2
 
 
-def aligned(rows: Sequence[Sequence[str]], width: int, *, words_last: bool = True) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], width: int) -> list[str]:
     """The text of each row. A name too long for its column gets a line of its own, uncut."""
     rows = [[printable(cell) for cell in row] for row in rows]
-    alignment = ["right"] * (len(rows[0]) - 2) + ["left" if words_last else "right"]
+    alignment = ["right"] * (len(rows[0]) - 2) + ["left"]
     figures = tabulate(
         [row[1:] for row in rows], tablefmt="plain", colalign=alignment, disable_numparse=True
     ).splitlines()
@@ -42,13 +42,6 @@ def aligned(rows: Sequence[Sequence[str]], width: int, *, words_last: bool = Tru
         for heading, name in names
     )
     return [f"{start}  {line}".rstrip() for start, line in zip(starts, figures, strict=True)]
-
-
-def tabled(rows: Sequence[Sequence[str]], width: int) -> list[str]:
-    """A single column beside the names holds sentences, which are too long to align."""
-    if len(rows[0]) > 2:
-        return aligned(rows, width)
-    return [wrapped(f"  {name}: {text}", width, 6) for name, text in rows[1:]]
 
 
 def under_their_functions(names: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..model import Run
-from . import columns
 from .failures import Failure
 from .rows import Row
 from .summary import Summary
-from .table import some
+from .table import some, tabular
 from .text import markdown as escaped
 from .text import printable
 
@@ -42,7 +41,7 @@ def _lines(summary: Summary, most: int) -> Iterator[str]:
     if len(summary.rows) > most:
         yield f"{len(summary.rows) - most} more rows are left out, for size.\n"
     for table in summary.tables[:most]:
-        yield from (f"**{escaped(table.title)}**\n", *_table(table.shortened(most)[0]))
+        yield from (f"**{escaped(table.title)}**\n", *_table(table.shortened(most)))
     remarks = [f"{some(tests, _NAMES)}: {text}" for text, tests in summary.remarks.items()]
     yield from _bullets([*remarks[: min(most, _REMARKS)], *summary.notes[:most]])
     yield escaped(" · ".join(f"{name}: {text}" for name, text in summary.setting.items())) + "\n"
@@ -66,7 +65,7 @@ def _results(rows: Sequence[Row], summary: Summary) -> list[str]:
         | {"why": "" if row.result.fails else "; ".join([*row.why, *row.result.causes])}
         for row in rows
     ]
-    return _table(list(zip(*columns.filled(cells).values(), strict=True))) if rows else []
+    return _table(tabular(cells)) if rows else []
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -4,14 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from textwrap import indent
 
-from ..model import Key, Result, Run
-from . import table
-from .layout import aligned, tabled, wrapped
-from .rows import Row, needs_factors
-from .summary import Summary, origin
-from .text import log_lines
+from ..model import Key, Result, Run, changed_software
+from . import table, terminal
+from .layout import aligned, wrapped
+from .rows import Row
+from .summary import Summary
 
 # More rows than this would push the deltas off the screen.
 _WITHOUT_A_DELTA = 20
@@ -70,25 +68,20 @@ class View:
     own: Run = field(default_factory=lambda: Run(results=[]))
     own_notes: Sequence[str] = ()
 
-    @property
-    def own_results(self) -> list[Result]:
-        return self.own.results
-
     @cached_property
     def counterparts(self) -> Counterparts:
-        return Counterparts(self.own_results)
+        return Counterparts(self.own.results)
 
     @cached_property
     def summaries(self) -> dict[str, Summary]:
-        as_factors = any(needs_factors(run.results) for run in self.runs.values())
-        return {n: Summary(run, as_factors, self.counterparts.of) for n, run in self.runs.items()}
+        return {name: Summary(run, self.counterparts.of) for name, run in self.runs.items()}
 
     def lines(self) -> dict[Key, Line]:
         """Worst first. Back ends share a line, unless a run or the baseline has several."""
         columns = [summary.rows for summary in self.summaries.values()]
         counts = [Counter(row.result.key[:2] for row in rows) for rows in columns]
         placed = [(row, column) for column, rows in enumerate(columns) for row in rows]
-        own_keys = {result.key[:2]: result for result in self.own_results}
+        own_keys = {result.key[:2]: result for result in self.own.results}
         lines: dict[Key, Line] = {}
         for row, column in sorted(placed, key=lambda pair: table.severity(pair[0].result)):
             key = row.result.key
@@ -98,26 +91,8 @@ class View:
                 key = key._replace(backend=old.backend if old and has_choice else "")
             lines.setdefault(key, Line([None] * len(columns), old)).cells[column] = row
         shown = {line.own.key for line in lines.values() if line.own}
-        alone = (result for result in self.own_results if result.key not in shown)
+        alone = (result for result in self.own.results if result.key not in shown)
         return lines | {result.key: Line([None] * len(columns), result) for result in alone}
-
-    def machines(self) -> list[list[str]]:
-        """Headings, then rows for the hardware, the commit, the date and the software."""
-        runs = list(self.runs.values())
-        hardware = [runs[0].baseline_hardware, *(run.hardware for run in runs)]
-        made = [origin(run) for run in (self.own, *runs)]
-        rows = [["", self.baseline, *self.runs], ["hardware", *(str(h or "-") for h in hardware)]]
-        rows += [[n, *(m[n] or "-" for m in made)] for n in made[0] if any(m[n] for m in made)]
-        software = [runs[0].baseline_environment, *(run.environment for run in runs)]
-        for name in sorted({name for environment in software for name in environment}):
-            rows.append([name, *(_version(name, software[0], found) for found in software)])
-        return rows
-
-
-def _version(name: str, before: dict[str, str], now: dict[str, str]) -> str:
-    if name in now:
-        return f"{now[name]} (added)" if before and name not in before else now[name]
-    return "-" if not now else "removed" if name in before else "absent"
 
 
 def _cells(row: Row | None, line: Line) -> list[str]:
@@ -133,44 +108,35 @@ def _cells(row: Row | None, line: Line) -> list[str]:
     return [cells["now"] or "-", " ".join(filter(None, said))]
 
 
-def _machines(view: View, width: int) -> Iterator[str]:
-    """Each source's hardware, and how its software differs from the baseline's."""
-    (_, *sources), (_, *hardware), *facts = view.machines()
-    for column, source in enumerate(sources):
-        changes = (
-            f"{name} {now}" if before == "absent" else f"{name} {before} -> {now}"
-            for name, before, now in ((name, values[0], values[column]) for name, *values in facts)
-            if name not in ("commit", "date") and before != now and "-" not in (before, now)
-        )
-        yield wrapped("; ".join([f"{source}: {hardware[column]}", *changes]), width)
-
-
 def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
-    lines, leading, others = view.lines(), list[list[str]](), list[list[str]]()
+    lines = view.lines()
     names = table.short_names(lines)
-    for key, line in lines.items():
-        has_news = any(row and (row.found or row.result.fails) for row in line.cells)
-        cells = (text for row in line.cells for text in _cells(row, line))
-        start = " ".join(line.start).strip() or "-"
-        (leading if has_news else others).append([names[key], start, *cells])
-    is_folded = bool(leading) and len(others) > _WITHOUT_A_DELTA and not verbose
-    headings = ["test", view.baseline, *(text for name in view.runs for text in (name, ""))]
-    yield from aligned([headings, *leading, *([] if is_folded else others)], width)
+    news = [k for k in lines if any(r and (r.found or r.result.fails) for r in lines[k].cells)]
+    hidden = len(lines) - len(news)
+    is_folded = news and hidden > _WITHOUT_A_DELTA and not verbose
+    shown = news if is_folded else list(dict.fromkeys([*news, *lines]))
+    rows = [["test", view.baseline, *(text for name in view.runs for text in (name, ""))]]
+    for key in shown:
+        cells = (text for row in lines[key].cells for text in _cells(row, lines[key]))
+        rows.append([names[key], " ".join(lines[key].start).strip() or "-", *cells])
+    headings, *texts = aligned(rows, width)
+    yield headings
+    for key, text in zip(shown, texts, strict=True):
+        yield text
+        for name, row in zip(view.runs, lines[key].cells, strict=True):
+            yield from (wrapped(f"    {name}: {why}", width, 6) for why in (row.why if row else ()))
     if is_folded:
-        yield f"... and {len(others)} more with nothing to compare with (-v lists all)"
+        yield f"... and {hidden} more with nothing to compare with (-v lists all)"
 
 
 def render(view: View, width: int, verbose: bool = False) -> list[str]:
-    lines = [*_table(view, width, verbose), "", *_machines(view, width)]
+    hardware = next(iter(view.runs.values())).baseline_hardware or "-"
+    sections = [_table(view, width, verbose), [wrapped(f"{view.baseline}: {hardware}", width)]]
     for name, summary in view.summaries.items():
-        about = defaultdict(list)
-        for row in summary.rows:
-            for why in row.why:
-                about[why].append(summary.names[row.result.key])
-        said = [f"{table.some(of, 3)}: {text}" for text, of in (about | summary.remarks).items()]
-        said += [*summary.notes, *(f"error: {problem}" for problem in summary.problems)]
-        for each in summary.tables if not view.own_results else ():
-            lines += ["", wrapped(each.title, width), *tabled(each.shortened(None)[0], width)]
-        lines += ["", wrapped(f"{name}: {summary.conclusion}", width)]
-        lines += [indent(wrapped(text, width - 2), "  ") for text in said]
-    return log_lines(lines)
+        run = view.runs[name]
+        software = changed_software(run.baseline_environment, run.environment)
+        machine = wrapped("; ".join([f"{name}: {run.hardware}", *software]), width)
+        sections += () if view.own.results else terminal.tables(summary, width, verbose=True)
+        remarks = terminal.remarks(summary, width, verbose)
+        sections.append([machine, *remarks, *terminal.ending(summary, width)])
+    return terminal.joined(sections)

@@ -1,13 +1,15 @@
 """What a run has to say. Every report lays this out, and works nothing out by itself."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from statistics import median
 
+from msgspec.structs import replace
+
 from ..model import DEFAULT_TIMER, Key, Result, Run, changed_software
 from ..units import change, count
-from . import columns, kernels, table, variants
+from . import columns, table, variants
 from .failures import Context, Failure
 from .rows import Row, needs_factors
 from .table import Table
@@ -25,19 +27,15 @@ _NOT_RUN = {
 
 
 class Summary:
-    def __init__(
-        self,
-        run: Run,
-        as_factors: bool = False,
-        saved: Callable[[Result], Result | None] = lambda _: None,
-    ) -> None:
-        """Beside other runs, it takes their notation, and the baseline file's `saved` results."""
-        self._run = run
-        self._unmeasured = [Result.of_failure(*one) for one in run.failures_with_no_result.items()]
-        failed = {result.id for result in self._unmeasured}
-        self._missing = [key for key in run.missing if key.id not in failed]
-        results = table.test_by_test([*run.results, *self._unmeasured])
-        as_factors = as_factors or needs_factors(results)
+    def __init__(self, run: Run, saved: Callable[[Result], Result | None] = lambda _: None) -> None:
+        """Beside other runs, it takes the baseline file's `saved` results."""
+        # A test can fail once it has its results, as a strict xfail does by passing.
+        errors, measured = run.failures_with_no_result, {result.node_id for result in run.results}
+        self._run = replace(run, results=[_with_its_error(r, errors) for r in run.results])
+        self._unmeasured = [Result.of_failure(t, errors[t]) for t in errors if t not in measured]
+        self._missing = [key for key in run.missing if key.id not in errors]
+        results = table.test_by_test([*self._run.results, *self._unmeasured])
+        as_factors = needs_factors(results)
         self.rows = [Row.of(result, as_factors, saved(result)) for result in results]
         self.names = table.short_names([*(result.key for result in results), *self._missing])
         self.labels, legend = table.labels(self.rows, self.names)
@@ -116,7 +114,13 @@ class Summary:
         for result in self._run.results if self._run.profiled else ():
             yield from columns.where_the_time_goes(self.names[result.key], result)
         yield from (group.table() for group in variants.groups(self._run.results))
-        yield from kernels.upgrade([row.result for row in self.rows], self.names)
+        yield from columns.what_another_compiler_changed([r.result for r in self.rows], self.names)
+
+
+def _with_its_error(result: Result, errors: Mapping[str, str]) -> Result:
+    if result.fails or result.node_id not in errors:
+        return result
+    return replace(result, verdict="failed", reason=errors[result.node_id], fails=True)
 
 
 def _shifts(results: Sequence[Result]) -> dict[Key, str]:

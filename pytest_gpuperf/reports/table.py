@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import mode
 from typing import NamedTuple, get_args
 
 from ..model import STATISTIC_NAMES, Key, Result, Verdict
@@ -11,22 +12,25 @@ from .rows import Row
 from .text import in_natural_order
 
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # worst first
-_FIGURES = STATISTIC_NAMES | {"device": "on the device clock", "host": "on the host clock"}
-# For a row that differs from the others in its statistic or its clock.
-_MARKS = {"min": "<", "median": "~", "p90": ">", "mean": "=", "device": "+", "host": "*"}
 
 
 class Table(NamedTuple):
     section: str
     title: str
-    # The headings come first. A report that is short of room leaves rows out, but no totals.
+    # The headings come first, and so many `totals` last.
     rows: list[list[str]]
-    totals: Sequence[list[str]] = ()
+    totals: int = 0
 
-    def shortened(self, most: int | None) -> tuple[list[list[str]], int]:
-        """With the number of rows that are left out."""
-        headings, *rows = self.rows
-        return [headings, *rows[:most], *self.totals], len(rows) - len(rows[:most])
+    def shortened(self, most: int) -> list[list[str]]:
+        """A report that is short of room leaves rows out, but no totals."""
+        end = len(self.rows) - self.totals
+        return self.rows[: min(most + 1, end)] + self.rows[end:]
+
+
+def tabular(cells: Sequence[Mapping[str, str]], blank: str = "-") -> list[list[str]]:
+    """The first row's headings, and then each row. Columns that are empty are left out."""
+    titles = [title for title in cells[0] if any(row.get(title) for row in cells)]
+    return [titles, *([row.get(title) or blank for title in titles] for row in cells)]
 
 
 def severity(result: Result) -> tuple[bool, bool, bool, int, float, list[tuple[int, str]]]:
@@ -75,35 +79,27 @@ def short_names(keys: Iterable[Key]) -> dict[Key, str]:
     }
 
 
-def _kinds(result: Result) -> tuple[str, ...]:
-    return (result.statistic, result.clock) if result.statistic else ()
-
-
-def figure_of(result: Result) -> str:
-    kinds = ", ".join(_FIGURES[name] for name in _kinds(result))
-    return kinds or f"{result.timer}, where {result.better} is better"
+def figure_of(result: Result) -> list[str]:
+    """What its own figure is, in words."""
+    if result.statistic is None:
+        return [result.timer, f"where {result.better} is better"]
+    return [STATISTIC_NAMES[result.statistic], f"{result.clock} clock"]
 
 
 def labels(rows: Sequence[Row], names: Mapping[Key, str]) -> tuple[dict[Key, str], str]:
-    """Names that tell where a row is of another metric than the usual one, and their legend."""
+    """Names that tell where a row is of another figure than the usual one, and which that is."""
     own = [row.result for row in rows if not row.metric and row.result.verdict != "failed"]
-    timers = [result for result in own if result.is_timer]
-    kinds = zip(*map(_kinds, [result for result in timers if result.ratio] or timers), strict=True)
-    usual = [Counter(column).most_common(1)[0][0] for column in kinds]
-    marks = {r.key: "".join(_MARKS[k] for k in _kinds(r) if k not in usual) for r in timers}
+    figures = {result.key: figure_of(result) for result in own if result.is_timer}
+    compared = [figures[result.key] for result in own if result.is_timer and result.ratio]
+    usual = [mode(words) for words in zip(*compared or figures.values(), strict=True)]
     labelled = {}
     for row in rows:
-        key, name = row.result.key, names[row.result.key]
-        labelled[key] = f"{name}: {row.metric}" if row.metric else f"{name} {marks.get(key, '')}"
-    used = "".join(marks.values())
-    legend = [", ".join(_FIGURES[name] for name in usual)]
-    legend += [f"{mark} {_FIGURES[name]}" for name, mark in _MARKS.items() if mark in used]
-    if higher := sorted({r.unit or r.timer for r in own if r.better == "higher"}):
-        legend.append(f"higher is better for {some(higher, 3)}")
-    text = "; ".join(filter(None, legend))
-    if backends := sorted({r.backend for r in timers if r.clock == "device"} - {"host"}):
-        text = text.replace(_FIGURES["device"], f"by {' and '.join(backends)} events")
-    return {key: label.rstrip() for key, label in labelled.items()}, text
+        key = row.result.key
+        unusual = row.metric or ", ".join(w for w in figures.get(key, ()) if w not in usual)
+        labelled[key] = f"{names[key]}: {unusual}" if unusual else names[key]
+    higher = some(sorted({r.unit or r.timer for r in own if r.better == "higher"}), 3)
+    legend = [", ".join(usual), higher and f"higher is better for {higher}"]
+    return labelled, "; ".join(filter(None, legend))
 
 
 def some(names: Sequence[str], most: int | None) -> str:

@@ -2,39 +2,45 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 
 from ..model import Run
-from .columns import details, filled
-from .layout import aligned, tabled, under_their_functions, width_of, wrapped
+from .columns import details
+from .layout import aligned, under_their_functions, width_of, wrapped
 from .rows import Row
 from .summary import Summary
-from .table import Table, severity, some
+from .table import severity, some, tabular
 from .text import log_lines
 
 _ROWS, _FAILURES, _BESIDE_FAILURES, _REMARKS, _NAMES = 20, 40, 5, 10, 3
-_TABLE_ROWS, _PARTS = 24, 5
+_TABLE_ROWS, _PARTS, _DETAIL_WIDTH = 24, 5, 16
 _BOLD, _DIM = "1", "2"
 _COLOURS = {"bad": "31", "good": "32", "doubt": "33", "better": "36", "plain": _DIM}
 # Every table has the first columns. It takes the others, in this order, while they fit.
-_ALWAYS = ("baseline", "now", "delta", "verdict")
+_ALWAYS = ("test", "baseline", "now", "delta", "verdict")
 _IF_THEY_FIT = (
     *("registers", "spills", "local", "shared", "limit", "by", "rate", "interval", "error"),
     *("of peak", "median", "spread", "first call", "counters"),
 )
+_IF_VERBOSE = ("p95", "p99", "p99.9", "host time", "memory")
 _ALL = "(-v lists all)"
+# By title, each starting with it.
+_Columns = dict[str, Sequence[str]]
 
 
 def render(run: Run, width: int = 80, colour: bool = False, verbose: bool = False) -> list[str]:
     summary = Summary(run)
     sections = [
         _results(summary, width, verbose),
-        *(_details(summary, width) if verbose else []),
-        *(_table(table, width, verbose) for table in summary.tables),
-        _remarks(summary, width, verbose),
+        *(_details(summary, width) if verbose and summary.rows else ()),
+        *tables(summary, width, verbose),
+        remarks(summary, width, verbose),
         _setting(summary, width, verbose),
-        _ending(summary, width),
     ]
+    return joined([*sections, ending(summary, width)], colour)
+
+
+def joined(sections: Iterable[Iterable[str]], colour: bool = False) -> list[str]:
     text = "\n\n".join(filter(None, map("\n".join, sections)))
     # Users' text has been made printable, so every escape is one of ours.
     return log_lines([text if colour else re.sub(r"\x1b\[[\d;]+m", "", text)])
@@ -61,11 +67,9 @@ def _results(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
     shown = summary.rows if verbose else _worth_a_row(summary.rows)
     if not shown:
         return
-    names = ["test", *(summary.labels[row.result.key] for row in shown)]
-    cells = filled([r.cells if verbose else r.cells | details(r.result) for r in shown])
-    cells["verdict"] = cells.pop("verdict")
-    kept = _that_fit(names, cells, width)
-    headings, *lines = aligned(list(zip(names, *kept, strict=True)), width)
+    columns = _columns(summary, shown, [*shown[0].cells, *(() if verbose else _IF_THEY_FIT)])
+    columns["verdict"] = columns.pop("verdict")
+    headings, *lines = aligned(list(zip(*_that_fit(columns, width), strict=True)), width)
     yield _painted(headings, _BOLD)
     said = set()  # the timers of a test share much
     for row, line in zip(shown, lines, strict=True):
@@ -81,46 +85,53 @@ def _results(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
         yield _painted(wrapped(f"... and {hidden.total()} more: {tally} {_ALL}", width), _DIM)
 
 
-def _that_fit(names: list[str], cells: dict[str, list[str]], width: int) -> list[list[str]]:
+def _columns(summary: Summary, rows: Sequence[Row], titles: Sequence[str]) -> _Columns:
+    """The tests' names, and those of `titles` that are not empty."""
+    cells = (r.cells | details(r.result) | {"test": summary.labels[r.result.key]} for r in rows)
+    found = tabular([{title: row.get(title, "") for title in ("test", *titles)} for row in cells])
+    return {column[0]: column for column in zip(*found, strict=True)}
+
+
+def _that_fit(columns: _Columns, width: int) -> list[Sequence[str]]:
     """No column is added at the price of a row's one line."""
-    kept = {title for title in _ALWAYS if title in cells}
-    if width_of([names, *map(cells.__getitem__, kept)]) > width:
-        names = [name for _, name in under_their_functions(names)]
-    for title in (title for title in _IF_THEY_FIT if title in cells):
-        if width_of([names, *map(cells.__getitem__, [*kept, title])]) <= width:
-            kept.add(title)
-    return [column for title, column in cells.items() if title in kept]
+    kept = {title: columns[title] for title in _ALWAYS if title in columns}
+    if width_of(kept.values()) > width:
+        kept["test"] = [name for _, name in under_their_functions(kept["test"])]
+    for title in _IF_THEY_FIT:
+        if title in columns and width_of([*kept.values(), columns[title]]) <= width:
+            kept[title] = columns[title]
+    return [column for title, column in columns.items() if title in kept]
 
 
 def _details(summary: Summary, width: int) -> Iterator[list[str]]:
     """As many tables as the columns need."""
-    first = ["test", *(summary.labels[row.result.key] for row in summary.rows)]
-    cells = filled([row.cells | details(row.result) for row in summary.rows])
-    tables: list[list[list[str]]] = []
-    for column in (column for title, column in cells.items() if title not in _ALWAYS):
-        if not tables or width_of([first, *tables[-1], column]) > width:
-            tables.append([])
-        tables[-1].append(column)
-    for part in tables:
-        headings, *rows = aligned(list(zip(first, *part, strict=True)), width, words_last=False)
+    names, *columns = _columns(summary, summary.rows, _IF_THEY_FIT + _IF_VERBOSE).values()
+    most = max(width // _DETAIL_WIDTH, 1)
+    for start in range(0, len(columns), most):
+        headings, *rows = aligned(list(zip(names, *columns[start:][:most], strict=True)), width)
         yield [_painted(headings, _BOLD), *rows]
 
 
-def _table(table: Table, width: int, verbose: bool) -> Iterator[str]:
-    most = _PARTS if table.section == "Profiles" else _TABLE_ROWS
-    rows, hidden = table.shortened(None if verbose else most)
-    yield _painted(wrapped(table.title, width), _BOLD)
-    yield from tabled(rows, width)
-    if hidden:
+def tables(summary: Summary, width: int, verbose: bool) -> Iterator[list[str]]:
+    for table in summary.tables:
+        most = _PARTS if table.section == "Profiles" else _TABLE_ROWS
+        rows = table.rows if verbose else table.shortened(most)
+        # A single column beside the names holds sentences, which are too long to align.
+        sentences = (wrapped(f"  {name}: {text}", width, 6) for name, text in rows[1:])
+        lines = aligned(rows, width) if len(rows[0]) > 2 else list(sentences)
+        yield [_painted(wrapped(table.title, width), _BOLD), *lines, *_more(table.rows, rows)]
+
+
+def _more(every: Sized, shown: Sized) -> Iterator[str]:
+    if hidden := len(every) - len(shown):
         yield _painted(f"... and {hidden} more {_ALL}", _DIM)
 
 
-def _remarks(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
-    remarks = list(summary.remarks.items())
-    for text, tests in remarks[: None if verbose else _REMARKS]:
+def remarks(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
+    shown = list(summary.remarks.items())[: None if verbose else _REMARKS]
+    for text, tests in shown:
         yield wrapped(f"{some(tests, None if verbose else _NAMES)}: {text}", width)
-    if not verbose and len(remarks) > _REMARKS:
-        yield _painted(f"... and {len(remarks) - _REMARKS} more remarks {_ALL}", _DIM)
+    yield from _more(summary.remarks, shown)
 
 
 def _setting(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
@@ -130,7 +141,7 @@ def _setting(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
             yield _painted(lines, _COLOURS["doubt"]) if name == "changed" else lines
 
 
-def _ending(summary: Summary, width: int) -> Iterator[str]:
+def ending(summary: Summary, width: int) -> Iterator[str]:
     yield from (wrapped(note, width, 4) for note in summary.notes)
     errors = (line for problem in summary.problems for line in f"error: {problem}".splitlines())
     yield from (_painted(wrapped(line, width), _COLOURS["bad"]) for line in errors if line)

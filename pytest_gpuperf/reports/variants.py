@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
-from ..model import Result, SpeedUp
+from ..model import Result
 from ..units import amount, seconds
-from .table import Table
+from .table import Table, tabular
 from .text import in_natural_order
 
 # A mean over forward and backward passes would describe neither.
@@ -49,53 +49,44 @@ class Group:
         if not self.reference:
             return f"{name}: from fastest to slowest"
         leaders = Counter(filter(None, map(self.winner, self.cases))).most_common(2)
-        took_turns = any(each.interval for timed in self.cases.values() for each in timed.values())
-        score = (
-            "no clear winner" if took_turns else "they took no turns, so none is named the winner"
-        )
+        score = "no clear winner"
         if leaders and leaders[0][1] > sum(wins for _, wins in leaders[1:]):
             score = f"{leaders[0][0]} wins {leaders[0][1]} of {len(self.cases)}"
+        elif not any(each.interval for timed in self.cases.values() for each in timed.values()):
+            score = "they took no turns, so none is named the winner"
         return f"{name}: speed-up over {self.reference}; {score}"
 
-    def rows(self) -> list[list[str]]:
-        """Headings, and a row to each variant of each case, from the fastest."""
-        factor = "speed-up" if self.reference else "of the fastest"
-        rows = [["case", "variant", "time", "peak memory", factor, "interval"]]
+    def rows(self) -> Iterator[list[str]]:
+        """One for each variant of each case, from the fastest."""
         for case in sorted(self.cases, key=in_natural_order):
             for name, timed in sorted(self.cases[case].items(), key=lambda item: item[1].seconds):
                 peak = "" if timed.peak_bytes is None else amount(timed.peak_bytes, "B")
+                factor = f"{timed.factor:.2f}x" if timed.factor else "-"
                 ends = " to ".join(f"{end:.2f}" for end in timed.interval or ())
                 ends = "" if name == self.reference else ends
-                rows.append([case, name, seconds(timed.seconds), peak, _factor(timed.factor), ends])
-        return rows
+                yield [case, name, seconds(timed.seconds), peak, factor, ends]
 
     def means(self) -> list[list[str]]:
         """Rows for each variant and, of several, for the best of them case by case."""
-        factors = defaultdict(list)
-        for timed in self.cases.values() if self.reference else ():
-            own = {
-                n: each.factor for n, each in timed.items() if each.factor and n != self.reference
-            }
-            for name, factor in (own | ({"": max(own.values())} if own else {})).items():
-                factors[name].append(factor)
-        names = [*sorted(filter(None, factors), key=in_natural_order), *[""] * (len(factors) > 2)]
+        cases = [
+            {n: each.factor for n, each in timed.items() if each.factor and n != self.reference}
+            for timed in self.cases.values()
+        ]
+        names = sorted({name for case in cases for name in case}, key=in_natural_order)
+        factors = [(name, [case[name] for case in cases if name in case]) for name in names]
+        if len(names) > 1:
+            factors.append(("the best", [max(case.values()) for case in cases if case]))
         rows = []
-        for name in names:
-            mean, cases = _factor(geometric_mean(factors[name])), len(factors[name])
-            share = f"{cases} of {len(self.cases)} cases" if cases < len(self.cases) else ""
-            rows.append(["geometric mean", name or "the best", "", "", mean, share])
+        for name, each in factors if self.reference else ():
+            share = f"{len(each)} of {len(cases)} cases" if len(each) < len(cases) else ""
+            rows.append(["geometric mean", name, "", "", f"{geometric_mean(each):.2f}x", share])
         return rows
 
     def table(self) -> Table:
-        """With no empty column."""
-        rows, means = self.rows(), self.means()
-        kept = [at for at in range(len(rows[0])) if any(row[at] for row in (*rows[1:], *means))]
-        rows, means = ([[row[at] for at in kept] for row in part] for part in (rows, means))
-        return Table("Variants", self.title(), rows, means)
-
-
-def _factor(ratio: float | None) -> str:
-    return f"{ratio:.2f}x" if ratio else "-"
+        factor, means = "speed-up" if self.reference else "of the fastest", self.means()
+        titles = ["case", "variant", "time", "peak memory", factor, "interval"]
+        cells = [dict(zip(titles, row, strict=True)) for row in (*self.rows(), *means)]
+        return Table("Variants", self.title(), tabular(cells, blank=""), len(means))
 
 
 def groups(results: Iterable[Result]) -> list[Group]:
@@ -107,9 +98,7 @@ def groups(results: Iterable[Result]) -> list[Group]:
             cases = found[variant.group, passes, variant.reference]
             cases.setdefault(variant.case, {})[variant.name] = result
     return [
-        Group(
-            name, passes, reference, {c: _timed(rivals, reference) for c, rivals in cases.items()}
-        )
+        Group(name, passes, reference, {c: _timed(each, reference) for c, each in cases.items()})
         for (name, passes, reference), cases in sorted(found.items())
         if any(len(rivals) > 1 for rivals in cases.values())
     ]
@@ -125,11 +114,7 @@ def _timed(rivals: dict[str, Result], reference: str) -> dict[str, Timed]:
         return {n: Timed(s, peaks.get(n), s / min(alone.values())) for n, s in alone.items()}
     base_s = alone.get(reference)
     timed = {n: Timed(s, peaks.get(n), base_s and base_s / s) for n, s in alone.items()}
-    turns: dict[str, SpeedUp] = {
-        name: result.variant.speed_up
-        for name, result in rivals.items()
-        if result.variant and result.variant.speed_up
-    }
+    turns = {n: r.variant.speed_up for n, r in rivals.items() if r.variant and r.variant.speed_up}
     for name, each in turns.items():
         base_s = median(other.reference_s for other in turns.values())
         timed[reference] = Timed(base_s, each.reference_peak_bytes, 1.0, (1.0, 1.0))

@@ -1,10 +1,10 @@
 """How much fresh processes of the same work differ: each by itself, and two taking turns."""
 
-from contextlib import closing, suppress
-from multiprocessing import get_context
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe, get_context
 from multiprocessing.connection import Connection
 from statistics import median
-from typing import Any
 
 import psutil
 
@@ -29,52 +29,46 @@ class _PipeTurns:
 
 
 def _take_part(spec: str, units: int, pipe: Connection) -> None:
+    """Asked again and again, it starts, measures alone, warms up, and then takes turns."""
     device, turns = registry.open_device(registry.resolve(spec)), _PipeTurns(pipe)
-    turns.first("", False, False)  # nothing is timed until both have started
+    pipe.recv()
+    turns.next(0.0, 0)
     with device.activated():
         job = KnownWork(device).job(units)
-        pipe.send(measure(device, job))
-        pipe.recv()
+        turns.next(fastest_s(measure(device, job)), 0)
         measure(device, job, turns)
 
 
-class _Participant:
+@contextmanager
+def _participant(spec: str, units: int) -> Iterator[Callable[[], float]]:
     """Paused except when it is asked, so that its threads cannot spin through the other's turn."""
+    pipe, theirs = Pipe()
+    process = get_context("spawn").Process(target=_take_part, args=(spec, units, theirs))
+    with theirs:
+        process.start()
 
-    def __init__(self, spec: str, units: int) -> None:
-        context = get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_take_part, args=(spec, units, theirs), daemon=True)
-        self._process.start()
-        theirs.close()
-
-    def listen(self) -> Any:
-        with suppress(EOFError, OSError):
-            if self._pipe.poll(_PATIENCE_S):
-                answer = self._pipe.recv()
-                psutil.Process(self._process.pid).suspend()
-                return answer
+    def ask() -> float:
+        with suppress(EOFError, OSError, psutil.NoSuchProcess):
+            psutil.Process(process.pid).resume()
+            pipe.send(True)
+            if pipe.poll(_PATIENCE_S):
+                seconds: float = pipe.recv()
+                psutil.Process(process.pid).suspend()
+                return seconds
         raise GpuperfError("a fresh process could not use the device. Is it in exclusive mode?")
 
-    def ask(self) -> Any:
-        psutil.Process(self._process.pid).resume()
-        self._pipe.send(True)
-        return self.listen()
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
+    try:
+        yield ask
+    finally:
+        process.kill()
+        process.join()
 
 
 def _pair(spec: str, units: int) -> tuple[list[float], float]:
     """The fastest call of each process alone, and their typical ratio when they take turns."""
-    with closing(_Participant(spec, units)) as first, closing(_Participant(spec, units)) as second:
-        for participant in (first, second):
-            participant.listen()
-        alone = [fastest_s(participant.ask()) for participant in (first, second)]
-        for participant in (first, second):  # they warm up
-            participant.ask()
-        return alone, median(first.ask() / second.ask() for _ in range(_TURNS))
+    with _participant(spec, units) as first, _participant(spec, units) as second:
+        _started, alone, _warm, *turns = ([first(), second()] for _ in range(3 + _TURNS))
+        return alone, median(one / other for one, other in turns)
 
 
 def measure_noise(spec: str, units: int) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Saved runs, read for their few figures alone, and put in commit order."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -87,11 +87,11 @@ class _Run(Struct):
 def read_all(paths: Sequence[Path]) -> tuple[list[SavedRun], list[str]]:
     """The runs in order, and why any file of a folder was passed over."""
     runs, passed_over = [], []
-    for file, is_named in dict(_files(paths)).items():
+    for file in dict.fromkeys(file for path in paths for file in _files(path)):
         try:
             runs += _read(file)
         except GpuperfError as error:
-            if is_named:
+            if file in paths:
                 raise
             passed_over.append(str(error))
     if not runs:
@@ -109,17 +109,9 @@ def read_all(paths: Sequence[Path]) -> tuple[list[SavedRun], list[str]]:
     return [run for _, run in sorted(placed, key=lambda pair: pair[0])], passed_over
 
 
-def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    for path in paths:
-        if path.is_dir():
-            found = sorted(path.rglob("*"), key=lambda file: in_natural_order(str(file)))
-            yield from ((file, False) for file in found if _is_json(file))
-        else:
-            yield path, True
-
-
-def _is_json(file: Path) -> bool:
-    return file.suffix in (".json", ".jsonl") and file.is_file()
+def _files(path: Path) -> list[Path]:
+    found = (f for f in path.rglob("*") if f.suffix in (".json", ".jsonl") and f.is_file())
+    return sorted(found, key=lambda f: in_natural_order(str(f))) if path.is_dir() else [path]
 
 
 def _read(file: Path) -> list[SavedRun]:
@@ -130,10 +122,7 @@ def _read(file: Path) -> list[SavedRun]:
     if not 1 <= run.format <= RUN_FORMAT:
         return _of_another_kind(file)
     is_paired = run.mode == "against"
-    readings = {
-        Key(result.id, result.timer, result.backend): _reading_of(result, is_paired)
-        for result in run.results
-    }
+    readings = {Key(r.id, r.timer, r.backend): _reading_of(r, is_paired) for r in run.results}
     short = re.search(r"\(([0-9a-f]{8})\)$", run.baseline or "")
     ref = (short[1] if short else run.baseline or "") if is_paired else None
     hardware, time = str(run.hardware), _aware(run.time)

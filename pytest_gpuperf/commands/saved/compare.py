@@ -10,7 +10,7 @@ from ... import policy
 from ...evidence import saved
 from ...judge import strict
 from ...judge.inputs import GateOptions
-from ...model import Hardware, Key, Result, Run, changed_software
+from ...model import Hardware, Result, Run, changed_software
 from ...other_tools import llama_bench
 from ...reports.side_by_side import Counterparts
 from ...settings import in_ci
@@ -66,7 +66,8 @@ def judge(
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
     deselected = set() if options.strict else {*source.run.unvisited} - {*source.run.missing}
     gone = [key for key in missing if key not in deselected]
-    problems = _problems(results, gone, options) if must_check else []
+    found = strict.problems(results, gone, options.allow, against_ref=True) if must_check else []
+    problems = [text.replace("--gpuperf-allow", "--allow") for text in found]
     if not source.run.complete:
         problems.append("the run was stopped before its end")
     return structs.replace(
@@ -94,11 +95,6 @@ def _with_former_names(source: Source, base: Source) -> list[Result]:
 
     former = {row(result): result.id for result in base.run.results}
     return [structs.replace(r, former_id=former.get(row(r))) for r in source.run.results]
-
-
-def _problems(results: list[Result], gone: list[Key], options: GateOptions) -> list[str]:
-    found = strict.problems(results, gone, options.allow, against_ref=True)
-    return [text.replace("--gpuperf-allow", "--allow") for text in found]
 
 
 def _of_repetitions(result: Result) -> Result:

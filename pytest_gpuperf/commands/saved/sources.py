@@ -1,8 +1,8 @@
 """A run, a baseline or another tool's file, each read as a `Run`."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import DecodeError, Raw, Struct, json
 from msgspec.structs import replace
@@ -15,8 +15,7 @@ from ...other_tools import files as other_tools
 from ...other_tools.results import run_of
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     name: str
     run: Run
     # If another tool timed it. Its figures can be judged only against that tool's.
@@ -44,9 +43,7 @@ def read(path: Path, name: str) -> Source:
     latest = {(r.key, r.hardware): r for source in every for r in source.run.results}.values()
     places = Counter(result.key for result in latest)
     results = [_named_by_hardware(r) if places[r.key] > 1 else r for r in latest]
-    return Source(
-        name, replace(every[-1].run, results=results), every[-1].tool, every[-1].is_baseline
-    )
+    return every[-1]._replace(run=replace(every[-1].run, results=results))
 
 
 def _named_by_hardware(result: Result) -> Result:

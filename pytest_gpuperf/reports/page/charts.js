@@ -13,7 +13,7 @@ function deltaBar({ ratio, reach: allowed, limit }) {
 
 // Both sides' processes, the two figures that were judged, the interval and the limit.
 function processChart({ figure: what, unit, sides, interval, limit, limitText }, names) {
-  const format = amount(unit), width = widthUpTo(500), bottom = 18 + 52 * sides.length;
+  const format = (value) => amount(value, unit), width = widthUpTo(500), bottom = 18 + 52 * sides.length;
   const judged = [...sides.map(([, value]) => value), limit, ...(interval ?? [])].filter((value) => value != null);
   const usual = sides.flatMap(([values]) => values).filter((value) => Math.abs(value) <= 2 * Math.max(...judged.map(Math.abs)));
   const x = scale([...judged, ...usual], 28, width - 28, { ticks: width / 110, logarithmic: spansFar(judged) });
@@ -34,110 +34,82 @@ function processChart({ figure: what, unit, sides, interval, limit, limitText },
     sides.map(side));
 }
 
-// Each further nine takes as much room as the last, so that the tail can be read.
-function requestChart({ what, shares, old, new: now }, [newName, oldName]) {
-  const width = widthUpTo(500), height = 170, times = [...old, ...now];
-  const nines = shares.map((share) => -Math.log10(1 - share));
-  const x = scale(nines, LEFT, width - 12), logarithmic = spansFar(times);
-  const y = scale(logarithmic ? times : [0, ...times], height, 6, { logarithmic });
-  const name = (share) => `p${Number((100 * share).toFixed(1))}`;
-  const side = (values, tone, source) => values.length && shape("g", { class: `requests ${tone}` },
-    shape("polyline", { points: values.map((value, at) => [x(nines[at]), y(value)]) }),
-    values.map((value, at) => dot(x(nines[at]), y(value), 3, tone, `${source} ${name(shares[at])}: ${duration(value)}`)));
-  const caption = `${onItsScale(what, y)} by percentile${old.length ? `: ${oldName} (grey) and ${newName} (blue)` : ""}`;
-  return figure(caption, width, height + 20, valueAxis(y, duration, width),
-    [0.5, 0.9, 0.99, 0.999].map((share, _, __, at = x(nines[shares.indexOf(share)])) =>
-      [line(at, 6, at, height, "grid"), label(at, height + 14, "middle", name(share), "tick")]),
-    side(old, "old", oldName), side(now, "new", newName));
+// Each line has one of `names`, and its points are [place, the place's name, value].
+function lineChart({ caption, axis, unit, lines, names }) {
+  const width = widthUpTo(460), height = 180, points = lines.flat().sort(([a], [b]) => a - b);
+  const xs = points.map(([at]) => at), ys = points.map(([, , value]) => value);
+  const x = scale(xs, LEFT, width - 12, { logarithmic: spansFar(xs) });
+  const y = scale(spansFar(ys) ? ys : [0, ...ys], height, 6, { logarithmic: spansFar(ys) });
+  const ticks = [];
+  for (const [at, name] of points) {
+    if (!ticks.length || x(at) - ticks.at(-1)[0] > 7 * name.length + 8) ticks.push([x(at), name]);
+  }
+  const chart = figure(onItsScale(caption, y), width, height + 34, valueAxis(y, unit, width),
+    ticks.map(([at, name]) => label(at, height + 14, "middle", name)),
+    label((LEFT + width) / 2, height + 30, "middle", onItsScale(axis, x), "ink"),
+    lines.map((own, index) => shape("g", { class: `series${index % 6}` },
+      shape("polyline", { class: index < 6 ? "" : "dashed", points: own.map(([at, , value]) => [x(at), y(value)]) }),
+      own.map(([at, name, value]) => dot(x(at), y(value), 3, "mark", `${names[index]} ${name}: ${amount(value, unit)}`)))));
+  if (lines.length > 1) chart.append(el("p", { class: "legend" }, lines.map((own, index) =>
+    own.length && el("span", { class: `series${index % 6}` }, `${index < 6 ? "●" : "◌"} ${names[index]}`))));
+  return chart;
 }
 
 // A line for each part of a profile, or for each rank.
-function barChart(caption, parts, note) {
+function barChart(caption, { parts, note }) {
   const longest = Math.max(...parts.flatMap(([, old, now]) => [old, now])) || 1;
   const bar = (seconds, y, tone) => shape("rect", { class: tone, y, width: 120 * seconds / longest, height: 6 });
   return el("figure", {}, el("figcaption", {}, caption),
     el("div", { class: "parts" }, parts.map(([name, old, now, text]) => [el("span", {}, name),
       shape("svg", { width: 120, height: 14 }, old != null && bar(old, 0, "old"), bar(now, old == null ? 4 : 7, "new")),
-      el("span", {}, old == null ? duration(now) : `${now > old ? "+" : ""}${duration(now - old)}`),
+      el("span", {}, old == null ? amount(now, "s") : `${now > old ? "+" : ""}${amount(now - old, "s")}`),
       el("span", { class: "dim" }, text)])),
     note && el("p", { class: "dim" }, note));
 }
 
-// `inView` are the values that the scale must hold.
-function timeline(caption, values, format, width, { warmups = 0, inView = values, rule } = {}) {
-  const height = 110, y = scale(inView, height, 6, { ticks: 3 });
+// Values in order. The scale holds those `inView`, and `behind` draws what lies behind them.
+function timeline(caption, values, unit, width, { inView = values, names = [], tones = [], behind } = {}) {
+  const height = 130, y = scale(inView, height - 16, TOP, { ticks: 3 });
   const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / values.length;
-  return figure(caption, width, height + 20,
-    warmups && [shape("rect", { class: "band", x: LEFT, width: x(warmups - 0.5) - LEFT, height }),
-      label(LEFT, height + 14, "start", "warm-up")],
-    valueAxis(y, format, width),
-    rule && [line(LEFT, y(rule), width, y(rule), "judged"), label(width, y(rule) - 4, "end", "judged", "ink")],
-    values.map((value, index) => dot(x(index), y(value), 2,
-      (index < warmups ? "warmup" : "new") + (y.holds(value) ? "" : " beyond"), format(value))));
+  return figure(caption, width, height + 20, behind?.(x, y, width, height), valueAxis(y, unit, width),
+    values.map((value, index) => dot(x(index), y(value), values.length > 100 ? 1.6 : 2.4,
+      (tones[index] ?? "new") + (y.holds(value) ? "" : " beyond"), (names[index] ?? "") + amount(value, unit))));
 }
 
-function sampleChart({ warmup, samples }, judgedS) {
-  const inView = [quantile(samples, 0), quantile(samples, 0.9), judgedS].filter(Boolean);
-  return timeline("calls in the first process; hollow ones are off the scale", [...warmup, ...samples],
-    duration, widthUpTo(460), { warmups: warmup.length, inView, rule: judgedS });
-}
-
-const TELEMETRY = [
-  ["sm_clock_mhz", "clock", (v) => `${Math.round(v)} MHz`],
-  ["memory_clock_mhz", "memory clock", (v) => `${Math.round(v)} MHz`],
-  ["power_w", "power", (v) => `${number(v)} W`],
-  ["temperature_c", "temperature", (v) => `${number(v)} °C`],
-  ["load_percent", "load", (v) => `${number(v)}%`],
-  ["memory_bytes", "memory", (v) => `${number(v / 1e9)} GB`],
-];
-
-function telemetryCharts(states) {
-  return TELEMETRY.map(([field, caption, format]) => {
-    const values = states.map((state) => state[field]).filter((value) => value != null);
-    return values.length && timeline(caption, values, format, 170);
+function callChart([warmup, samples, isOfTheirClock], value) {
+  const judgedS = isOfTheirClock && value;
+  return timeline("calls in the first process; hollow ones are off the scale", [...warmup, ...samples], "s", widthUpTo(460), {
+    inView: [quantile(samples, 0), quantile(samples, 0.9), judgedS].filter(Boolean),
+    tones: warmup.map(() => "warmup"),
+    behind: (x, y, width, height) => [
+      warmup.length && [shape("rect", { class: "band", x: LEFT, width: x(warmup.length - 0.5) - LEFT, height }),
+        label(LEFT, height + 14, "start", "warm-up")],
+      judgedS && [line(LEFT, y(judgedS), width, y(judgedS), "judged"), label(width, y(judgedS) - 4, "end", "judged", "ink")]],
   });
 }
 
-function scalingChart({ name, parameter, lines }, measure) {
-  const width = widthUpTo(420), height = 190;
-  const drawn = lines.map((one) => one.points.filter(([, figures]) => figures[measure])
-    .map(([at, figures]) => [at, figures[measure]]));
-  const xs = [...new Set(drawn.flat().map(([at]) => at))].sort((a, b) => a - b);
-  const ys = drawn.flat().map(([, value]) => value);
-  const x = scale(xs, LEFT, width - 12, { logarithmic: spansFar(xs) });
-  const y = spansFar(ys) ? scale(ys, height, 6, { logarithmic: true }) : scale([0, ...ys], height, 6);
-  const format = measure === "latency" ? duration : number;
-  const ticks = xs.every((at, index) => !index || x(at) - x(xs[index - 1]) > 44) ? xs : x.ticks;
-  const chart = figure(`${name}: ${onItsScale(measure === "latency" ? "median latency" : measure, y)}`, width, height + 34,
-    valueAxis(y, format, width),
-    ticks.map((tick) => label(x(tick), height + 14, "middle", tick.toLocaleString("en"))),
-    label((LEFT + width) / 2, height + 30, "middle", onItsScale(parameter, x), "ink"),
-    drawn.map((points, index) => shape("g", { class: `series${index % 6}` },
-      shape("polyline", { class: index < 6 ? "" : "dashed", points: points.map(([at, value]) => [x(at), y(value)]) }),
-      points.map(([at, value]) => dot(x(at), y(value), 3, "mark", `${lines[index].name} ${at}: ${format(value)}`)))));
-  if (lines.length > 1) chart.append(el("p", { class: "legend" }, lines.map((one, index) =>
-    drawn[index].length && el("span", { class: `series${index % 6}` }, `${index < 6 ? "●" : "◌"} ${one.name}`))));
-  return chart;
-}
+const TELEMETRY = [["sm_clock_mhz", "clock", "MHz"], ["memory_clock_mhz", "memory clock", "MHz"], ["power_w", "power", "W"],
+  ["temperature_c", "temperature", "°C"], ["load_percent", "load", "%"], ["memory_bytes", "memory", "B"]];
 
-function trendChart({ name, hardware, points, values, unit, steps, marks, said }, commits) {
-  const format = amount(unit);
-  const width = widthUpTo(580), height = 130, last = values.length - 1;
-  const floor = marks.length ? height - 16 : height; // the marks' labels lie below it
+const telemetryCharts = (states) => TELEMETRY.map(([field, caption, unit]) => {
+  const values = states.map((state) => state[field]).filter((value) => value != null);
+  return values.length && timeline(caption, values, unit, 170);
+});
+
+function trendChart({ name, hardware, points, values, unit, steps, marks, said }) {
   // A lone spike must not flatten the rest.
   const steady = values.map((_, at) => quantile(values.slice(Math.max(at - 1, 0), at + 2), 0.5));
-  const y = scale([...steady, Math.min(...values), 1.1 * Math.min(...steady)], floor, TOP, { ticks: 3 });
-  const x = (index) => LEFT + (index + 0.5) * (width - LEFT) / values.length;
-  const chart = figure([el("b", {}, name), ` on ${hardware}`], width, height + 20,
-    valueAxis(y, format, width),
-    marks.map(([at, text]) => [line(x(at - 0.5), TOP, x(at - 0.5), height, "change", shape("title", {}, text)),
-      label(x(at - 0.5) + 3, height - 3, "start", text.split(" ")[0], "change")]),
-    steps.map(([at, text]) => [line(x(at - 0.5), TOP - 2, x(at - 0.5), height, "limit"),
-      label(x(at - 0.5), TOP - 6, "middle", text, "limit")]),
-    values.map((value, index) => dot(x(index), y(value), values.length > 100 ? 1.6 : 2.6,
-      y.holds(value) ? "new" : "new beyond", `${commits[points[index]].join(" ").trim()}: ${format(value)}`)),
-    label(LEFT, height + 14, "start", commits[points[0]][0]),
-    last && label(width, height + 14, "end", commits[points[last]][0]));
+  const chart = timeline([el("b", {}, name), ` on ${hardware}`], values, unit, widthUpTo(580), {
+    inView: [...steady, Math.min(...values), 1.1 * Math.min(...steady)],
+    names: points.map((point) => `${commits[point].join(" ").trim()}: `),
+    behind: (x, _, width, height) => [
+      marks.map(([at, text]) => [line(x(at - 0.5), TOP, x(at - 0.5), height, "change", shape("title", {}, text)),
+        label(x(at - 0.5) + 3, height - 3, "start", text.split(" ")[0], "change")]),
+      steps.map(([at, text]) => [line(x(at - 0.5), TOP - 2, x(at - 0.5), height, "limit"),
+        label(x(at - 0.5), TOP - 6, "middle", text, "limit")]),
+      label(LEFT, height + 14, "start", commits[points[0]][0]),
+      points.length > 1 && label(width, height + 14, "end", commits[points.at(-1)][0])],
+  });
   chart.append(...said.map(adviceLine));
   return chart;
 }

@@ -25,19 +25,16 @@ function plainTable([headings, ...rows], toneOf = () => "") {
       row.map((text, at) => el("td", { "data-source": headings[at] }, text))))));
 }
 
-const number = (value) => Number(value.toPrecision(3)).toLocaleString("en");
-function duration(seconds) {
-  const units = [["s", 1], ["ms", 1e-3], ["us", 1e-6], ["ns", 1e-9]];
-  const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= size) ?? units[3];
-  return seconds ? `${number(seconds / size)} ${unit}` : "0";
-}
-function amount(unit) {
-  if (unit === "s") return duration;
-  const digits = (value) => (value && Math.abs(value) < 1e-3 ? value.toExponential(1) : value.toLocaleString("en", { maximumSignificantDigits: 4 }));
-  return (value) => {
-    const power = unit === "B" && value >= 1 ? Math.min(Math.floor(Math.log10(value) / 3), 3) : 0;
-    return `${digits(value / 1000 ** power)} ${["", "k", "M", "G"][power]}${unit}`.trim();
-  };
+const UNITS = new Map([
+  ["s", [["s", 1], ["ms", 1e-3], ["us", 1e-6], ["ns", 1e-9]]],
+  ["B", [["GB", 1e9], ["MB", 1e6], ["kB", 1e3], ["B", 1]]],
+]);
+function amount(value, unit) {
+  const sizes = UNITS.get(unit) ?? [[unit, 1]];
+  const [name, size] = sizes.find(([, size]) => Math.abs(value) >= size) ?? sizes.at(-1);
+  const notation = Math.abs(value / size) < 1e-3 ? "scientific" : "standard";
+  const digits = (value / size).toLocaleString("en", { notation, maximumSignificantDigits: UNITS.has(unit) ? 3 : 4 });
+  return value ? `${digits} ${name}`.trim() : "0";
 }
 const quantile = (values, share) =>
   [...values].sort((a, b) => a - b)[Math.floor(share * (values.length - 1))];
@@ -73,5 +70,5 @@ const onItsScale = (name, axis) => (axis.logarithmic ? `${name} (log scale)` : n
 
 const LEFT = 64, TOP = 16;
 const widthUpTo = (most) => Math.max(Math.min(most, document.documentElement.clientWidth - 60), 240);
-const valueAxis = (y, format, width) => y.ticks.map((tick) => [
-  line(LEFT, y(tick), width, y(tick), "grid"), label(LEFT - 6, y(tick) + 4, "end", format(tick))]);
+const valueAxis = (y, unit, width) => y.ticks.map((tick) => [
+  line(LEFT, y(tick), width, y(tick), "grid"), label(LEFT - 6, y(tick) + 4, "end", amount(tick, unit))]);

@@ -38,16 +38,10 @@ function summaryOf(column, at) {
     el("div", { class: "remarks" }, firstOf(remarks, FIRST_REMARKS, `remarks${at}`, "remarks"), paragraphs(column.notes, "dim")));
 }
 
-function scalingCharts(chart) {
-  const measures = new Set(chart.lines.flatMap((one) => one.points.flatMap(([, figures]) => Object.keys(figures))));
-  return [...measures].sort((a, b) => (b === "latency") - (a === "latency"))
-    .map((measure) => scalingChart(chart, measure));
-}
-
 // All that does not depend on the filter or the order.
 function drawView() {
   const verdicts = new Set(view.rows.flatMap((row) => row.cells.flatMap((cell) => cell?.outcome ?? [])));
-  const charts = view.scaling.flatMap(scalingCharts);
+  const charts = view.scaling.map(lineChart);
   const tables = view.columns.flatMap((column) => column.tables.map(([section, title, rows]) => [section, named(column, title), rows]));
   put("summary", view.columns.map(summaryOf), paragraphs(view.baselineNotes.map((text) => `${view.baseline}: ${text}`), "dim"));
   put("verdict", el("option", { value: "" }, "all"), [...verdicts].map((name) => el("option", {}, name)));
@@ -66,7 +60,7 @@ function drawSelection() {
   if (view) {
     byId("results").tHead.replaceChildren(el("tr", {}, headings().map(heading)));
     byId("results").tBodies[0].replaceChildren(...shown.flatMap(resultRows));
-  } else put("history", shown.map((trend) => trendChart(trend, commits)));
+  } else put("history", shown.map(trendChart));
   for (const id of ["filter", "verdict"]) byId(id).value = state[id];
   byId("more").hidden = found.length <= state.shown;
   byId("count").textContent = `${found.length} of ${view ? `${view.rows.length} results` : `${trends.length} trends`}`;
@@ -74,8 +68,8 @@ function drawSelection() {
 }
 
 // What had the focus is drawn anew, so `focus` names what gets it.
-function change(changes, focus) {
-  remember(changes);
+function change(changes, focus, isAStep = false) {
+  remember(changes, isAStep);
   drawSelection();
   byId(focus)?.focus();
 }

@@ -1,5 +1,5 @@
 const byId = (id) => document.getElementById(id);
-const { views, measured, trends, commits, leftOut } = JSON.parse(byId("data").textContent);
+const { views, trends, commits, leftOut } = JSON.parse(byId("data").textContent);
 const PAGE = views.length ? 200 : 24; // drawing a page at a time keeps thousands of results quick
 // All that a reader has chosen. It is kept in the address, so that Back and a link restore it.
 const START = { baseline: 0, verdict: "", filter: "", sort: -1, descending: false, shown: PAGE, open: [] };
@@ -22,20 +22,19 @@ function matchesFilter(...texts) {
 }
 
 function detailsOf(cell, column) {
-  const first = measured[cell.measured], { processes, parts } = cell;
+  const { processes, comparisons, requests, ranks, profile, calls, telemetry = [], facts = [] } = cell.evidence;
   const names = processes?.tookTurns ? ["new code", "old code"] : [column.name, view.baseline];
   return el("div", {},
     hasMachines() && el("h3", {}, column.name), paragraphs([...cell.why.slice(1), ...cell.said]), causeList(cell.causes),
     el("div", { class: "charts" },
       processes && processChart(processes, names),
-      cell.comparisons.length && plainTable(cell.comparisons, (row) => ({ regressed: "bad", inconclusive: "doubt" })[row.at(-1)] ?? ""),
-      cell.requests && requestChart(cell.requests, names),
-      first.ranks?.length && barChart("each rank's own part of a call", first.ranks.map((seconds, rank) => [`rank ${rank}`, null, seconds])),
-      parts.length && barChart(parts[0][1] == null ? "profile: where the time goes" : `profile: ${names[1]} (grey) and ${names[0]} (blue)`,
-        parts, cell.aboutParts),
-      first.samples?.length && sampleChart(first, processes.figure.includes(`${first.clock} clock`) && cell.value),
-      telemetryCharts(first.telemetry ?? [])),
-    el("dl", {}, first.facts.map(([name, text]) => el("div", {}, el("dt", {}, name), el("dd", {}, text)))));
+      comparisons && plainTable(comparisons, (row) => ({ regressed: "bad", inconclusive: "doubt" })[row.at(-1)] ?? ""),
+      requests && lineChart({ ...requests, names }),
+      ranks?.length && barChart("each rank's own part of a call", { parts: ranks.map((seconds, rank) => [`rank ${rank}`, null, seconds]) }),
+      profile && barChart(profile.parts[0][1] == null ? "profile: where the time goes" : `profile: ${names[1]} (grey) and ${names[0]} (blue)`, profile),
+      calls?.length && callChart(calls, cell.value),
+      telemetryCharts(telemetry)),
+    el("dl", {}, facts.map(([name, text]) => el("div", {}, el("dt", {}, name), el("dd", {}, text)))));
 }
 
 function detailsRow(row, span) {
@@ -68,13 +67,7 @@ function resultRows(row) {
   const line = el("tr", { class: "result" }, el("td", {}, button, paragraphs(why, "why")),
     timeCell(row.baseline, row.fastest === -1, view.baseline),
     row.cells.map((cell, index) => resultCells(cell, row.fastest === index, view.columns[index].name)));
-  button.onclick = () => {
-    remember(opened(at, !isOpen(at)), !isOpen(at));
-    if (isOpen(at)) line.after(detailsRow(row, line.children.length));
-    else line.nextSibling.remove();
-    button.setAttribute("aria-expanded", isOpen(at));
-    fitTables();
-  };
+  button.onclick = () => change(opened(at, !isOpen(at)), button.id, !isOpen(at));
   return isOpen(at) ? [line, detailsRow(row, line.children.length)] : [line];
 }
 
@@ -115,8 +108,6 @@ function fitTables() {
 
 function showEvidence([id, backend]) {
   const at = view.rows.findIndex((row) => row.id === id && row.cells.some((cell) => cell?.backend === backend));
-  remember(opened(at, true), true);
-  if (!selectedRows().includes(view.rows[at])) remember({ filter: "", verdict: "" });
-  change({ shown: Math.max(state.shown, selectedRows().indexOf(view.rows[at]) + 1) }, `row${at}`);
+  change({ ...START, baseline: state.baseline, shown: Math.max(PAGE, at + 1), ...opened(at, true) }, `row${at}`, true);
   byId(`row${at}`).scrollIntoView();
 }
