@@ -67,11 +67,12 @@ def test_compare_fails_by_the_rule_of_the_plugin(gpuperf):
 def test_compare_marks_other_hardware_inputs_and_software(gpuperf):
     save("here", result(0.001), environment={"numpy": "2.0"})
     there = result(0.009, inputs="other", hardware=ABACUS)
-    save("there", there, hardware=ABACUS, environment={"numpy": "2.4"})
+    save("there", there, hardware=ABACUS, environment={"numpy": "2.4", "jax": "1"})
     status, output = gpuperf("compare here.json there.json --fail")
     assert status == 0
     for mark in ("there: Abacus", "numpy 2.0 -> 2.4", "the inputs changed", "+800.0%"):
         assert mark in output
+    assert "jax absent -> 1" in output
     assert gpuperf("compare here.json there.json --strict")[0] == 1
 
 

@@ -129,13 +129,18 @@ def _table(view: View, width: int, verbose: bool) -> Iterator[str]:
         yield f"... and {hidden} more with nothing to compare with (-v lists all)"
 
 
+def _machine(run: Run) -> str:
+    """Its hardware, and how its software differs from the baseline's, if both are known."""
+    before, now = run.baseline_environment, run.environment
+    absent = dict.fromkeys(before | now, "absent") if before and now else {}
+    return "; ".join([str(run.hardware), *changed_software(absent | before, absent | now)])
+
+
 def render(view: View, width: int, verbose: bool = False) -> list[str]:
     hardware = next(iter(view.runs.values())).baseline_hardware or "-"
     sections = [_table(view, width, verbose), [wrapped(f"{view.baseline}: {hardware}", width)]]
     for name, summary in view.summaries.items():
-        run = view.runs[name]
-        software = changed_software(run.baseline_environment, run.environment)
-        machine = wrapped("; ".join([f"{name}: {run.hardware}", *software]), width)
+        machine = wrapped(f"{name}: {_machine(view.runs[name])}", width)
         sections += () if view.own.results else terminal.tables(summary, width, verbose=True)
         remarks = terminal.remarks(summary, width, verbose)
         sections.append([machine, *remarks, *terminal.ending(summary, width)])
