@@ -23,6 +23,11 @@ def scales(x, mode):
     return x * len(mode)
 def doubles(x):
     return jax.numpy.sin(x) * 2
+def taken():
+    found = compiles.take()
+    count = found.totals["compiles"]
+    former = count if found.former_compiles is None else found.former_compiles
+    return count, found.compiled, found.graphs, former
 
 compiles.listen()
 x, found = torch.ones(3), {}
@@ -31,10 +36,10 @@ for function in (plain, breaks, breaks_in_a_loop, scales):
     compiled = torch.compile(function, backend="eager")
     for arguments in 2 * calls:
         compiled(*arguments)
-    found[function.__name__] = compiles.take()
+    found[function.__name__] = taken()
 for size in (1, 2, 1):
     jax.jit(doubles)(jax.numpy.ones(size))
-found["doubles"] = compiles.take()
+found["doubles"] = taken()
 
 whole = torch.compile(plain, backend="eager", fullgraph=True, dynamic=False)
 for _ in range(2):
@@ -42,13 +47,13 @@ for _ in range(2):
     torch._dynamo.utils.counters.clear()
     whole(x)
 torch.compile(breaks_in_a_loop, backend="eager")(x)
-found["mixed"] = compiles.take()
+found["mixed"] = taken()
 from pytest_gpuperf.devices import registry
 registry.open_device(registry.resolve("jax")).synchronize()
 for _ in range(3):
     jax.lax.scan(lambda total, value: (total + value, total), 0.0, jax.numpy.ones(2))
     compiles.first_call_ended()
-print(json.dumps(found | {"loop": compiles.take()}))
+print(json.dumps(found | {"loop": taken()}))
 """
 # It logs as JAX does, which the first test shows.
 JAX = """

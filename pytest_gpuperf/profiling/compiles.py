@@ -6,9 +6,9 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
 
 from ..devices.jax import FENCE
+from ..model import COMPILES, Profile
 
 # For a process that counts. The libraries read theirs as they are imported.
 VARIABLES = {
@@ -22,15 +22,6 @@ _MOST_REASONS, _LONGEST_REASON = 20, 300
 _NOISE = re.compile(
     r" id=\d+|\b\d+/\d+: |\s+#.*|^\s*(Hint|For more details|Developer debug).*", re.M
 )
-
-
-class Count(NamedTuple):
-    compiles: int
-    reasons: list[str]
-    # How many of them gave a graph of the user's code.
-    graphs: int
-    # As entries without `graphs` were counted.
-    former: int
 
 
 class _Listener(logging.Handler):
@@ -87,8 +78,8 @@ def first_call_ended() -> None:
     _listener.is_past_first_call = True
 
 
-def take() -> Count | None:
-    """Since the last call. None if neither library is in use."""
+def take() -> Profile:
+    """Since the last call. It is empty if neither library is in use."""
     seen, reasons = _listener.seen, list(dict.fromkeys(_listener.reasons))[:_MOST_REASONS]
     _listener.seen, _listener.reasons, _listener.is_past_first_call = Counter(), [], False
     utils = sys.modules.get("torch._dynamo.utils")
@@ -98,9 +89,13 @@ def take() -> Count | None:
     # A break in a loop adds no frame, but makes Dynamo give up on one.
     given_up, of_jax = max(frames["total"] - frames["ok"], 0), seen["jax graphs"]
     compiles = seen["torch frames"] + given_up + of_jax + seen["jax operations"]
+    if not (compiles or sys.modules.keys() & {"jax", "torch"}):
+        return Profile()
+    found = Profile(totals={COMPILES: compiles}, compiled=reasons)
+    found.graphs = seen["torch graphs"] + of_jax - seen["our own"]
     former = max(frames["total"] + given_up, seen["torch graphs"]) + of_jax
-    count = Count(compiles, reasons, seen["torch graphs"] + of_jax - seen["our own"], former)
-    return count if compiles or sys.modules.keys() & {"jax", "torch"} else None
+    found.former_compiles = None if former == compiles else former
+    return found
 
 
 def _in_one_line(message: str) -> str:

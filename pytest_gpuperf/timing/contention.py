@@ -8,9 +8,10 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 
@@ -37,20 +38,12 @@ class _Times(NamedTuple):
     throttled_s: float
 
 
-class _Thread:
-    def __init__(self, folder: Path) -> None:
-        self.path = folder
-        self._file = (folder / "schedstat").open("rb", buffering=0)
-        self.ran_s = self.waited_s = 0.0
-        self.read()
+class Counters(NamedTuple):
+    """A thread's time on a core, its time waiting for one, and how often it has been given one."""
 
-    def read(self) -> None:
-        with suppress(OSError):  # the thread has ended
-            ran_ns, waited_ns, _ = os.pread(self._file.fileno(), 100, 0).split()
-            self.ran_s, self.waited_s = int(ran_ns) * 1e-9, int(waited_ns) * 1e-9
-
-    def close(self) -> None:
-        self._file.close()
+    ran_s: float
+    waited_s: float
+    runs: int
 
 
 class Contention:
@@ -59,9 +52,9 @@ class Contention:
     def __init__(self, run_pid: int | None) -> None:
         """`run_pid` is the pytest run that started this process: its workers are no other jobs."""
         self._run_pid = run_pid
-        self._own: _Thread | None = None
-        self._helpers: list[_Thread] = []
-        self._ran_before: dict[Path, float] = {}
+        self._own: FileIO | None = None
+        # The other threads that do part of the work, as they were last read.
+        self.helpers: dict[str, Counters] = {}
         # When a helper may have been kept waiting.
         self._stalls: list[tuple[float, float]] = []
         self._polled = 0.0
@@ -75,44 +68,39 @@ class Contention:
         """Call it before the warm-up."""
         self.close()
         with suppress(OSError):
-            self._own = _Thread(Path("/proc/thread-self"))
+            self._own = FileIO("/proc/thread-self/schedstat")
         if self._own:
-            self._workers = own_family()
+            self._pids = [process.pid for process in own_family()]
             self._cores = os.sched_getaffinity(0)
-            self._ran_before = self._run_times()
-            self._reaped_before_s = reaped_s()
+            self._ran_before = {t: counters(t).ran_s for t in other_threads(self._pids)}
+            self._reaped_before_s = _reaped_s()
             self._began = self._cpu_times()
 
     def find_helpers(self) -> None:
         """Call it after the warm-up: the other threads that ran in it do part of the work."""
         if self._own:
-            ran = {path: s - self._ran_before.get(path, 0) for path, s in self._run_times().items()}
+            now = {thread: counters(thread) for thread in other_threads(self._pids)}
+            ran = {thread: now[thread].ran_s - self._ran_before.get(thread, 0) for thread in now}
             busiest = sorted(ran, key=ran.__getitem__, reverse=True)[:_MOST_HELPERS]
-            for path in (path for path in busiest if ran[path] > 2 * WAKING_S):
-                with suppress(OSError):
-                    self._helpers.append(_Thread(path))
+            self.helpers = {thread: now[thread] for thread in busiest if ran[thread] > 2 * WAKING_S}
             self._polled = time.monotonic()
 
     @property
     def has_helpers(self) -> bool:
-        return bool(self._helpers)
-
-    @property
-    def helper_paths(self) -> set[Path]:
-        return {helper.path for helper in self._helpers}
+        return bool(self.helpers)
 
     @property
     def ran_commands(self) -> bool:
         """Whether processes came and went, whose waiting no counter keeps."""
-        return bool(self._own) and reaped_s() - self._reaped_before_s > 0.02
+        return bool(self._own) and _reaped_s() - self._reaped_before_s > 0.02
 
     def waited_s(self) -> float:
         """How long this thread has been ready to run, and had no core."""
         if self._own is None:
             return 0.0
-        self._own.read()
+        queued_ns = int(os.pread(self._own.fileno(), 100, 0).split()[1])
         sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-        now = self._own.waited_s, time.monotonic() - time.thread_time(), sleeps
+        now = queued_ns * 1e-9, time.monotonic() - time.thread_time(), sleeps
         queued_s, off_core_s, slept = (b - a for a, b in zip(self._last, now, strict=True))
         self._last = now
         # The scheduler does not count stolen time. Unless the thread slept, any gap is a wait.
@@ -122,16 +110,15 @@ class Contention:
     def poll_helpers(self) -> None:
         """A wait is counted only when it ends, so it may reach back over several laps."""
         previous, self._polled = self._polled, time.monotonic()
-        for helper in self._helpers:
-            ran_s, waited_s = helper.ran_s, helper.waited_s
-            helper.read()
-            ran_s, waited_s = helper.ran_s - ran_s, helper.waited_s - waited_s
+        for thread, before in self.helpers.items():
+            now = self.helpers[thread] = counters(thread)
+            ran_s, waited_s = now.ran_s - before.ran_s, now.waited_s - before.waited_s
             if waited_s > 4 * WAKING_S:  # it ended before the running that followed it
                 self._stalls.append((previous - waited_s, self._polled - ran_s))
 
     def await_helpers(self) -> None:
         """Let a helper that is waiting at this moment get a core, so that its wait is counted."""
-        if self._helpers:
+        if self.helpers:
             time.sleep(0.03)
             self.poll_helpers()
 
@@ -162,12 +149,16 @@ class Contention:
         return 0.0
 
     def close(self) -> None:
-        for thread in filter(None, [self._own, *self._helpers]):
-            thread.close()
-        self._own, self._helpers = None, []
+        if self._own:
+            self._own.close()
+        self._own, self.helpers = None, {}
 
     def _cpu_times(self) -> _Times:
-        cores, quota = _rows_of(self._cores), cgroup.quota()
+        # Offline cores have no row. LXCFS gives only a container's own, and numbers them anew.
+        numbers = map(int, re.findall(r"^cpu(\d+)", _STAT.read_text(), re.MULTILINE))
+        cores, quota = psutil.cpu_times(percpu=True), cgroup.quota()
+        if self._cores <= (by_number := dict(zip(numbers, cores, strict=False))).keys():
+            cores = [by_number[core] for core in self._cores]
         used_s = cpu_s(self._run_pid or os.getpid())
         return _Times(
             wall_s=time.monotonic(),
@@ -177,39 +168,28 @@ class Contention:
             throttled_s=quota.throttled_s() if quota else 0.0,
         )
 
-    def _run_times(self) -> dict[Path, float]:
-        """Of every other thread of this process and its children."""
-        own = str(threading.get_native_id())
-        threads = (path for process in self._workers for path in threads_of(process.pid))
-        return {path: activity([path])[0] for path in threads if path.name != own}
+
+def other_threads(pids: Iterable[int]) -> set[str]:
+    """Each one's folder in /proc, apart from this thread's."""
+    own = f"/proc/{os.getpid()}/task/{threading.get_native_id()}"
+    return {str(folder) for pid in pids for folder in threads_of(pid)} - {own}
 
 
-def _rows_of(cores: set[int]) -> list[Any]:
-    """Offline cores have no row. LXCFS gives only a container's own, and numbers them anew."""
-    numbers = re.findall(r"^cpu(\d+)", _STAT.read_text(), re.MULTILINE)
-    rows = psutil.cpu_times(percpu=True)
-    by_number = dict(zip(map(int, numbers), rows, strict=False))
-    return [by_number[core] for core in cores] if cores <= by_number.keys() else rows
+def counters(thread: str) -> Counters:
+    ran_ns, waited_ns, runs = map(int, _read(f"{thread}/schedstat").split() or (0, 0, 0))
+    return Counters(ran_ns * 1e-9, waited_ns * 1e-9, runs)
 
 
-def activity(threads: Iterable[Path]) -> tuple[float, int]:
-    """The CPU time of some threads so far, and how often they have been given a core."""
-    ran_ns = runs = 0
-    for path in threads:
-        with suppress(OSError):  # it has ended
-            figures = (path / "schedstat").read_bytes().split()
-            ran_ns, runs = ran_ns + int(figures[0]), runs + int(figures[2])
-    return ran_ns * 1e-9, runs
+def is_running(thread: str) -> bool:
+    """Whether it is on a core, or is waiting for one."""
+    return _read(f"{thread}/stat").rpartition(b") ")[2].startswith(b"R")
 
 
-def running(threads: Iterable[Path]) -> set[Path]:
-    """Those that are on a core, or are waiting for one."""
-    found = set()
-    for path in threads:
-        with suppress(OSError):
-            if (path / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R"):
-                found.add(path)
-    return found
+def _read(path: str) -> bytes:
+    """Empty if the thread has ended. Every timer does this, and a buffered file is far slower."""
+    with suppress(OSError), FileIO(path) as file:
+        return file.read(1000)
+    return b""
 
 
 def move_to_next_core() -> None:
@@ -217,8 +197,7 @@ def move_to_next_core() -> None:
     if sys.platform == "linux":
         with suppress(OSError):
             allowed, current = os.sched_getaffinity(0), psutil.Process().cpu_num()
-            later = min((core for core in allowed if core > current), default=min(allowed))
-            move_to(later)
+            move_to(min((core for core in allowed if core > current), default=min(allowed)))
 
 
 def move_to(core: int) -> None:
@@ -228,7 +207,7 @@ def move_to(core: int) -> None:
         os.sched_setaffinity(0, allowed)  # the thread stays where it now is
 
 
-def reaped_s() -> float:
+def _reaped_s() -> float:
     """The CPU time of the child processes that have ended."""
     times = os.times()
     return times.children_user + times.children_system

@@ -1,6 +1,5 @@
 """The one event loop on which timed coroutines run, so that a server's tasks outlast each call."""
 
-import asyncio
 import atexit
 import signal
 import threading
@@ -8,25 +7,28 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import GpuperfError
 from ..units import timeout
 
-T = TypeVar("T")
 _GRACE_S = 0.5
 _progress_at = 0.0
 _unwatched: list[Callable[[], None]] = []
 
 
 @cache
-def _runner() -> asyncio.Runner:
+def _runner() -> Any:
+    import asyncio  # it is slow to import, and most timers run no coroutine
+
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     atexit.register(runner.close)
     return runner
 
 
-def run(coroutine: Coroutine[Any, Any, T]) -> T:
+def run(coroutine: Coroutine[Any, Any, object]) -> Any:
+    import asyncio
+
     with suppress(RuntimeError):  # no loop is running
         asyncio.get_running_loop()
         coroutine.close()
@@ -40,14 +42,15 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
     return _runner().run(coroutine)
 
 
-def awaiting(fn: Callable[..., Any]) -> Callable[..., Any]:
-    loop = _runner().get_loop()
+def awaited(fn: Callable[..., Any], first: Any) -> tuple[Callable[..., Any], Any]:
+    """For a function that gave a coroutine: one that finishes those, and that one's result."""
+    result, loop = run(first), _runner().get_loop()
 
     def finished(*arguments: object) -> object:
         note_progress()
         return loop.run_until_complete(fn(*arguments))
 
-    return finished
+    return finished, result
 
 
 def note_progress() -> None:

@@ -1,16 +1,19 @@
 """From a sampler's laps to a `Measurement`, with every reason to doubt it."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
 from statistics import median
 from typing import TypeVar
 
 from ..devices import machine
+from ..errors import GpuperfError
 from ..model import Clock, Doubt, Measurement, busy, net_s
 from ..units import seconds
 from . import calibration, peaks
 from .sampler import Sampler
 from .statistics import drift, quantile, summarize
-from .work import Work
 
 T = TypeVar("T")
 _KEPT_SAMPLES, _KEPT_WARMUP, _KEPT_TELEMETRY = 120, 20, 40
@@ -22,8 +25,29 @@ _OVER_QUOTA = (
 _IF_INTENDED = 'If that is intended, set clock="host"'
 
 
-def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Measurement:
-    """With `rate`, also measure the device's peaks, once per process, and hold figures to them."""
+@dataclass
+class Work:
+    """How much one call does, from which its rates follow."""
+
+    flops: float | None
+    bytes_moved: float | None
+    items: float | None
+    unit: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.unit, str) or not self.unit or not self.unit.isprintable():
+            raise GpuperfError(f"unit must be a word such as 'token', got {self.unit!r}")
+        if self.items is None and self.unit != "item":
+            raise GpuperfError(f"unit={self.unit!r} needs items=, the number of them in one call")
+        for name in ("flops", "bytes_moved", "items"):
+            given = getattr(self, name)
+            if not (given is None or (isinstance(given, Real) and 0 <= float(given) < math.inf)):
+                raise GpuperfError(f"{name} must be a number that is not negative, got {given!r}")
+            setattr(self, name, float(given or 0))
+
+
+def measurement_of(sampler: Sampler, work: Work) -> Measurement:
+    observation = sampler.observation
     stopwatch, subject = sampler.stopwatch, sampler.stopwatch.subject
     clock, notes = _clock(sampler)
     taken, contention, turns = sampler.samples, stopwatch.contention, sampler.turns
@@ -44,12 +68,16 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
             doubts.append(Doubt("drift", "latency drifted upwards during the measurement"))
         else:
             doubts.append(Doubt("settling", "latency was still falling during the measurement"))
-    if rate and (flops or bytes_moved) and peaks.can_vouch_for(subject):
+    if (
+        observation.mode.rate_against_peak
+        and (flops or bytes_moved)
+        and peaks.can_vouch_for(subject)
+    ):
         share = peaks.share_of_peak(subject, gflops, gbps)
         if question := peaks.impossibility(subject, gflops, gbps, bytes_moved):
             doubts.append(Doubt("impossible", question))
     found = Measurement(
-        timer=timer,
+        timer=observation.name,
         backend=stopwatch.device.backend,
         hardware=machine.hardware(subject.info),
         settings=sampler.settings,
@@ -64,16 +92,16 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         p99_s=quantile(ordered, 0.99) if len(ordered) >= 100 else None,
         p999_s=quantile(ordered, 0.999) if len(ordered) >= 1000 else None,
         items_per_s=work.items / median_s if work.items else None,
-        unit=work.unit,
+        unit=str(work.unit),
         gflops=gflops,
         gbps=gbps,
         share_of_peak=share,
         peak_memory_bytes=sampler.memory.peak_bytes,
         kept_memory_bytes=sampler.memory.kept_bytes,
-        tuned=sampler.choices.by_kernel,
+        tuned=sampler.choices,
         warmup_s=[float(f"{s:.4g}") for s in _thinned(sampler.warmup_s, _KEPT_WARMUP)],
         samples_s=[float(f"{s:.4g}") for s in _thinned(samples, _KEPT_SAMPLES)],
-        telemetry=_thinned(sampler.observation.telemetry, _KEPT_TELEMETRY),
+        telemetry=_thinned(observation.telemetry, _KEPT_TELEMETRY),
         turns_s={name: taken.turns(name, turns) for name in taken.by_clock if turns},
         load=taken.load,
         job={name: n for name, n in (("items", work.items), ("flops", flops)) if n},
@@ -85,7 +113,7 @@ def measurement_of(sampler: Sampler, timer: str, work: Work, rate: bool) -> Meas
         doubts=doubts,
         notes=notes,
     )
-    return sampler.observation.add_to(found)
+    return observation.add_to(found)
 
 
 def _thinned(values: Sequence[T], most: int) -> list[T]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..devices.torch import cpu_peak_memory, start_blas
 from . import usage
-from .stopwatch import Lap, MemoryStage, Stopwatch
+from .stopwatch import Lap, Stopwatch
 
 # They allocate where we cannot watch.
 _OPAQUE = {"jax", "jaxlib", "onnxruntime", "pycuda", "pyopencl", "tensorflow", "tinygrad", "warp"}
@@ -34,11 +34,9 @@ class MemoryWatch:
         self._is_hidden = self._hid_a_workspace = False
         self._settled_bytes = 0
 
-    def observe(self, lap: Lap, stage: MemoryStage) -> Lap:
-        lap.watches_memory = stage
-        if stage:
+    def observe(self, lap: Lap) -> None:
+        if stage := lap.watches_memory:
             lap.observers.append(self._early_call if stage == "early" else self._later_call)
-        return lap
 
     @contextmanager
     def _early_call(self, lap: Lap) -> Iterator[None]:
@@ -50,10 +48,10 @@ class MemoryWatch:
             yield
             may_compile = len(sys.modules) > modules or _COMPILERS & sys.modules.keys()
             gc.collect()
-            growth = [_heap_bytes() - before]
+            growth = _heap_bytes() - before
         self._early.append(readings)
         if not may_compile:
-            self._hid_a_workspace |= _is_unexplained(growth, readings, _UNEXPLAINED_AT_FIRST_BYTES)
+            self._hid_a_workspace |= growth > _explained(readings) + _UNEXPLAINED_AT_FIRST_BYTES
 
     @contextmanager
     def _later_call(self, lap: Lap) -> Iterator[None]:
@@ -65,7 +63,7 @@ class MemoryWatch:
             yield
         self._later.append(readings)
         self._is_hidden |= not all(readings.values()) or bool(used & {*_OPAQUE, usage.CUDA_GRAPH})
-        self._is_hidden |= _is_unexplained(resident, readings, _UNEXPLAINED_BYTES)
+        self._is_hidden |= sum(resident) > _explained(readings) + _UNEXPLAINED_BYTES
         # Starting a GPU's driver takes much of the host's memory, which is not the figure.
         self._is_hidden |= self._hid_a_workspace and not self._stopwatch.subject.info.is_gpu
 
@@ -127,10 +125,9 @@ def _held(readings: Readings, allocator: object) -> int:
     return max(sum(readings.get(allocator, [])[1:]), 0)
 
 
-def _is_unexplained(resident: list[int], readings: Readings, margin: int) -> bool:
+def _explained(readings: Readings) -> int:
     # The heap reuses PyTorch's aligned blocks badly, and can grow by three times their peak.
-    explained = 2 * _peak(readings) + 2 * sum(readings.get("torch", [])[:1])
-    return bool(resident) and resident[0] > explained + margin
+    return 2 * _peak(readings) + 2 * sum(readings.get("torch", [])[:1])
 
 
 def _status_bytes(field: str) -> int:

@@ -4,7 +4,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Self
 
 from ..devices import nvml
@@ -31,13 +30,12 @@ class Observation:
 
     def __init__(self, mode: Mode, name: str = "", contention: Contention | None = None) -> None:
         """`name` is that of its result, or what the names of its results start with."""
-        self._mode, self.wanted = mode, mode.wanted()
+        self.mode, self.name, self.wanted = mode, name, mode.wanted()
         is_wanted = self.wanted is None or any(
             timer == name or timer.startswith(f"{name}.") or not name for timer in self.wanted
         )
         self.is_brief = mode.brief or not is_wanted
-        self.profiles = mode.profiles
-        self._turns = mode.turns if is_wanted else None
+        self.takes_turns = is_wanted and mode.turns is not None
         self.contention = contention or Contention(mode.run_pid)
         self.probes_s: dict[str, float] = {}
         self.telemetry: list[Telemetry] = []
@@ -50,40 +48,33 @@ class Observation:
     def __exit__(self, *_: object) -> None:
         self.contention.close()
 
-    @property
-    def takes_turns(self) -> bool:
-        return self._turns is not None
-
     def probe(self, events: Events | None = None) -> None:
         """Call it before and after the measuring. One moment's noise is no state of the machine."""
-        if self._mode.measuring and not self.is_brief:
-            for name, taken_s in probes.measure(self._mode.now, events).items():
+        if self.mode.measuring and not self.is_brief:
+            for name, taken_s in probes.measure(self.mode.now, events).items():
                 self.probes_s[name] = min(taken_s, self.probes_s.get(name, taken_s))
 
     def watch(self, device: DeviceInfo) -> None:
         self._card = nvml.card_of(device)
-        self._began = self._next_reading = self._mode.now() if self._card else 0.0
+        self._began = self._next_reading = self.mode.now() if self._card else 0.0
 
     def read_card(self) -> None:
         """Between calls, not from a thread, so that it cannot disturb a timed one."""
-        if self._card and self._mode.now() >= self._next_reading:
-            self.telemetry.append(self._card.read(self._mode.now() - self._began))
-            self._next_reading = self._mode.now() + _TELEMETRY_EVERY_S
+        if self._card and self.mode.now() >= self._next_reading:
+            self.telemetry.append(self._card.read(self.mode.now() - self._began))
+            self._next_reading = self.mode.now() + _TELEMETRY_EVERY_S
 
     def turns(
         self, name: str, *, single_threaded: bool = False, exactly: int | None = None
     ) -> Iterator[Turn]:
         """As many as it is given. With `exactly`, it goes on by itself if those are fewer."""
-        link = self._turns
-        has_turn = link is not None and link.first(name, single_threaded, exactly is not None)
-        for _ in count() if exactly is None else range(exactly):
-            if exactly is None and not has_turn:
-                return
+        link = self.mode.turns if self.takes_turns else None
+        has_turn, done = link and link.first(name, single_threaded, exactly is not None), 0
+        while has_turn if exactly is None else done < exactly:
             yield (turn := Turn())
             self.read_card()
-            has_turn = (
-                link is not None and has_turn and link.next(turn.seconds, turn.calls, turn.host_s)
-            )
+            done += 1
+            has_turn = link and has_turn and link.next(turn.seconds, turn.calls, turn.host_s)
 
     def add_to(self, found: Measurement) -> Measurement:
         """What the machine was doing meanwhile, if the figure depends on that."""
@@ -98,11 +89,8 @@ class Observation:
         if 4 * len(throttled) >= len(self.telemetry) > 0:
             state = throttled[-1]
             known = [(state.temperature_c, "C"), (state.sm_clock_mhz, "MHz")]
-            details = [
-                str(state.throttling),
-                *(f"{value} {unit}" for value, unit in known if value),
-            ]
-            yield Doubt("throttling", f"the GPU was throttled ({', '.join(details)})")
+            details = "".join(f", {value} {unit}" for value, unit in known if value)
+            yield Doubt("throttling", f"the GPU was throttled ({state.throttling}{details})")
         if self._card and not self.is_brief and (load := self._card.tenant_load()):
             yield Doubt("tenant", f"another process kept the GPU {load}% busy")
 

@@ -1,12 +1,9 @@
 """The ranks of one test, in step. Rank 0 decides which laps to run, and the others follow it."""
 
 import os
-import socket
-import sys
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import chdir, contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, nullcontext, suppress
 from functools import cached_property
 from statistics import median
 from types import FrameType
@@ -15,8 +12,9 @@ from typing import Any
 from msgspec import structs
 
 from ..model import Measurement
+from . import usage
 from .memory import MemoryWatch
-from .stopwatch import Lap, Reading, Stopwatch
+from .stopwatch import Lap, Laps, Reading, Stopwatch
 
 __tracebackhide__ = True
 
@@ -33,32 +31,24 @@ class RankSync:
     @cached_property
     def _links(self) -> list[Any]:
         """Rank 0 has one to each other rank, in order. The others have one to it."""
-        from multiprocessing.connection import Connection
+        from multiprocessing.connection import Client, Listener
 
+        # By its name alone, since a socket's path has room for only 107 bytes.
+        folder, name = os.path.split(self._address)
         while self.rank:
             # Rank 0 may have no timer yet.
-            with suppress(FileNotFoundError, ConnectionRefusedError), self._socket() as own:
-                self._at_the_address(own.connect)
-                (link := Connection(own.detach())).send(self.rank)
+            with suppress(FileNotFoundError, ConnectionRefusedError), chdir(folder):
+                (link := Client(name)).send(self.rank)
                 return [link]
             time.sleep(0.01)
-        with self._socket() as listener:
-            self._at_the_address(listener.bind)
-            listener.listen(self._size)
-            links = [Connection(listener.accept()[0].detach()) for _ in range(self._size - 1)]
-        return sorted(links, key=lambda link: link.recv())
-
-    @staticmethod
-    def _socket() -> socket.socket:
-        made = socket.socket(socket.AF_UNIX)
-        made.setblocking(True)  # whatever default the test has set
-        return made
-
-    def _at_the_address(self, use: Callable[[str], None]) -> None:
-        """By its name alone, since a socket's path has room for only 107 bytes."""
-        folder, name = os.path.split(self._address)
         with chdir(folder):
-            use(name)
+            listener = Listener(name, backlog=self._size)
+        try:
+            links = [listener.accept() for _ in range(self._size - 1)]
+        finally:
+            with chdir(folder):  # closing removes the socket's file
+                listener.close()
+        return sorted(links, key=lambda link: link.recv())
 
     def _tell(self, message: object) -> None:
         for link in self._links:
@@ -71,9 +61,11 @@ class RankSync:
         self._times_s = {False: [], True: []}
         for lap in laps:
             # The libraries tell which allocators to watch.
-            watching = lap.watches_memory, stopwatch.libraries if lap.watches_memory else set()
-            self._tell((lap.calls, lap.hold_s, lap.is_last, self._wants_own_times, *watching))
-            lap.observers.append(self._leading)
+            libraries = stopwatch.libraries if lap.watches_memory else set()
+            bare = Lap(None, lap.calls, lap.hold_s, False, lap.is_last, lap.watches_memory)
+            self._tell((bare, bool(lap.stopwatch), self._wants_own_times, libraries))
+            if lap.stopwatch:  # rank 0 alone is profiled, and waits for no one there
+                lap.observers.append(self._leading)
             yield lap
 
     def laps_for_own_times(self, stopwatch: Stopwatch) -> Iterator[Lap]:
@@ -89,17 +81,16 @@ class RankSync:
         found.ranks_s = list(map(median, zip(*laps, strict=True)))
         self._tell(found)
 
-    def follow(self, stopwatch: Stopwatch) -> Generator[Lap, None, Measurement]:
+    def follow(self, stopwatch: Stopwatch) -> Laps[Measurement]:
         """Gives rank 0's measurement, with this rank's own memory."""
         watch = MemoryWatch(stopwatch)
         while not isinstance(order := self._hear()[0], Measurement):
-            calls, hold_s, is_last, self._wants_own_times, stage, libraries = order
-            lap = Lap(None if hold_s is None else stopwatch, calls, hold_s or 0.0)
-            lap.is_last = is_last
-            if hold_s is not None:  # rank 0 alone is profiled, and waits for no one there
-                lap.observers.append(self._following)
+            lap, is_timed, self._wants_own_times, libraries = order
+            if is_timed:
+                lap.stopwatch, lap.observers = stopwatch, [self._following]
             stopwatch.libraries |= libraries
-            yield watch.observe(lap, stage)
+            watch.observe(lap)
+            yield lap
         own = {"peak_memory_bytes": watch.peak_bytes, "kept_memory_bytes": watch.kept_bytes}
         return structs.replace(order, **own)
 
@@ -136,19 +127,13 @@ class RankSync:
                 elif event == "return" and entered and (began := entered.pop()) and not entered:
                     spans.append(time.perf_counter() - began)
 
-        is_watched = self._wants_own_times and sys.getprofile() is None
-        if is_watched:
-            sys.setprofile(note)
-        try:
+        with usage.noting_calls(note) if self._wants_own_times else nullcontext():
             yield spans
-        finally:
-            if is_watched:
-                sys.setprofile(None)
 
 
 def _slowest(readings: list[Reading]) -> Reading:
     own = readings[0]
-    return replace(
+    return structs.replace(
         own,
         host_s=max(reading.host_s for reading in readings),
         submit_s=max(reading.submit_s for reading in readings),

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Generator
 from dataclasses import replace
+from itertools import count
 from statistics import median
 
 from .. import policy
 from ..errors import GpuperfError
-from ..model import COMPILES, Clock
+from ..model import COMPILES, Clock, Profile
 from ..profiling import autotuning, compiles
 from ..settings import Settings
 from .checks.unseen import UnseenWork
@@ -17,7 +17,7 @@ from .memory import MemoryWatch
 from .observation import Observation
 from .samples import Sample, Samples
 from .statistics import median_interval
-from .stopwatch import Lap, MemoryStage, Reading, Stopwatch
+from .stopwatch import Lap, Laps, MemoryStage, Reading, Stopwatch
 
 _WINDOW_S, _WINDOW_CALLS, _SETTLED = 0.01, 3, 0.97
 # On a busy machine: the undisturbed samples that make a measurement, and the tries to get them.
@@ -36,44 +36,67 @@ _CALLS_FOR_CHOICES = 2
 
 class Sampler:
     def __init__(
-        self,
-        stopwatch: Stopwatch,
-        settings: Settings,
-        observation: Observation,
-        *,
-        may_batch: bool,
-        checks_clock: bool,
+        self, stopwatch: Stopwatch, settings: Settings, observation: Observation, may_batch: bool
     ) -> None:
         self.stopwatch, self.settings, self.observation = stopwatch, settings, observation
         self._may_batch = may_batch and settings.cache == "warm"
+        self._gates_memory = settings.memory_budget_bytes is not None or "memory" in settings.watch
         self._now = stopwatch.now
         self.first_call_s = 0.0
         self.warmup_s: list[float] = []
         self.clock: Clock = "device" if stopwatch.events else "host"
         self.samples = Samples()
         self.turns = 0
-        self.compiled: compiles.Count | None = None
-        self.choices = autotuning.Choices()
+        self.compiled = Profile()
+        self.choices: dict[str, str] = {}
         self._laps = 0
-        self._checks_clock = checks_clock
         # What the clock failed to see, if anything.
         self.unseen = ""
         self.memory = MemoryWatch(stopwatch)
         self.batch = 1
         self.hold_s = self.overhead_s = 0.0
-        self._missed_holds = 0
 
-    def laps(self, timer: str) -> Generator[Lap, None, None]:
-        stopwatch, contention = self.stopwatch, self.stopwatch.contention
-        unseen = UnseenWork(contention, self._lap) if self._checks_clock else None
-        takes_turns = self.observation.takes_turns
-        self.observation.probe(stopwatch.events)
+    def laps(self) -> Laps[None]:
+        stopwatch, observation = self.stopwatch, self.observation
+        contention, checks_clock = stopwatch.contention, observation.mode.checks_clock
+        unseen = UnseenWork(contention, self._lap) if checks_clock else None
+        observation.probe(stopwatch.events)
         if self.settings.calls:
-            yield from self._exactly(self.settings.calls, timer)
+            yield from self._exactly(self.settings.calls)
             return
+        yield from self._first_calls()
+        # A few samples are over before a counter moves.
+        if self.settings.max_time_s or observation.takes_turns:
+            contention.start()
+        wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
+        wall_s -= contention.waited_s()  # time spent waiting for a core says nothing of threads
+        self._plan((yield from self._warm_up()))
+        own_s = time.thread_time() - thread_s
+        wall_s = self._now() - contention.waited_s() - wall_s
+        alone = own_s > 0.8 * max(wall_s, time.process_time() - process_s) and not stopwatch.events
+        contention.find_helpers()
+        if unseen:
+            self.unseen = yield from unseen.find(self._call_s)
+        if self.unseen:  # more calls would only add to the backlog
+            self.settings = replace(self.settings, min_time_s=0, max_time_s=0, slow_calls_s=0)
+        observation.watch(stopwatch.subject.info)
+        if observation.takes_turns:
+            yield from self._take_turns(alone)
+            self.samples = self._unspoiled()
+            return
+        for _ in range(_TRIES_UNDER_LOAD):
+            yield from self._until_precise(alone)
+            if self.clock not in (kept := self._unspoiled()).spoiled:
+                break
+        self.samples = kept
+        observation.probe(stopwatch.events)
+
+    def _first_calls(self) -> Laps[None]:
+        """They show what the call compiles, uses and allocates."""
+        stopwatch, gates_memory = self.stopwatch, self._gates_memory
         # Watching memory slows a call, and it is a profiling process that times the first.
-        is_watched = self._gates_memory() and not self.observation.profiles
-        early: MemoryStage = "early" if is_watched else None
+        is_profiling = self.observation.mode.profiles
+        early: MemoryStage = "early" if gates_memory and not is_profiling else None
         self.first_call_s = (yield from self._lap(memory=early)).host_s
         if COMPILES in self.settings.watch and compiles.is_counting():
             compiles.first_call_ended()
@@ -81,59 +104,34 @@ class Sampler:
             for _ in range(policy.CALLS_FOR_COUNTS - 1):
                 yield from self._lap()
             self.compiled = compiles.take()
-        if stopwatch.others or self._wants_memory():
+        if stopwatch.others or gates_memory or stopwatch.subject.info.is_gpu:
             for _ in range(_SIGHTINGS):  # one long wait may have been a wait for a core
                 yield from self._lap(watched=True, memory=early)
                 if not stopwatch.waited_for_work:
                     break
             stopwatch.keep_only_used_devices()
         self.empty = stopwatch.calibrate()
-        if self._wants_memory():
+        if gates_memory or stopwatch.subject.info.is_gpu:
             # In laps of its own, because watching allocations slows them.
-            for _ in range(policy.CALLS_FOR_MEMORY if self._gates_memory() else 1):
+            for _ in range(policy.CALLS_FOR_MEMORY if gates_memory else 1):
                 yield from self._lap(memory="later")
-        if self.settings.max_time_s or takes_turns:  # a few samples are over before a counter moves
-            contention.start()
-        wall_s, thread_s, process_s = self._now(), time.thread_time(), time.process_time()
-        wall_s -= contention.waited_s()  # time spent waiting for a core says nothing of threads
-        self._plan((yield from self._warm_up()))
-        own_s = time.thread_time() - thread_s
-        wall_s = self._now() - contention.waited_s() - wall_s
-        alone = own_s > 0.8 * max(wall_s, time.process_time() - process_s)
-        contention.find_helpers()
-        if unseen:
-            self.unseen = yield from unseen.find(self._call_s)
-        if self.unseen:  # more calls would only add to the backlog
-            self.settings = replace(self.settings, min_time_s=0, max_time_s=0, slow_calls_s=0)
-        self.observation.watch(stopwatch.subject.info)
-        if takes_turns:
-            yield from self._take_turns(timer, alone and not self.stopwatch.events)
-            self.samples = self._unspoiled()
-            return
-        for _ in range(_TRIES_UNDER_LOAD):
-            yield from self._until_precise(alone and not self.stopwatch.events)
-            if self.clock not in (kept := self._unspoiled()).spoiled:
-                break
-        self.samples = kept
-        self.observation.probe(stopwatch.events)
 
-    def _exactly(self, calls: int, timer: str) -> Generator[Lap, None, None]:
+    def _exactly(self, calls: int) -> Laps[None]:
         """Every call is a sample, so memory that is gated has to be watched in the timed calls."""
-        stopwatch, taken = self.stopwatch, self.samples.by_clock
-        memory: MemoryStage = "later" if self._gates_memory() else None
+        stopwatch, observation, taken = self.stopwatch, self.observation, self.samples.by_clock
         stopwatch.contention.start()
-        for number, turn in enumerate(self.observation.turns(timer, exactly=calls)):
-            reading = yield from self._lap(memory=memory)
+        for number, turn in enumerate(observation.turns(observation.name, exactly=calls)):
+            reading = yield from self._lap(memory="later" if self._gates_memory else None)
             if number == 0:
                 self.first_call_s, self.batch = reading.host_s, reading.calls
                 self.empty = stopwatch.calibrate()
-                self.observation.watch(stopwatch.subject.info)
+                observation.watch(stopwatch.subject.info)
                 stopwatch.contention.find_helpers()
             if reading.device_s is not None:
                 taken["device"].append(Sample(reading.device_s, reading, self.turns))
             taken["host"].append(Sample(reading.host_s, reading, self.turns))
             turn.seconds = taken[self.clock][-1].seconds
-            self.turns += self.observation.takes_turns and self.turns < policy.MOST_TURNS
+            self.turns += observation.takes_turns and self.turns < policy.MOST_TURNS
         self.samples = self._unspoiled()
 
     def _unspoiled(self) -> Samples:
@@ -142,29 +140,19 @@ class Sampler:
         return self.samples.unspoiled(self.stopwatch.contention, least, on_gpu=on_gpu)
 
     def _lap(
-        self,
-        calls: int = 1,
-        hold_s: float = 0.0,
-        *,
-        watched: bool = False,
-        memory: MemoryStage = None,
-    ) -> Generator[Lap, None, Reading]:
-        lap = self.memory.observe(Lap(self.stopwatch, calls, hold_s, watched), memory)
+        self, calls: int = 1, hold_s: float = 0, watched: bool = False, memory: MemoryStage = None
+    ) -> Laps[Reading]:
+        lap = Lap(self.stopwatch, calls, hold_s, watched, watches_memory=memory)
         self._laps += 1
+        self.memory.observe(lap)
         if self._laps <= _CALLS_FOR_CHOICES:
-            lap.observers.append(lambda _: self.choices.recording())
+            lap.observers.append(lambda _: autotuning.recording(self.choices))
         yield lap
         if lap.reading is None:
             raise GpuperfError("a lap was not timed: put the work inside `with lap:`")
         return lap.reading
 
-    def _gates_memory(self) -> bool:
-        return self.settings.memory_budget_bytes is not None or "memory" in self.settings.watch
-
-    def _wants_memory(self) -> bool:
-        return self._gates_memory() or self.stopwatch.subject.info.is_gpu
-
-    def _warm_up(self) -> Generator[Lap, None, list[Reading]]:
+    def _warm_up(self) -> Laps[list[Reading]]:
         """Run windows of calls until one is no faster than the last, and return that one."""
         deadline = self._now() + self.settings.max_warmup_s
         previous_s = math.inf
@@ -198,14 +186,18 @@ class Sampler:
         if self.hold_s and not warm[-1].from_kernel_events and self._call_s < _NO_OVERHEAD_FROM_S:
             self.overhead_s = self.stopwatch.overhead_s(self.batch, _HOLD_PER_CALL_S * self.batch)
 
-    def _sample(self) -> Generator[Lap, None, None]:
+    def _sample(self) -> Laps[None]:
         """Add a sample. The device's is taken with its queue held, the host's with it free."""
-        reading = yield from self._lap(self.batch, self.hold_s)
-        while self.hold_s and not reading.held:
-            self._lengthen_hold()
-            reading = yield from self._lap(self.batch, self.hold_s)
-        self._missed_holds = 0
         taken = self.samples.by_clock
+        for attempt in count(1):
+            reading = yield from self._lap(self.batch, self.hold_s)
+            if reading.held or not self.hold_s:
+                break
+            # The hold ends by itself, so code that synchronises outwaits it and cannot hang.
+            self.hold_s = min(2 * self.hold_s, _MAX_HOLD_S)
+            if attempt == _HOLD_ATTEMPTS:
+                self.hold_s = self.overhead_s = 0.0
+                taken["device"].clear()  # held readings are not like the free ones
         if reading.device_s is not None:
             taken["device"].append(Sample(reading.device_s, reading, self.turns))
         if self.hold_s > 0.02 * self.batch * self._call_s:  # enough to distort the host's figure
@@ -216,16 +208,7 @@ class Sampler:
         taken["host"].append(Sample(reading.host_s, reading, self.turns))
         self.observation.read_card()
 
-    def _lengthen_hold(self) -> None:
-        """The hold ends by itself, so code that synchronises outwaits it and cannot hang."""
-        self._missed_holds += 1
-        if self._missed_holds < _HOLD_ATTEMPTS:
-            self.hold_s = min(2 * self.hold_s, _MAX_HOLD_S)
-        else:
-            self.hold_s = self.overhead_s = 0.0
-            self.samples.by_clock["device"].clear()  # held readings are not like the free ones
-
-    def _until_precise(self, single_threaded: bool) -> Generator[Lap, None, None]:
+    def _until_precise(self, single_threaded: bool) -> Laps[None]:
         """Sample until the median is known to within the tolerance, or time is up."""
         gated, settings = self.samples.by_clock[self.clock], self.settings
         began, next_check, next_move_s = self._now(), policy.CALLS_FOR_THE_MEAN, _ON_ONE_CORE_S
@@ -247,18 +230,16 @@ class Sampler:
                     return
                 next_check = len(gated) * 5 // 4
 
-    def _take_turns(self, timer: str, single_threaded: bool) -> Generator[Lap, None, None]:
+    def _take_turns(self, single_threaded: bool) -> Laps[None]:
         gated = self.samples.by_clock[self.clock]
         # The other side has had the caches, which matters to a short call: it gets a second.
         least = 2 if self._call_s < policy.TURN_S else 1
-        for turn in self.observation.turns(timer, single_threaded=single_threaded):
+        for turn in self.observation.turns(self.observation.name, single_threaded=single_threaded):
             start, ends = len(gated), self._now() + policy.TURN_S
             while len(gated) < start + least or (self._now() < ends and not self.unseen):
                 yield from self._sample()
             self.turns += 1
             turn.seconds, turn.calls = min(s.seconds for s in gated[start:]), len(gated) - start
-            if (
-                self.clock == "device"
-                and self._call_s * self.settings.tolerance > policy.HOST_FLOOR_S
-            ):
+            host_matters = self._call_s * self.settings.tolerance > policy.HOST_FLOOR_S
+            if self.clock == "device" and host_matters:
                 turn.host_s = self.samples.by_clock["host"][-1].seconds

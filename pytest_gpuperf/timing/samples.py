@@ -3,14 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import median_low
+from typing import NamedTuple
 
 from ..model import Clock
 from .contention import WAKING_S, Contention
 from .stopwatch import Reading
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     seconds: float
     reading: Reading
     turn: int

@@ -2,11 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median, median_low
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
+
+from msgspec import Struct
 
 from ..arrays import precision
 from ..devices import registry
@@ -17,8 +19,10 @@ from . import calibration, usage
 from .checks.lazy import refuse_if_lazy
 from .contention import Contention
 
+T = TypeVar("T")
 Now = Callable[[], float]
-
+# A step of a measurement: it yields each lap that it wants run, and returns what it found.
+Laps = Generator["Lap", None, T]
 # Early calls may keep a workspace. None is a lap whose memory is not watched.
 MemoryStage = Literal["early", "later"] | None
 SHORTEST_S = 1e-12
@@ -30,8 +34,7 @@ _REAL_WAIT_S = 300e-6
 _EMPTY_LAPS, _EMPTY_HOLD_S = 5, 300e-6
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """One lap, per call."""
 
     host_s: float  # until all devices were idle
@@ -52,10 +55,9 @@ class Stopwatch:
     ) -> None:
         self.device, self.contention, self.sync, self.now = device, contention, sync, now
         # A library's own queue is not the one that the device's events are on.
-        self.events = device.events if settings.clock == "device" and not sync else None
-        self._scale = (self.events and calibration.scale(self.events)) or 0.0
-        if not self._scale:
-            self.events = None
+        events = device.events if settings.clock == "device" and not sync else None
+        self._scale = (events and calibration.scale(events)) or 0.0
+        self.events = events if self._scale else None
         self._cold = settings.cache == "cold"
         self._flushes: dict[Device, Job | None] = {}
         self._idle_wait_s = 0.0
@@ -83,13 +85,8 @@ class Stopwatch:
 
     def keep_only_used_devices(self) -> None:
         """After a watched lap. The rest were started by other tests, or only looked for."""
-        self.others = [
-            other
-            for other in self.others
-            if other in self.waited_for_work
-            or not other.libraries
-            or self.libraries.intersection(other.libraries)
-        ]
+        named = {d for d in self.others if self.libraries & set(d.libraries) or not d.libraries}
+        self.others = [other for other in self.others if other in named | self.waited_for_work]
 
     def calibrate(self) -> Reading:
         """Learn what waiting for idle libraries costs. Returns what a lap of nothing reads."""
@@ -102,12 +99,9 @@ class Stopwatch:
         self._idle_wait_s = min(waits, default=0.0)
         free = [self._empty_lap(0.0) for _ in range(_EMPTY_LAPS)]
         held = [self._empty_lap(_EMPTY_HOLD_S) for _ in range(_EMPTY_LAPS if self.events else 0)]
-        return Reading(
-            host_s=median(reading.host_s for reading in free),
-            submit_s=0.0,
-            device_s=min((reading.device_s or 0.0 for reading in held), default=None),
-            elsewhere_s=median(reading.elsewhere_s for reading in free),
-        )
+        host_s, elsewhere_s = median(r.host_s for r in free), median(r.elsewhere_s for r in free)
+        device_s = min((reading.device_s or 0.0 for reading in held), default=None)
+        return Reading(host_s, 0.0, device_s, elsewhere_s)
 
     def overhead_s(self, calls: int, hold_s: float) -> float:
         """What the device's clock reads per call, in a held lap of kernels that do nothing."""
@@ -115,7 +109,7 @@ class Stopwatch:
         return median_low([lap.device_s or 0.0 for lap in laps if lap.held] or [0.0])
 
     def _empty_lap(self, hold_s: float, kernels: int = 0) -> Reading:
-        self._begin(hold_s)
+        self.start(hold_s)
         if self.events:
             for _ in range(kernels):
                 self.events.spin(0)
@@ -128,10 +122,6 @@ class Stopwatch:
             self.sync()
 
     def start(self, hold_s: float) -> None:
-        self.prepare()
-        self._begin(hold_s)
-
-    def _begin(self, hold_s: float) -> None:
         for device in (self.device, *self.others):
             device.synchronize()
         self._holding = bool(hold_s)
@@ -208,36 +198,24 @@ class Stopwatch:
         flush()  # reads one cache's worth and writes another
 
 
+@dataclass(eq=False)
 class Lap:
     """One timed region, entered once. Set `result` to hand over kernel events or JAX arrays."""
 
-    def __init__(
-        self, stopwatch: Stopwatch | None, calls: int = 1, hold_s: float = 0, watched: bool = False
-    ) -> None:
-        self.calls = calls
-        self.result: Any = None
-        self.reading: Reading | None = None
-        # Whether it is the call after the measurement, whose result the test will get.
-        self.is_last = False
-        self.watches_memory: MemoryStage = None
-        # Each is entered before the clock starts, and left when the work is done.
-        self.observers: list[Callable[[Lap], AbstractContextManager[object]]] = []
-        self._stopwatch, self._hold_s, self._watched = stopwatch, hold_s, watched
-        self._observing: ExitStack | None = None
-
-    @classmethod
-    def last(cls, stopwatch: Stopwatch, *, watched: bool = False) -> Self:
-        lap = cls(stopwatch, watched=watched)
-        lap.is_last = True
-        return lap
-
-    @property
-    def hold_s(self) -> float | None:
-        """None if the lap is not timed."""
-        return self._hold_s if self._stopwatch else None
-
-    def another(self) -> "Lap":
-        return Lap(self._stopwatch)
+    # None if the lap is not timed.
+    stopwatch: Stopwatch | None
+    calls: int = 1
+    hold_s: float = 0.0
+    # Whether it notes the libraries and devices that the call uses.
+    watched: bool = False
+    # Whether it is the call after the measurement, whose result the test will get.
+    is_last: bool = False
+    watches_memory: MemoryStage = None
+    result: Any = None
+    reading: Reading | None = None
+    # Each is entered before the clock starts, and left when the work is done.
+    observers: list[Callable[[Any], AbstractContextManager[object]]] = field(default_factory=list)
+    _observing: ExitStack | None = None
 
     def __enter__(self) -> Self:
         if self._observing:
@@ -245,26 +223,26 @@ class Lap:
         self._observing = ExitStack()
         for observer in self.observers:
             self._observing.enter_context(observer(self))
-        if self._stopwatch:
-            self._stopwatch.start(self._hold_s)
-            if self._watched:
-                self._watch = ExitStack()
-                self._used = self._watch.enter_context(usage.watching(sys._getframe(1)))
+        if stopwatch := self.stopwatch:
+            stopwatch.prepare()
+            stopwatch.start(self.hold_s)
+            if self.watched:
+                self._watch = usage.watching(sys._getframe(1), stopwatch.libraries)
+                self._watch.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: Any, traceback: Any) -> None:
-        stopwatch = self._stopwatch
+        stopwatch = self.stopwatch
         returned = stopwatch.now() if stopwatch else 0.0
-        if stopwatch and self._watched:
-            self._watch.close()
-            stopwatch.libraries |= self._used
+        if self.watched:
+            self._watch.__exit__(None, None, None)
         assert self._observing
         if kind:
             self._observing.__exit__(kind, error, traceback)
             return
         with self._observing:
             if stopwatch:
-                self.reading = stopwatch.stop(returned, self.result, self.calls, self._watched)
+                self.reading = stopwatch.stop(returned, self.result, self.calls, self.watched)
             else:
                 refuse_if_lazy(self.result)
         self.result = None

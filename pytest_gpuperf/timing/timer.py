@@ -2,38 +2,35 @@
 
 import dis
 import inspect
-import sys
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 from types import CoroutineType, FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..devices import machine
 from ..devices.base import Device, Job
 from ..errors import GpuperfError, called_as
 from ..inputs.corpus import Corpus
-from ..model import DEFAULT_TIMER, Profile
+from ..model import DEFAULT_TIMER
 from ..settings import Settings
-from . import usage
+from . import coroutines, usage
 from .checks.first_and_last import FirstAndLastCall
-from .checks.lazy import awaited
-from .checks.rotation import Reference, Rotation
-from .measurement import measurement_of
+from .checks.rotation import Rotation
+from .measurement import Work, measurement_of
 from .mode import Mode
 from .observation import Observation
 from .recorder import Recorder
 from .sampler import Sampler
-from .stopwatch import Lap, Stopwatch
-from .work import Work
+from .stopwatch import Lap, Laps, Stopwatch
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Request:
     name: str
     work: Work
@@ -86,19 +83,19 @@ class Timer(Recorder):
         _check_functions(fn, inputs, expect, setup)
         if expect is None and (rtol is not None or atol is not None):
             raise GpuperfError("rtol and atol are for expect=, which is missing")
-        request = self._request(name, Work.of(flops, bytes_moved, items, unit), settings)
-        limit = _limit_on_coroutines(self.mode.timeout_s)
+        request = self._request(name, Work(flops, bytes_moved, items, unit), settings)
+        mode = self.mode
         if inputs or expect:
-            reference = Reference(expect, rtol, atol) if expect else None
-            calls = request.settings.calls if self.mode.measuring else 1
-            drawing = self._corpus.further_set
-            rotation = Rotation(fn, setup, inputs, reference, drawing, self.mode.now, calls)
-            # Each rank would look for as long as it saw fit, and leave the others waiting.
-            looks = self.mode.checks_clock and not self.mode.rank_sync
-            with limit, closing(self._laps(replace(request, rotation=rotation))) as laps:
-                result: T = rotation.run(laps, looks_for_a_cache=looks)
-            return result
-        with limit, closing(self._laps(replace(request, may_batch=setup is None))) as laps:
+            calls = request.settings.calls if mode.measuring else 1
+            request.rotation = Rotation(
+                fn, setup, inputs, expect, rtol, atol, self._corpus.further_set, mode.now, calls
+            )
+        request.may_batch = setup is None and not request.rotation
+        with coroutines.limited_to(mode.timeout_s), closing(self._laps(request)) as laps:
+            if request.rotation:
+                # Each rank would look for as long as it saw fit, and leave the others waiting.
+                looks = mode.checks_clock and not mode.rank_sync
+                return cast(T, request.rotation.run(laps, looks_for_a_cache=looks))
             for lap in laps:
                 last: list[T] = []  # the previous result is freed here, outside the timed region
                 if setup:
@@ -109,7 +106,7 @@ class Timer(Recorder):
                         fn()
                     lap.result = fn()
                     if type(lap.result) is CoroutineType:
-                        fn, lap.result = awaited(fn, lap.result)
+                        fn, lap.result = coroutines.awaited(fn, lap.result)
                     last = [lap.result]
         return last[0]
 
@@ -125,7 +122,7 @@ class Timer(Recorder):
         **settings: object,
     ) -> Iterator[Lap]:
         """Yield as many laps as the measurement needs. Only `with lap:` is timed."""
-        return self._laps(self._request(name, Work.of(flops, bytes_moved, items, unit), settings))
+        return self._laps(self._request(name, Work(flops, bytes_moved, items, unit), settings))
 
     @called_as("gpu_timer.load(request, requests=1000, concurrency=8), or with rate=200")
     def load(
@@ -149,13 +146,9 @@ class Timer(Recorder):
         from .load.run import Load  # asyncio is slow to import
 
         _require_function(request, "gpu_timer.load(lambda: serve(x))", bare=inputs is None)
-        for given, example in (
-            (inputs, "inputs=lambda n: (prompt(n),)"),
-            (check, "check=lambda response, *arguments: response.ok"),
-            (tokens, "tokens=len"),
-        ):
-            if given is not None:
-                _require_function(given, example, bare=False)
+        _allow_function(inputs, "inputs=lambda n: (prompt(n),)")
+        _allow_function(check, "check=lambda response, *arguments: response.ok")
+        _allow_function(tokens, "tokens=len")
         if unknown := settings.keys() - {"tolerance", "floor"}:
             raise GpuperfError(f"a load takes tolerance and floor, but not {unknown.pop()}")
         budgets, is_used = {} if budget is None else budget, _is_result_used()
@@ -177,62 +170,46 @@ class Timer(Recorder):
             settings = replace(settings, min_samples=1)
         return _Request(name, work, settings, sync, observation)
 
-    def _laps(self, request: _Request) -> Generator[Lap, None, None]:
+    def _laps(self, request: _Request) -> Laps[None]:
         __tracebackhide__ = True
-        name, settings, mode = self.claim(request.name), request.settings, self.mode
+        name, mode = self.claim(request.name), self.mode
         if not mode.measuring:
-            lap = Lap(None)
-            lap.observers.append(lambda _: self._waiting(request.sync))
-            yield lap
+            yield Lap(None, observers=[lambda _: self._waiting(request.sync)])
             self.measurements[name] = mode.measured.get(name)
             return
         contention = request.observation.contention
-        stopwatch = Stopwatch(self.device, contention, settings, request.sync, mode.now)
+        stopwatch = Stopwatch(self.device, contention, request.settings, request.sync, mode.now)
         if mode.rank_sync and mode.rank_sync.rank:
             self.measurements[name] = yield from mode.rank_sync.follow(stopwatch)
             return
-        laps = self._measuring_laps(name, request, stopwatch)
-        with closing(laps):
+        with closing(self._measuring_laps(name, request, stopwatch)) as laps:
             yield from mode.rank_sync.lead(laps, stopwatch) if mode.rank_sync else laps
         if mode.rank_sync:
             mode.rank_sync.conclude(self.measurements[name])
 
-    def _measuring_laps(
-        self, name: str, request: _Request, stopwatch: Stopwatch
-    ) -> Generator[Lap, None, None]:
+    def _measuring_laps(self, name: str, request: _Request, stopwatch: Stopwatch) -> Laps[None]:
         __tracebackhide__ = True
-        settings, mode = request.settings, self.mode
-        sampler = Sampler(
-            stopwatch,
-            settings,
-            request.observation,
-            may_batch=request.may_batch,
-            checks_clock=mode.checks_clock,
-        )
-        ends, laps = self._first_and_last(request), sampler.laps(name)
+        settings, mode, rotation = request.settings, self.mode, request.rotation
+        sampler = Sampler(stopwatch, settings, request.observation, request.may_batch)
+        ends, laps = self._first_and_last(request), sampler.laps()
         with request.observation:
             yield from ends.observe(laps, settings.calls) if ends else laps
-        measurement = measurement_of(sampler, name, request.work, mode.rate_against_peak)
+        measurement = measurement_of(sampler, request.work)
         readings_s = sampler.samples.seconds(measurement.clock)
         self.every_sample_s = list(map(measurement.net_s, readings_s))
         if mode.rank_sync and not settings.calls:
             yield from mode.rank_sync.laps_for_own_times(stopwatch)
         if mode.profiles and name not in mode.profiled:
-            from . import native, under_profilers
+            from . import under_profilers
 
-            # A fixed number of calls leaves none to profile.
-            laps_under = under_profilers.laps(stopwatch, settings.watch)
-            measurement.profile = Profile() if settings.calls else (yield from laps_under)
-            if measurement.profile and not settings.calls:
-                yield from native.laps(stopwatch, measurement.profile)
-            under_profilers.add_compiles(measurement.profile, sampler.compiled)
+            measurement.profile = yield from under_profilers.laps(sampler)
         self.environment |= machine.environment(stopwatch.subject)
         self.libraries |= set(stopwatch.subject.libraries)
-        if not settings.calls and (ends or request.rotation):
-            yield ends.last_lap(stopwatch, measurement) if ends else Lap.last(stopwatch)
+        if not settings.calls and (ends or rotation):
+            yield ends.last_lap(stopwatch, measurement) if ends else Lap(stopwatch, is_last=True)
         if ends and ends.add_warnings(measurement):
             self.unproven.add(name)
-        measurement.notes += request.rotation.notes if request.rotation else []
+        measurement.notes += rotation.notes if rotation else []
         self.measurements[name] = measurement
 
     @contextmanager
@@ -269,27 +246,23 @@ def _is_result_used() -> bool:
     return True
 
 
-def _limit_on_coroutines(timeout_s: float) -> AbstractContextManager[None]:
-    if "asyncio" not in sys.modules:  # it is slow to import
-        return nullcontext()
-    from . import coroutines
-
-    return coroutines.limited_to(timeout_s)
-
-
 def _check_functions(fn: object, inputs: object, expect: object, setup: object) -> None:
-    takes = "gpu_timer(work, inputs=lambda: (x,), expect=reference)"
-    is_bare = inputs is None
-    _require_function(fn, "gpu_timer(lambda: work(x))" if is_bare else takes, bare=is_bare)
-    if expect is not None:
-        usage = "expect=lambda: reference(x)" if is_bare else "expect=lambda x: reference(x)"
-        _require_function(expect, usage, bare=is_bare)
-    for given, usage in ((inputs, "inputs=lambda: (x, y)"), (setup, "setup=lambda: reset(x)")):
-        if given is not None:
-            _require_function(given, usage, bare=True)
+    if inputs is None:
+        _require_function(fn, "gpu_timer(lambda: work(x))", bare=True)
+        _allow_function(expect, "expect=lambda: reference(x)", bare=True)
+    else:
+        _require_function(fn, "gpu_timer(work, inputs=lambda: (x,), expect=reference)")
+        _allow_function(expect, "expect=lambda x: reference(x)")
+        _require_function(inputs, "inputs=lambda: (x, y)", bare=True)
+    _allow_function(setup, "setup=lambda: reset(x)", bare=True)
 
 
-def _require_function(given: Any, usage: str, *, bare: bool) -> None:
+def _allow_function(given: object, usage: str, *, bare: bool = False) -> None:
+    if given is not None:
+        _require_function(given, usage, bare=bare)
+
+
+def _require_function(given: Any, usage: str, *, bare: bool = False) -> None:
     """A `bare` one is called with no arguments."""
     if not callable(given):
         raise GpuperfError(f"gpu_timer takes a function, got {given!r:.60}: write {usage}")

@@ -1,50 +1,28 @@
 """Laps under each profiler that can see the timed call's work."""
 
+import os
 import time
-from collections import Counter
-from collections.abc import Collection, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Self
+from itertools import count
 
 from .. import policy
 from ..devices import cuda_driver
 from ..devices.base import Job
-from ..model import COMPILES, Part, Profile
-from ..profiling import compiles, cupti, jax, opencl, python, torch
+from ..model import Part, Profile
+from ..profiling import compiles, cupti, jax, opencl, python, sampling, torch
 from ..profiling.activity import COUNTED_CALLS, Activity, Source, profile_of
 from . import calibration
 from .contention import move_to_next_core
-from .stopwatch import Lap, Stopwatch
+from .sampler import Sampler
+from .stopwatch import Lap, Laps, Stopwatch
 
-_MOST_CALLS, _CALLS_S = 15, 0.3
+_MOST_CALLS, _CALLS_S, _SAMPLED_S = 15, 0.3, 1.0
 # CUPTI takes one subscriber. PyTorch's never leaves, and changes the unit of CUPTI's clock.
 _cupti_readers: set[str] = set()
-
-
-class _ProfiledLap(Lap):
-    def __init__(self, stopwatch: Stopwatch, source: Source) -> None:
-        super().__init__(None)
-        self._timed_by, self._source, self._stack = stopwatch, source, ExitStack()
-        self.activities: list[Activity] = []
-
-    def __enter__(self) -> Self:
-        self._timed_by.prepare()
-        self._wait()
-        self.activities = self._stack.enter_context(self._source.record(self._wait))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-        self.result = None
-
-    def _wait(self) -> None:
-        stopwatch = self._timed_by
-        if stopwatch.sync:
-            stopwatch.sync()
-        for device in (stopwatch.device, *stopwatch.others):
-            device.finish(self.result)
 
 
 @contextmanager
@@ -75,44 +53,73 @@ def _sources(stopwatch: Stopwatch) -> list[Source]:
     return found
 
 
-def laps(stopwatch: Stopwatch, watch: Collection[str]) -> Generator[Lap, None, Profile | None]:
+def laps(sampler: Sampler) -> Laps[Profile | None]:
     """Each profiler has calls of its own. None means that it needs a process of its own too."""
-    yield Lap(stopwatch, watched=True)
-    sources = _sources(stopwatch)
-    readers = _cupti_readers | {source.cupti_reader for source in sources if source.cupti_reader}
-    if len(readers) > 1:
-        return None
-    _cupti_readers.update(readers)
-    parts, totals, most = dict[str, Part](), Counter[str](), Counter[str]()
-    plain = yield from _laps_under(Source(_unprofiled), stopwatch)
-    for source in [*sources, python.source(plain.parts["call"].seconds)]:
-        is_counted = any(name in watch for name in source.totals)
-        profile = yield from _laps_under(source, stopwatch, is_counted=is_counted)
-        parts |= profile.parts
-        totals.update(profile.totals)
-        most.update(profile.most)
-    return Profile(parts, dict(totals), most=dict(most))
+    stopwatch, settings, profile = sampler.stopwatch, sampler.settings, sampler.compiled
+    try:
+        if settings.calls:  # they leave none to profile
+            return profile
+        yield Lap(stopwatch, watched=True)
+        sources = _sources(stopwatch)
+        readers = _cupti_readers | {each.cupti_reader for each in sources if each.cupti_reader}
+        if len(readers) > 1:
+            return None
+        _cupti_readers.update(readers)
+        totals, most = Counter(profile.totals), Counter[str]()
+        plain = yield from _laps_under(Source(_unprofiled), stopwatch)
+        for source in [*sources, python.source(plain.parts["call"].seconds)]:
+            is_counted = any(name in settings.watch for name in source.totals)
+            found = yield from _laps_under(source, stopwatch, is_counted=is_counted)
+            profile.parts |= found.parts
+            totals.update(found.totals)
+            most.update(found.most)
+        profile.totals, profile.most = dict(totals), dict(most)
+        if sampling.has_native_code():
+            yield from _sampled_laps(stopwatch, profile.parts)
+        return profile
+    finally:
+        compiles.take()  # what later calls compiled is not the next timer's
 
 
-def add_compiles(profile: Profile | None, count: compiles.Count | None) -> None:
-    compiles.take()  # what later calls compiled is not the next timer's
-    if profile and count:
-        profile.totals[COMPILES], profile.compiled = count.compiles, count.reasons
-        profile.graphs = count.graphs
-        profile.former_compiles = None if count.former == count.compiles else count.former
+def _laps_under(source: Source, stopwatch: Stopwatch, *, is_counted: bool = False) -> Laps[Profile]:
+    def wait() -> None:
+        if stopwatch.sync:
+            stopwatch.sync()
+        for device in (stopwatch.device, *stopwatch.others):
+            device.finish(lap.result)
 
+    @contextmanager
+    def recording(_: Lap) -> Iterator[None]:
+        stopwatch.prepare()
+        wait()
+        with source.record(wait) as activities:
+            calls.append(activities)
+            yield
 
-def _laps_under(
-    source: Source, stopwatch: Stopwatch, *, is_counted: bool = False
-) -> Generator[Lap, None, Profile]:
     calls: list[list[Activity]] = []
     least = (policy.CALLS_FOR_COUNTS if is_counted else COUNTED_CALLS) + source.spare_calls
     with source.session():
         deadline = stopwatch.now() + _CALLS_S
-        while len(calls) < least or (len(calls) < _MOST_CALLS and stopwatch.now() < deadline):
-            lap = _ProfiledLap(stopwatch, source)
-            yield lap
-            calls.append(lap.activities)
-            if len(calls) % COUNTED_CALLS == 0:
+        for number in count(1):
+            yield (lap := Lap(None, observers=[recording]))
+            if number % COUNTED_CALLS == 0:
                 move_to_next_core()
+            if number >= least and (number >= _MOST_CALLS or stopwatch.now() >= deadline):
+                break
     return profile_of(calls, source.totals, source.typical)
+
+
+def _sampled_laps(stopwatch: Stopwatch, parts: dict[str, Part]) -> Laps[None]:
+    """Each native function of the project's then takes its share of its caller's part."""
+    with sampling.of([os.getpid()]) as samples:
+        ends = time.monotonic() + _SAMPLED_S
+        while samples.is_attached and time.monotonic() < ends:
+            yield Lap(stopwatch)
+    by_caller: dict[str, dict[str, float]] = defaultdict(dict)
+    for (caller, native), spent_s in samples.seconds.items():
+        by_caller[caller][native or caller] = spent_s
+    for caller in by_caller.keys() & parts.keys():
+        whole_s, parts[caller].seconds = parts[caller].seconds, 0.0
+        for name, spent_s in by_caller[caller].items():
+            share = spent_s / sum(by_caller[caller].values())
+            parts.setdefault(name, Part(0, 0.0)).seconds += share * whole_s

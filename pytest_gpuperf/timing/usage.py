@@ -1,10 +1,10 @@
 """Which libraries and objects a timed call uses. What else is loaded must not matter."""
 
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from itertools import islice
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -21,7 +21,7 @@ def libraries_of(value: object, depth: int = _DEPTH) -> set[str]:
     """
     kind = type(value)
     if issubclass(kind, ModuleType):
-        return {str(vars(value).get("__name__")).partition(".")[0]}
+        return {_package(vars(value))}
     found = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     if found & {"torch", "cupy"} and kind.__module__.endswith(("cuda.graphs", "cuda.graph")):
         return found | {CUDA_GRAPH}
@@ -37,7 +37,7 @@ def _parts(value: Any) -> list[object]:
     if kind in (list, tuple):
         return list(value[:_WIDTH])
     if issubclass(kind, dict):
-        return [part for part, _ in zip(dict.values(value), range(_WIDTH), strict=False)]
+        return list(islice(dict.values(value), _WIDTH))
     if kind is partial:
         return [value.func, *value.args, *value.keywords.values()]
     if kind in (BuiltinFunctionType, MethodType):
@@ -50,19 +50,35 @@ def _parts(value: Any) -> list[object]:
         return []
 
 
+def _package(names: dict[str, Any]) -> str:
+    """Of a module's globals."""
+    return str(names.get("__name__")).partition(".")[0]
+
+
 def _named_in(frame: FrameType) -> set[str]:
     """Operators and compiled kernels make no call that a profiler sees, but they have names."""
-    own = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if own == "pytest_gpuperf":
+    if (own := _package(frame.f_globals)) == "pytest_gpuperf":
         return libraries_of(frame.f_locals.get("fn")) | libraries_of(frame.f_locals.get("values"))
     values = [*frame.f_locals.values(), *map(frame.f_globals.get, frame.f_code.co_names)]
     return {own}.union(*map(libraries_of, values))
 
 
 @contextmanager
-def watching(frame: FrameType) -> Iterator[set[str]]:
-    """On exit the set holds the packages that the block ran, or that its frames had at hand."""
-    used, seen = _named_in(frame), set()
+def noting_calls(note: Callable[[FrameType, str, Any], object]) -> Iterator[None]:
+    if sys.getprofile():  # another profiler is not ours to replace
+        yield
+        return
+    sys.setprofile(note)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
+def watching(frame: FrameType, used: set[str]) -> AbstractContextManager[None]:
+    """Adds to `used` the packages that the block runs, or that its frames have at hand."""
+    used.update(_named_in(frame))
+    seen = set()
 
     def note(frame: FrameType, event: str, function: object) -> None:
         if event == "call" and frame.f_code not in seen:
@@ -71,22 +87,15 @@ def watching(frame: FrameType) -> Iterator[set[str]]:
         elif event == "c_call":
             used.update(libraries_of(function, depth=1))
 
-    previous = sys.getprofile()
-    if previous is None:  # another profiler is not ours to replace
-        sys.setprofile(note)
-    try:
-        yield used
-    finally:
-        if previous is None:
-            sys.setprofile(None)
+    return noting_calls(note)
 
 
 def _frames() -> Iterator[tuple[FrameType, bool]]:
     """Outwards from here as far as pytest, each with whether it is the user's."""
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if (package := str(frame.f_globals.get("__name__")).partition(".")[0]) == "_pytest":
-            return
+    frame: FrameType | None = sys._getframe()
+    while frame and (package := _package(frame.f_globals)) != "_pytest":
         yield frame, package not in _OURS
+        frame = frame.f_back
 
 
 def users_frames() -> list[FrameType]:

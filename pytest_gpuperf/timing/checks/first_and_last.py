@@ -65,9 +65,8 @@ class FirstAndLastCall:
         least_s = max(_CACHE_LEAST_S, _CACHE_FACTOR * found.host_median_s)
         if found.first_call_s >= least_s and not self._imported and not self._is_varied:
             self._libraries = stopwatch.libraries  # the watched lap fills it
-        lap = Lap.last(stopwatch, watched=self._libraries is not None)
-        lap.observers.append(self._last)
-        return lap
+        watched = self._libraries is not None
+        return Lap(stopwatch, watched=watched, is_last=True, observers=[self._last])
 
     @contextmanager
     def _first(self, lap: Lap) -> Iterator[None]:

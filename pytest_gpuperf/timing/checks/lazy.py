@@ -2,7 +2,7 @@
 
 import inspect
 import io
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from dataclasses import is_dataclass
 from itertools import islice
@@ -17,14 +17,6 @@ from ...errors import GpuperfError
 # They only step through what is already there.
 _FINISHED_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), io.IOBase)
 _DEPTH, _WIDTH = 2, 32
-
-
-def awaited(fn: Callable[..., Any], first: Any) -> tuple[Callable[..., Any], Any]:
-    """For a function that gave a coroutine: one that finishes those, and that one's result."""
-    from .. import coroutines  # asyncio is slow to import
-
-    result = coroutines.run(first)
-    return coroutines.awaiting(fn), result
 
 
 def refuse_if_lazy(result: object, depth: int = _DEPTH) -> None:

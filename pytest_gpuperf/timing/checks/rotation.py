@@ -16,9 +16,9 @@ from ...arrays.nests import Nest, is_readable
 from ...arrays.objects import Contents
 from ...errors import GpuperfError
 from ...units import seconds
-from ..stopwatch import Lap
+from ..coroutines import awaited
+from ..stopwatch import Lap, Stopwatch
 from .arguments import Arguments
-from .lazy import awaited
 
 __tracebackhide__ = True
 
@@ -61,15 +61,6 @@ def _on_the_host(result: object) -> object:
 
 
 @dataclass
-class Reference:
-    """`expect=`, with its tolerances."""
-
-    right: Callable[..., object]
-    rtol: float | None
-    atol: float | None
-
-
-@dataclass
 class _Set:
     arguments: Arguments
     expected: object = None
@@ -86,7 +77,9 @@ class Rotation:
     fn: Callable[..., Any]
     setup: Callable[[], object] | None
     make: Callable[[], object] | None
-    reference: Reference | None
+    reference: Callable[..., object] | None
+    rtol: float | None
+    atol: float | None
     # Wraps the making of each set but the first, and is given its number.
     drawing: Callable[[int], AbstractContextManager[object]]
     now: Callable[[], float]
@@ -95,7 +88,7 @@ class Rotation:
 
     def __post_init__(self) -> None:
         # Gradients also pile up in the weights that the two functions hold.
-        functions = self.fn, self.reference and self.reference.right
+        functions = self.fn, self.reference
         ours, theirs = (Contents([each], with_globals=True).arrays for each in functions)
         self._own_autograd = Autograd([*ours, *theirs])
         in_both = set(map(id, theirs))
@@ -114,6 +107,7 @@ class Rotation:
         is_varied = len({arguments.identity for arguments in made}) > 1
         self.notes = [_SAME_VALUES] if wanted > 1 and not is_varied else []
         self._number = 0
+        self._stopwatch: Stopwatch | None = None
 
     def _further(self) -> Arguments:
         assert self.make
@@ -134,7 +128,7 @@ class Rotation:
         self._prepare(arguments)
         with arguments.for_the_reference() as values:
             gradients = {}
-            if _is_no_answer(result := self.reference.right(*values)):
+            if _is_no_answer(result := self.reference(*values)):
                 gradients = self._gradients(values)
                 result = _picked(values, arguments.changed(values), gradients)
             if result is None:
@@ -153,18 +147,18 @@ class Rotation:
         first, uses_up = sets[0], False
         for turn, lap in enumerate(laps, 1 - (self.calls or 1)):
             result = None  # the previous one is freed here, outside the timed region
+            self._stopwatch = lap.stopwatch or self._stopwatch
             if lap.is_last and looks_for_a_cache and self.make and not uses_up:
-                self._try_new_values(lap)
-                self._try_before_the_reference(lap)
+                self._try_new_values()
+                self._try_before_the_reference()
             place = 0 if lap.is_last else turn % len(sets)
             if sets[place].is_used_up:
                 sets[place] = self._with_its_result(self._further())
             current = sets[place]
             saved = None if self._number else current.arguments.autograd.saved_digest()
             result = self._call(current.arguments, lap)
-            uses_up = uses_up or (
-                bool(saved) and saved != current.arguments.autograd.saved_digest()
-            )
+            if saved and saved != current.arguments.autograd.saved_digest():
+                uses_up = True
             current.is_used_up = uses_up
             may_be_the_last = first.arguments.may_hide_state and not first.right_in_call
             if current is first and (uses_up or (may_be_the_last and self.calls != 1)):
@@ -178,7 +172,7 @@ class Rotation:
                 try:
                     self._check(result, current, where)
                 except AssertionError:
-                    if not (current.right_in_call and self._is_used_up(current, lap)):
+                    if not (current.right_in_call and self._is_used_up(current)):
                         raise
                     uses_up = True
                     for each in sets:
@@ -188,7 +182,7 @@ class Rotation:
                 began, checking_s = self.now(), 0.0
         return of_the_first if uses_up else result
 
-    def _is_used_up(self, wrong: _Set, like: Lap) -> bool:
+    def _is_used_up(self, wrong: _Set) -> bool:
         """Whether calls change their arguments beyond restoring, and only that makes them wrong.
 
         A kernel with stale state of its own is right on new sets too, but leaves them as they were.
@@ -198,14 +192,14 @@ class Rotation:
         new = self._with_its_result(self._further())
         self._prepare(new.arguments)
         before = new.arguments.state()
-        is_right_at_first = self._is_right(new, like)
+        is_right_at_first = self._is_right(new)
         self._prepare(new.arguments)
         has_changed = new.arguments.state() != before
-        return is_right_at_first and has_changed and not self._is_right(wrong, like)
+        return is_right_at_first and has_changed and not self._is_right(wrong)
 
-    def _is_right(self, current: _Set, like: Lap) -> bool:
+    def _is_right(self, current: _Set) -> bool:
         try:
-            self._check(self._call(current.arguments, like.another()), current, "")
+            self._check(self._call(current.arguments, Lap(self._stopwatch)), current, "")
         except AssertionError:
             return False
         return True
@@ -256,13 +250,12 @@ class Rotation:
         current.right, current.right_in_call = digest, self._number
 
     def _compare(self, result: object, expected: object, heading: str) -> None:
-        assert self.reference
         try:
-            assert_close(result, expected, self.reference.rtol, self.reference.atol)
+            assert_close(result, expected, self.rtol, self.atol)
         except AssertionError as error:
             raise AssertionError(f"{heading}: {error}") from None
 
-    def _try_new_values(self, like: Lap) -> None:
+    def _try_new_values(self) -> None:
         """A cache that has learnt every set is right and quick on all of them.
 
         One that knows arrays by their identity is wrong once they hold other values. One that
@@ -275,7 +268,7 @@ class Rotation:
                 return
             first.restore(self._restored)
             with new.arguments.housed_in(first):
-                new_s, again_s = self._timed(new, like.another()), self._timed(new, like.another())
+                new_s, again_s = self._timed(new), self._timed(new)
             if new_s < _CACHE_FACTOR * again_s + _CACHE_LEAST_S:
                 return
         raise AssertionError(
@@ -283,16 +276,17 @@ class Rotation:
             f"same values again {seconds(again_s)}. Turn it off, or clear it in setup="
         )
 
-    def _try_before_the_reference(self, like: Lap) -> None:
+    def _try_before_the_reference(self) -> None:
         """The reference may have left its result in a buffer that we cannot find or restore."""
         first = self._sets[0].arguments
         if self.reference and not first.is_transparent and not first.autograd.has_graph:
             arguments = self._further()
-            if not _is_no_answer(result := self._call(arguments, like.another())):
+            if not _is_no_answer(result := self._call(arguments, Lap(self._stopwatch))):
                 result = _on_the_host(result)
                 self._check(result, self._with_its_result(arguments), ", when it ran before expect")
 
-    def _timed(self, new: _Set, lap: Lap) -> float:
+    def _timed(self, new: _Set) -> float:
+        lap = Lap(self._stopwatch)
         self._check(self._call(new.arguments, lap), new, ", on new values in the arrays of set 1")
         assert lap.reading
         return lap.reading.host_s

@@ -1,14 +1,17 @@
 """A run of requests: when each is due, and what became of it. Threads or tasks share one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...devices.base import Device
 from ...units import timeout
+from ..checks.lazy import refuse_if_lazy
 from ..mode import Mode
+from .messages import refuse_an_error
 from .plan import Plan
-from .responses import Stream, require_an_answer, size_of
+from .responses import Stream, size_of
 
 # A batch holds this much in arguments, and as much again in responses that await their check.
 MOST_HELD_BYTES = 2**27
@@ -35,7 +38,10 @@ class Served(NamedTuple):
 class Batch:
     """Its requests are known by their place in it. It may end before all have been taken."""
 
+    fn: Callable[..., Any]
     requests: Sequence[Request]
+    workers: int
+    devices: Sequence[Device]
     plan: Plan
     mode: Mode
     keeps_responses: bool
@@ -66,23 +72,31 @@ class Batch:
             return None
         return place, self.began + self._dues_s[place] - self.now() if self._dues_s else 0.0
 
-    def begin(self, place: int, oversleep_s: float) -> tuple[Any, ...]:
-        """Gives its arguments. One who slept may wake up to `oversleep_s` late."""
+    def begin(self, place: int, oversleep_s: float) -> Any:
+        """Makes the request. One who slept may wake up to `oversleep_s` late."""
         began = self.now()
         due = min(self.began + self._dues_s[place] + oversleep_s, began) if self._dues_s else began
         self._under_way[place] = due, began
-        return self.requests[place].arguments
+        return self.fn(*self.requests[place].arguments)
 
     def stream(self, place: int) -> Stream:
         self._streams[place] = Stream(self.plan.tokens, keeps_items=self.keeps_responses)
         return self._streams[place]
 
+    def finish(self, response: object) -> float:
+        """Wait for the devices' work on it, and give the time."""
+        for device in self.devices:
+            device.finish(response)
+        return self.now()
+
     def end(self, place: int, response: object) -> None:
-        ended = self.ended = self.now()
+        stream = self._streams.get(place)
+        ended = self.ended = self.now() if stream else self.finish(response)
         due, began = self._under_way.pop(place)
-        if stream := self._streams.get(place):
+        if stream:
             response = stream.end()
-        require_an_answer(response)
+        refuse_an_error(response)
+        refuse_if_lazy(response, depth=0)
         self.served[place] = Served(due, began - due, ended - due, stream)
         if self.keeps_responses:
             self.responses[place] = response

@@ -1,16 +1,14 @@
 """What a request gave: how large it is, and when a stream's tokens came."""
 
-import io
 import sys
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from numbers import Integral
 from typing import Any
 
 from ...errors import GpuperfError
 from ...units import size
-from ..checks.lazy import refuse_if_lazy
 from .messages import refuse_an_error, tokens_in
 
 _MOST_ITEMS, _MOST_STREAM_BYTES = 10**6, 500 * 10**6
@@ -55,15 +53,6 @@ class Stream:
             raise EmptyStream("the request gave a stream with nothing in it")
         items, self.items = self.items, []
         return items
-
-
-def is_stream(response: object) -> bool:
-    return isinstance(response, Iterator) and not isinstance(response, io.IOBase)
-
-
-def require_an_answer(response: object) -> None:
-    refuse_an_error(response)
-    refuse_if_lazy(response, depth=0)
 
 
 def size_of(value: Any, depth: int = _DEPTH) -> int:

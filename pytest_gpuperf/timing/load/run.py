@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from statistics import median
 from typing import Any
@@ -30,90 +30,85 @@ from .threads import NeedsALoop, Threads
 _SHORTEST_S = 1e-9
 _CACHE_FACTOR, _CACHE_LEAST_S = 10, 0.01
 _PROFILE_S = 3
-MakeClients = Callable[[Callable[..., Any]], Threads | Tasks]
 
 
+@dataclass
 class Load:
-    def __init__(
-        self, timer: Recorder, name: str, plan: Plan, settings: Settings, corpus: Corpus
-    ) -> None:
-        self._timer, self._mode, self._corpus = timer, timer.mode, corpus
-        self._name, self._plan, self._settings = name, plan, settings
-        self._devices = [timer.device]
+    timer: Recorder
+    name: str
+    plan: Plan
+    settings: Settings
+    corpus: Corpus
 
     def run(self, request: Callable[..., Any]) -> list[Any]:
         """Returns the responses, in the order of their requests."""
         __tracebackhide__ = True
         if not (inspect.iscoroutinefunction(request) or inspect.isasyncgenfunction(request)):
-            activated = self._timer.device.activated
-            with suppress(NeedsALoop):
-                return self._run(lambda fn: Threads(fn, self._finish, activated), request)
-        return self._run(lambda fn: Tasks(fn, self._finish), request)
+            with suppress(NeedsALoop), closing(Threads(self.timer.device.activated)) as threads:
+                return self._run(threads, request)
+        return self._run(Tasks(), request)
 
-    def _finish(self, response: object) -> None:
-        for device in self._devices:
-            device.finish(response)
-
-    def _run(self, make: MakeClients, request: Any) -> list[Any]:
+    def _run(self, clients: Threads | Tasks, request: Callable[..., Any]) -> list[Any]:
         __tracebackhide__ = True
-        mode, plan = self._mode, self._plan
+        mode, plan = self.timer.mode, self.plan
         # A profile may meet a server that has cached the requests of an earlier pass.
         spare = count((3 if mode.profiles else 1) * plan.requests if mode.measuring else 0)
-        with Observation(mode, self._name) as observation, closing(make(request)) as clients:
+        with Observation(mode, self.name) as observation:
             observation.probe()
-            sender = Sender(clients, plan, mode, self._corpus)
+            sender = Sender(clients, request, plan, mode, self.corpus, [self.timer.device])
             if mode.run_pid:
                 sender.has_waited()
             (first,) = sender.send(islice(spare, 1), keeps_responses=True)
             if not mode.measuring:
-                for name in map(self._timer.claim, self._named(summary_of([first], 1).values)):
-                    self._timer.measurements[name] = mode.measured.get(name)
+                for name in map(self.timer.claim, self._named(summary_of([first], 1).values)):
+                    self.timer.measurements[name] = mode.measured.get(name)
                 return sender.responses
             used = usage.libraries_of(sender.responses.pop())
-            self._devices += [d for d in registry.in_use() if used.intersection(d.libraries)]
+            sender.devices += [d for d in registry.in_use() if used.intersection(d.libraries)]
             (second,) = sender.send(islice(spare, 1))
-            sender.start_clients(workers := plan.workers(second.total_s))
+            workers = sender.workers = plan.workers(second.total_s)
             quickest_s = max(min(first.total_s, second.total_s), _SHORTEST_S)
             plan.require_an_end(workers / quickest_s, "Raise the concurrency")
             observation.contention.start()
-            observation.watch(self._devices[-1].info)
+            observation.watch(sender.devices[-1].info)
             sender.send(islice(spare, max(workers, plan.requests // 10)))  # the warm-up
             sender.taken_s, sender.repeats = 0.0, 0
-            served = self._measure(sender, observation, workers)
+            served = self._measure(sender, observation)
             summary = summary_of(served, max(sender.taken_s, _SHORTEST_S))
             notes = self._signs_of_a_cache(first, second, served, sender.repeats)
             load = observation.contention.load()
             observation.probe()
-            profile = self._profile(sender, spare, workers) if mode.profiles else None
-        doubts = self._lag(make, workers, served)
+            profile = self._profile(sender, spare) if mode.profiles else None
+        doubts = self._lag(sender, served)
         for name, part in self._named(summary.values).items():
-            found = self._figure(self._timer.claim(name), part, summary.values[part])
+            found = self._figure(self.timer.claim(name), part, summary.values[part])
             found.samples, found.load, found.doubts = len(served), load, doubts
             found.figures, found.profile = dict(summary.shape), profile
             if part == "gap_p99":
                 found.figures[policy.LONGEST_GAP] = summary.longest_gap_s
             found.distribution_s = summary.distributions_s.get(part, [])
             found.notes = notes if part == "p50" else []
-            self._timer.measurements[name] = observation.add_to(found)
+            self.timer.measurements[name] = observation.add_to(found)
         return sender.responses
 
     def _named(self, values: dict[str, float]) -> dict[str, str]:
-        if absent := self._plan.budgets.keys() - values.keys():
+        if absent := self.plan.budgets.keys() - values.keys():
             raise GpuperfError(f"it has a budget for {absent.pop()}, but gave no stream of items")
-        if self._plan.tokens and "per_item" not in values:
+        if self.plan.tokens and "per_item" not in values:
             raise GpuperfError("it has tokens=, but gave no stream of items. Yield each one")
-        return {f"{self._name}.{part}": part for part in values}
+        return {f"{self.name}.{part}": part for part in values}
 
-    def _measure(self, sender: Sender, observation: Observation, workers: int) -> list[Served]:
+    def _measure(self, sender: Sender, observation: Observation) -> list[Served]:
         """Beside the old code, it runs in stretches that take turns, and so meet the same noise."""
         __tracebackhide__ = True
-        plan, served = self._plan, list[Served]()
+        plan, served = self.plan, list[Served]()
         # The timings of a run that profiles decide nothing.
-        requests = workers if self._mode.profiles and not plan.returns_responses else plan.requests
+        is_brief = self.timer.mode.profiles and not plan.returns_responses
+        requests = sender.workers if is_brief else plan.requests
         # A stretch must be long enough to keep all its clients busy.
         turns = max(min(policy.LOAD_TURNS, requests // (4 * (plan.concurrency or 8))), 1)
         turns = turns if observation.takes_turns else 1
-        for done, turn in enumerate(observation.turns(self._name, exactly=turns), 1):
+        for done, turn in enumerate(observation.turns(self.name, exactly=turns), 1):
             if observation.takes_turns:
                 sender.has_waited()
             numbers = range(len(served), done * requests // turns)
@@ -121,18 +116,18 @@ class Load:
             turn.seconds = max(median(one.total_s for one in last), _SHORTEST_S)
         return served
 
-    def _profile(self, sender: Sender, numbers: Iterator[int], workers: int) -> Profile:
+    def _profile(self, sender: Sender, numbers: Iterator[int]) -> Profile:
         __tracebackhide__ = True
         with sampling.of_a_service() as samples:
             ends, sent = time.monotonic() + _PROFILE_S, 0
-            while samples.is_attached and time.monotonic() < ends and sent < self._plan.requests:
-                sent += len(sender.send(islice(numbers, max(2 * workers, 10))))
+            while samples.is_attached and time.monotonic() < ends and sent < self.plan.requests:
+                sent += len(sender.send(islice(numbers, max(2 * sender.workers, 10))))
         return samples.profile(sent)
 
     def _signs_of_a_cache(
         self, first: Served, second: Served, served: list[Served], repeats: int
     ) -> list[str]:
-        if self._plan.inputs:
+        if self.plan.inputs:
             said = f"{repeats} of {len(served)} requests had the inputs of an earlier one"
             return [f"{said}, so a cache could answer them"] * (2 * repeats > len(served))
         first_s, second_s, *rest_s = (
@@ -147,29 +142,27 @@ class Load:
             "answers the rest, vary them with inputs="
         ]
 
-    def _lag(self, make: MakeClients, workers: int, served: list[Served]) -> list[Doubt]:
+    def _lag(self, sender: Sender, served: list[Served]) -> list[Doubt]:
         """Requests that start late are the service's fault, unless empty ones start late too."""
-        rate = self._plan.rate
-        with closing(make(int)) as idle:
-            if not rate or median(one.late_s for one in served) <= idle.oversleep_s:
-                return []
-            plan = replace(self._plan, inputs=None, check=None)
-            (sender := Sender(idle, plan, self._mode, self._corpus)).start_clients(workers)
-            empty = sender.send(range(min(len(served), max(round(rate / 4), 20))))
-        if (late_s := median(one.late_s for one in empty)) <= idle.oversleep_s:
+        rate, oversleep_s = self.plan.rate, sender.clients.oversleep_s
+        if not rate or median(one.late_s for one in served) <= oversleep_s:
+            return []
+        idle = replace(sender, fn=int, plan=replace(self.plan, inputs=None, check=None))
+        empty = idle.send(range(min(len(served), max(round(rate / 4), 20))))
+        if (late_s := median(one.late_s for one in empty)) <= oversleep_s:
             return []
         why = f"the load generator cannot keep up with {amount(rate, 'request/s')}"
         return [Doubt("lag", f"{why}: even empty requests start {seconds(late_s)} late")]
 
     def _figure(self, name: str, part: str, value: float) -> Measurement:
-        usual, is_time = self._settings, unit_of(part) == "s"
+        usual, is_time = self.settings, unit_of(part) == "s"
         settings = replace(
             usual,
             tolerance=policy.LOAD_TOLERANCES[part] * usual.tolerance,
-            budget_s=self._plan.budgets.get(part, usual.budget_s if part == "p50" else None),
+            budget_s=self.plan.budgets.get(part, usual.budget_s if part == "p50" else None),
         )
         metric = Metric(VALUE, name, "figure", unit_of(part), "lower" if is_time else "higher")
         metric.floor = usual.floor_s if is_time else 0.0
-        found = figures.figure(self._timer, metric, max(value, _SHORTEST_S), settings)
-        found.source, found.job = self._name, self._plan.job
+        found = figures.figure(self.timer, metric, max(value, _SHORTEST_S), settings)
+        found.source, found.job = self.name, self.plan.job
         return found

@@ -2,12 +2,14 @@
 
 import inspect
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from ...arrays.nests import Nest
+from ...devices.base import Device
 from ...devices.family import listening_ports, own_family
 from ...inputs.corpus import Corpus
 from .. import coroutines
@@ -31,9 +33,18 @@ def _digests_sent_to(servers: frozenset[object]) -> set[object]:
     return set()
 
 
+@dataclass
 class Sender:
-    def __init__(self, clients: Threads | Tasks, plan: Plan, mode: Mode, corpus: Corpus) -> None:
-        self._clients, self._plan, self._mode, self._corpus = clients, plan, mode, corpus
+    clients: Threads | Tasks
+    fn: Callable[..., Any]
+    plan: Plan
+    mode: Mode
+    corpus: Corpus
+    # A request is over when these have finished its work.
+    devices: list[Device]
+    workers: int = 1
+
+    def __post_init__(self) -> None:
         self._idle_since, self._expired = time.monotonic(), 0
         servers = frozenset(child for child in own_family()[1:] if listening_ports([child]))
         self._digests = _digests_sent_to(servers) if servers else set()
@@ -41,23 +52,28 @@ class Sender:
         self.repeats = 0
         # The time on the clock, and the responses that were asked for.
         self.taken_s, self.responses = 0.0, list[Any]()
-        self.start_clients(1)
-
-    def start_clients(self, workers: int) -> None:
-        self._workers = workers
-        self._clients.start_clients(workers)
 
     def has_waited(self) -> None:
         """Each client's connection may have expired meanwhile."""
-        self._expired = self._workers
+        self._expired = self.workers
 
     def send(self, numbers: Iterable[int], *, keeps_responses: bool = False) -> list[Served]:
         made, ready, served = map(self._request, numbers), list[Request](), list[Served]()
-        holds = keeps_responses or self._plan.check is not None
+        holds = keeps_responses or self.plan.check is not None
         while ready := self._filled(ready, made):
             if time.monotonic() - self._idle_since > _IDLE_S:
                 self.has_waited()
-            self._clients.serve(batch := Batch(ready, self._plan, self._mode, holds, self._expired))
+            batch = Batch(
+                self.fn,
+                ready,
+                self.workers,
+                self.devices,
+                self.plan,
+                self.mode,
+                holds,
+                self._expired,
+            )
+            self.clients.serve(batch)
             self._idle_since = time.monotonic()
             self._expired = max(self._expired - len(batch.served), 0)
             self.taken_s += batch.ended - batch.began
@@ -70,7 +86,7 @@ class Sender:
 
     def _filled(self, ready: list[Request], made: Iterator[Request]) -> list[Request]:
         """With one for each client, and as many more as fit."""
-        ready += islice(made, max(self._workers - len(ready), 0))
+        ready += islice(made, max(self.workers - len(ready), 0))
         nbytes = sum(size_of(request.arguments) for request in ready)
         while nbytes < MOST_HELD_BYTES and (request := next(made, None)):
             ready.append(request)
@@ -78,20 +94,20 @@ class Sender:
         return ready
 
     def _request(self, number: int) -> Request:
-        if self._plan.inputs is None:
+        if self.plan.inputs is None:
             return Request(number, ())
-        with self._corpus.further_set(number):
-            given = self._plan.inputs(number)
+        with self.corpus.further_set(number):
+            given = self.plan.inputs(number)
         if (nest := Nest.of(given)).is_transparent:
             self.repeats += (digest := nest.digest()) in self._digests
             self._digests.add(digest)
         return Request(number, given if isinstance(given, tuple) else (given,))
 
     def _check(self, response: object, request: Request) -> None:
-        if self._plan.check is None:
+        if self.plan.check is None:
             return
         try:
-            said = self._plan.check(response, *request.arguments)
+            said = self.plan.check(response, *request.arguments)
             said = coroutines.run(said) if inspect.iscoroutine(said) else said
             refuse_if_lazy(said, depth=0)
             if said is not None and not said:

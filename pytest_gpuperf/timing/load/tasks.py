@@ -2,8 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable
-from typing import Any
+from collections.abc import AsyncIterator
 
 from .. import coroutines
 from .batch import Batch
@@ -17,19 +16,13 @@ class Tasks:
     # An event loop sleeps for whole milliseconds.
     oversleep_s = 1.5e-3
 
-    def __init__(self, request: Callable[..., Any], finish: Callable[[object], None]) -> None:
-        self._request, self._finish, self._workers = request, finish, 0
-
-    def start_clients(self, workers: int) -> None:
-        self._workers = workers
-
     def serve(self, batch: Batch) -> None:
         with coroutines.limited_to(batch.mode.timeout_s):
             coroutines.run(self._serve(batch))
 
     async def _serve(self, batch: Batch) -> None:
         batch.began = batch.now()  # starting the loop is no part of any request
-        tasks = {asyncio.create_task(self._work(batch)) for _ in range(self._workers)}
+        tasks = {asyncio.create_task(self._work(batch)) for _ in range(batch.workers)}
         try:
             while tasks:
                 _, tasks = await asyncio.wait(tasks, timeout=_POLL_S)
@@ -52,17 +45,11 @@ class Tasks:
         if wait_s > 0:
             await asyncio.sleep(wait_s)
         coroutines.note_progress()  # requests that never wait leave the loop no other chance
-        response = self._request(*batch.begin(place, self.oversleep_s if wait_s > 0 else 0))
+        response = batch.begin(place, self.oversleep_s if wait_s > 0 else 0)
         if inspect.isawaitable(response):
             response = await response
         if isinstance(response, AsyncIterator):
             stream = batch.stream(place)
             async for item in response:
-                self._finish(item)
-                stream.add(item, batch.now())
-        else:
-            self._finish(response)
+                stream.add(item, batch.finish(item))
         batch.end(place, response)
-
-    def close(self) -> None:
-        """No task outlasts a batch."""

@@ -2,15 +2,14 @@
 
 import ctypes
 import inspect
+import io
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
-from typing import Any
 
 from .batch import Batch
-from .responses import is_stream
 
 __tracebackhide__ = True
 
@@ -25,24 +24,18 @@ class Threads:
     # How late the system may wake a thread.
     oversleep_s = 250e-6
 
-    def __init__(
-        self,
-        request: Callable[..., Any],
-        finish: Callable[[object], None],
-        activated: Callable[[], AbstractContextManager[object]],
-    ) -> None:
-        self._request, self._finish, self._activated = request, finish, activated
+    def __init__(self, activated: Callable[[], AbstractContextManager[object]]) -> None:
+        self._activated = activated
         self._threads: list[Thread] = []
         self._inbox: SimpleQueue[Batch | None] = SimpleQueue()
         self._done: SimpleQueue[None] = SimpleQueue()
         self._closing = Event()
 
-    def start_clients(self, workers: int) -> None:
-        while len(self._threads) < workers:
+    def serve(self, batch: Batch) -> None:
+        while len(self._threads) < batch.workers:
             self._threads.append(Thread(target=self._work, name="gpuperf-load", daemon=True))
             self._threads[-1].start()
-
-    def serve(self, batch: Batch) -> None:
+        batch.began = batch.now()  # starting the threads is no part of any request
         for _ in self._threads:
             self._inbox.put(batch)
         busy = len(self._threads)
@@ -65,18 +58,15 @@ class Threads:
     def _send(self, batch: Batch, place: int, wait_s: float) -> None:
         if wait_s > 0 and self._closing.wait(wait_s):
             return
-        response = self._request(*batch.begin(place, self.oversleep_s if wait_s > 0 else 0))
-        if is_stream(response):
+        response = batch.begin(place, self.oversleep_s if wait_s > 0 else 0)
+        if isinstance(response, Iterator) and not isinstance(response, io.IOBase):
             stream = batch.stream(place)
             for item in response:
-                self._finish(item)
-                stream.add(item, batch.now())
+                stream.add(item, batch.finish(item))
         elif inspect.iscoroutine(response) or isinstance(response, AsyncIterator):
             if inspect.iscoroutine(response):
                 response.close()  # or Python warns that it was never awaited
             raise NeedsALoop
-        else:
-            self._finish(response)
         batch.end(place, response)
 
     def close(self) -> None:
