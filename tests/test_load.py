@@ -102,7 +102,7 @@ def test_responses_that_are_not_used_are_not_kept(timer, monkeypatch, check, mos
 
 
 def test_random_arrivals_are_uneven_and_the_same_every_time():
-    plan = batch.Plan(100, None, 10, "poisson", {}, None, None, None, False)
+    plan = batch.Plan(int, 100, None, 10, "poisson", {}, None, None, None, False)
     gaps = np.diff(dues := plan.dues_s(1000, seed=0))
     assert dues == plan.dues_s(1000, seed=0)
     assert (gaps.mean(), gaps.std()) == pytest.approx((0.1, 0.1), rel=0.15)

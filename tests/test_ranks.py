@@ -8,6 +8,8 @@ from pytest_gpuperf.processes import ranks
 from pytest_gpuperf.timing.figures import Metrics
 
 UNEVEN = """
+    import socket
+    socket.setdefaulttimeout(60)  # it must not reach the links between the ranks
     @pytest.mark.gpuperf(ranks=2)
     def test_a(gpu_timer):
         assert gpu_timer(lambda: spend([1, {}][int(os.environ["RANK"])]))

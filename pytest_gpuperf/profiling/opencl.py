@@ -23,10 +23,23 @@ class _Recorder:
     def __init__(self, cl: Any, scale: float) -> None:
         self._tick_s = 1e-9 * scale
         self._cl, self._finish, self._wait = cl, cl.CommandQueue.finish, cl.Event.wait
+
+    @contextmanager
+    def record(self, wait: Job) -> Iterator[list[Activity]]:
         self._activities: list[Activity] = []
         self._enqueued: list[tuple[Activity, Any]] = []
+        with ExitStack() as stack:
+            for holder, name, stand_in in self._patches():
+                wrapper = _around(getattr(holder, name), stand_in)
+                stack.enter_context(patch.object(holder, name, wrapper))
+            yield self._activities
+        wait()
+        for activity, event in self._enqueued:
+            event.wait()
+            ticks = event.profile.end - event.profile.start
+            self._activities.append(replace(activity, seconds=ticks * self._tick_s))
 
-    def patches(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+    def _patches(self) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
         """Each holder of a function, the function's name, and what stands in for it."""
         cl = self._cl
         for module in (cl, cl._cl):
@@ -75,31 +88,12 @@ class _Recorder:
         self._activities.append(replace(activity, seconds=time.perf_counter() - began))
         return event
 
-    def activities(self) -> Iterator[Activity]:
-        yield from self._activities
-        for activity, event in self._enqueued:
-            event.wait()
-            ticks = event.profile.end - event.profile.start
-            yield replace(activity, seconds=ticks * self._tick_s)
-
 
 def _around(original: Any, stand_in: Callable[..., Any]) -> Callable[..., Any]:
     """A plain function, because only that becomes a method when a class holds it."""
     return lambda *args, **options: stand_in(original, *args, **options)
 
 
-@contextmanager
-def _record(scale: float, wait: Job) -> Iterator[list[Activity]]:
-    recorder, found = _Recorder(sys.modules["pyopencl"], scale), list[Activity]()
-    with ExitStack() as stack:
-        for holder, name, stand_in in recorder.patches():
-            wrapper = _around(getattr(holder, name), stand_in)
-            stack.enter_context(patch.object(holder, name, wrapper))
-        yield found
-    wait()
-    found += recorder.activities()
-
-
 def source(scale: float) -> Source:
     """`scale` is the true length of a second on the device's clock."""
-    return Source(partial(_record, scale))
+    return Source(_Recorder(sys.modules["pyopencl"], scale).record)

@@ -23,10 +23,6 @@ _OPERATOR = re.compile(r"(?!autograd::|torch::)\w+::\w+")
 _TOTALS: dict[str, Any] = {"aten::copy_": "copies", "aten::_local_scalar_dense": "syncs"}
 
 
-def has_cuda() -> bool:
-    return bool(sys.modules["torch"].cuda.is_initialized())
-
-
 class _Session:
     """One for all of a timer's calls, since a new session may lose its first kernels."""
 

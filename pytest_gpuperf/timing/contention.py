@@ -17,7 +17,7 @@ import psutil
 
 from .. import policy
 from ..devices import cgroup
-from ..devices.family import cpu_s, own_family, threads_of
+from ..devices.family import cpu_s, own_family
 
 # CPU times move in steps of 10 ms, so a shorter span says nothing.
 _SHORTEST_SPAN_S = 0.05
@@ -171,8 +171,11 @@ class Contention:
 
 def other_threads(pids: Iterable[int]) -> set[str]:
     """Each one's folder in /proc, apart from this thread's."""
-    own = f"/proc/{os.getpid()}/task/{threading.get_native_id()}"
-    return {str(folder) for pid in pids for folder in threads_of(pid)} - {own}
+    found, own = set(), str(threading.get_native_id())
+    for folder in (f"/proc/{pid}/task" for pid in pids):
+        with suppress(OSError):  # it has ended
+            found |= {f"{folder}/{name}" for name in os.listdir(folder) if name != own}
+    return found
 
 
 def counters(thread: str) -> Counters:

@@ -116,8 +116,15 @@ class Stopwatch:
         return self.stop(self.now(), None, calls=max(kernels, 1))
 
     def prepare(self) -> None:
+        """Empty the cache if it is to be cold, and a library's own queue."""
         if self._cold:
-            self._evict_cache()
+            # Until the call has been watched, another test's GPU may still pass for its subject.
+            subject = self.subject if self.libraries else self.device
+            if subject not in self._flushes:
+                self._flushes[subject] = subject.copy_job(subject.cache_bytes)
+            if (flush := self._flushes[subject]) is None:
+                raise GpuperfError(f"{subject.backend} cannot flush its cache: use cache='warm'")
+            flush()  # reads one cache's worth and writes another
         if self.sync:
             self.sync()
 
@@ -187,15 +194,6 @@ class Stopwatch:
 
         self.waited_for_work = {d for d in self.others if wait_s(d) > 2 * wait_s(d) + _REAL_WAIT_S}
         self.libraries |= usage.libraries_of(result)
-
-    def _evict_cache(self) -> None:
-        # Until the call has been watched, another test's GPU may still pass for its subject.
-        subject = self.subject if self.libraries else self.device
-        if subject not in self._flushes:
-            self._flushes[subject] = subject.copy_job(subject.cache_bytes)
-        if (flush := self._flushes[subject]) is None:
-            raise GpuperfError(f"{subject.backend} cannot flush its cache: use cache='warm'")
-        flush()  # reads one cache's worth and writes another
 
 
 @dataclass(eq=False)

@@ -152,9 +152,11 @@ class Timer(Recorder):
         if unknown := settings.keys() - {"tolerance", "floor"}:
             raise GpuperfError(f"a load takes tolerance and floor, but not {unknown.pop()}")
         budgets, is_used = {} if budget is None else budget, _is_result_used()
-        plan = Plan(requests, concurrency, rate, arrivals, budgets, inputs, check, tokens, is_used)
+        plan = Plan(
+            request, requests, concurrency, rate, arrivals, budgets, inputs, check, tokens, is_used
+        )
         own = self.settings.overridden(settings, "a load")
-        return Load(self, name, plan, own, self._corpus).run(request)
+        return Load(self, name, plan, own, self._corpus).run()
 
     def _request(self, name: str, work: Work, overrides: dict[str, object]) -> _Request:
         sync = overrides.pop("sync", self._sync)
@@ -191,9 +193,11 @@ class Timer(Recorder):
         __tracebackhide__ = True
         settings, mode, rotation = request.settings, self.mode, request.rotation
         sampler = Sampler(stopwatch, settings, request.observation, request.may_batch)
-        ends, laps = self._first_and_last(request), sampler.laps()
+        ends, laps = None, sampler.laps()
+        if mode.checks_clock and not (rotation and settings.calls):
+            ends = FirstAndLastCall(self._corpus, rotation, settings.calls, mode.now)
         with request.observation:
-            yield from ends.observe(laps, settings.calls) if ends else laps
+            yield from ends.observe(laps) if ends else laps
         measurement = measurement_of(sampler, request.work)
         readings_s = sampler.samples.seconds(measurement.clock)
         self.every_sample_s = list(map(measurement.net_s, readings_s))
@@ -218,18 +222,6 @@ class Timer(Recorder):
         if sync:
             sync()
         self.device.synchronize()
-
-    def _first_and_last(self, request: _Request) -> FirstAndLastCall | None:
-        rotation, calls = request.rotation, request.settings.calls
-        if not self.mode.checks_clock or (rotation and calls):
-            return None
-        is_checked = bool(rotation and rotation.reference)
-        return FirstAndLastCall(
-            [] if is_checked else self._corpus.arrays(),
-            self.mode.now,
-            is_varied=bool(rotation and rotation.make),
-            trusts_the_unseen=is_checked or bool(calls),
-        )
 
     def on(self, device: Device) -> "Timer":
         """A timer for another device, whose measurements count as this one's."""

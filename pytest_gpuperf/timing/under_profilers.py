@@ -1,6 +1,7 @@
 """Laps under each profiler that can see the timed call's work."""
 
 import os
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -34,15 +35,15 @@ def _unprofiled(wait: Job) -> Iterator[list[Activity]]:
 
 
 def _sources(stopwatch: Stopwatch) -> list[Source]:
-    used = stopwatch.libraries
+    used, on_gpu = stopwatch.libraries, stopwatch.subject.info.is_gpu
     has_jax = not used.isdisjoint(("jax", "jaxlib"))
     found = []
     if "pyopencl" in {*used, *stopwatch.device.libraries}:
         clocks = (d.events for d in (stopwatch.device, *stopwatch.others) if d.backend == "opencl")
         found.append(opencl.source(next((calibration.scale(c) for c in clocks if c), None) or 1))
-    may_use_cuda = stopwatch.subject.info.is_gpu or stopwatch.sync
+    may_use_cuda = on_gpu or stopwatch.sync
     # Each reader of CUPTI sees every library's work, so a second would count it twice.
-    if "torch" in used and stopwatch.subject.info.is_gpu and torch.has_cuda():
+    if "torch" in used and on_gpu and sys.modules["torch"].cuda.is_initialized():
         return [*found, torch.source(on_cuda=True)]
     if may_use_cuda and not has_jax and cuda_driver.has_context() and find_spec("cupti"):
         return [*found, cupti.source()]

@@ -2,7 +2,7 @@
 
 import linecache
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 
 from ...arrays import copies
 from ...arrays.nests import Nest, checksum, is_readable
+from ...inputs.corpus import Corpus
 from ...model import Doubt, Measurement
 from ...units import seconds
 from .. import usage
-from ..stopwatch import Lap, Stopwatch
+from ..stopwatch import Lap, Now, Stopwatch
+from .rotation import Rotation
 
 # The test's own arrays are read twice, to see which of them the call writes.
 _MOST_BYTES_READ = 2**27
@@ -35,16 +37,13 @@ _CHANGED_INPUT = (
 
 class FirstAndLastCall:
     def __init__(
-        self,
-        corpus: Sequence[Any],
-        now: Callable[[], float],
-        *,
-        is_varied: bool,
-        trusts_the_unseen: bool,
+        self, corpus: Corpus, rotation: Rotation | None, calls: int | None, now: Now
     ) -> None:
-        """`corpus` is the arrays that the test has drawn. Calls that are varied have `inputs=`."""
-        self._now, self._is_varied, self._trusts_the_unseen = now, is_varied, trusts_the_unseen
-        self._corpus = [(array, checksum(array)) for array in corpus]
+        self._calls, self._now = calls, now
+        self._is_varied = bool(rotation and rotation.make)
+        self._is_checked = bool(rotation and rotation.reference)
+        drawn = [] if self._is_checked else corpus.arrays()
+        self._corpus = [(array, checksum(array)) for array in drawn]
         self._changed_corpus = False
         self._reading_s: list[float] = []
         # The test's arrays that the first call wrote, by the path that leads to each.
@@ -53,10 +52,10 @@ class FirstAndLastCall:
         self._libraries: set[str] | None = None
         self._is_unproven = False
 
-    def observe(self, laps: Iterator[Lap], calls: int | None) -> Iterator[Lap]:
-        """With a fixed number of `calls`, the last is among these laps."""
+    def observe(self, laps: Iterator[Lap]) -> Iterator[Lap]:
+        """With a fixed number of calls, the last is among these laps."""
         for number, lap in enumerate(laps, 1):
-            if number == 1 or number == calls:
+            if number in (1, self._calls):
                 # Outermost, so that its blanks do not count as the call's memory.
                 lap.observers.insert(0, self._first if number == 1 else self._last)
             yield lap
@@ -91,13 +90,11 @@ class FirstAndLastCall:
         while blanks:
             blanks.pop()
         yield
-        same_result = self._see(lap.result).digest() == self._digest
-        at_hand = _at_hand() if self._outputs else {}
+        digest, at_hand = self._see(lap.result).digest(), _at_hand() if self._outputs else {}
         outputs = {path: checksum(at_hand.get(path)) for path in self._outputs}
-        if self._saw_result or self._trusts_the_unseen:
-            self._is_unproven = not same_result or outputs != self._outputs
-        else:
-            self._is_unproven = not same_result or _has_assertions()
+        differs = digest != self._digest or outputs != self._outputs
+        may_hide_a_change = not (self._saw_result or self._is_checked or self._calls)
+        self._is_unproven = differs or (may_hide_a_change and _has_assertions())
 
     def _see(self, result: object) -> Nest:
         nest = Nest.of(result)

@@ -1,7 +1,7 @@
 """A run of requests: when each is due, and what became of it. Threads or tasks share one."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,7 +38,6 @@ class Served(NamedTuple):
 class Batch:
     """Its requests are known by their place in it. It may end before all have been taken."""
 
-    fn: Callable[..., Any]
     requests: Sequence[Request]
     workers: int
     devices: Sequence[Device]
@@ -77,7 +76,7 @@ class Batch:
         began = self.now()
         due = min(self.began + self._dues_s[place] + oversleep_s, began) if self._dues_s else began
         self._under_way[place] = due, began
-        return self.fn(*self.requests[place].arguments)
+        return self.plan.request(*self.requests[place].arguments)
 
     def stream(self, place: int) -> Stream:
         self._streams[place] = Stream(self.plan.tokens, keeps_items=self.keeps_responses)

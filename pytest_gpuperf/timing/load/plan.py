@@ -23,6 +23,7 @@ def unit_of(part: str) -> str:
 
 @dataclass
 class Plan:
+    request: Callable[..., Any]
     requests: int
     concurrency: int | None
     rate: float | None

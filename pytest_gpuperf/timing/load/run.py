@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
@@ -23,7 +23,7 @@ from ..recorder import Recorder
 from .batch import Served
 from .plan import Plan, unit_of
 from .sender import Sender
-from .summary import summary_of
+from .summary import Figure, summary_of
 from .tasks import Tasks
 from .threads import NeedsALoop, Threads
 
@@ -40,27 +40,28 @@ class Load:
     settings: Settings
     corpus: Corpus
 
-    def run(self, request: Callable[..., Any]) -> list[Any]:
+    def run(self) -> list[Any]:
         """Returns the responses, in the order of their requests."""
         __tracebackhide__ = True
+        request = self.plan.request
         if not (inspect.iscoroutinefunction(request) or inspect.isasyncgenfunction(request)):
             with suppress(NeedsALoop), closing(Threads(self.timer.device.activated)) as threads:
-                return self._run(threads, request)
-        return self._run(Tasks(), request)
+                return self._run(threads)
+        return self._run(Tasks())
 
-    def _run(self, clients: Threads | Tasks, request: Callable[..., Any]) -> list[Any]:
+    def _run(self, clients: Threads | Tasks) -> list[Any]:
         __tracebackhide__ = True
         mode, plan = self.timer.mode, self.plan
         # A profile may meet a server that has cached the requests of an earlier pass.
         spare = count((3 if mode.profiles else 1) * plan.requests if mode.measuring else 0)
         with Observation(mode, self.name) as observation:
             observation.probe()
-            sender = Sender(clients, request, plan, mode, self.corpus, [self.timer.device])
+            sender = Sender(clients, plan, mode, self.corpus, [self.timer.device])
             if mode.run_pid:
                 sender.has_waited()
             (first,) = sender.send(islice(spare, 1), keeps_responses=True)
             if not mode.measuring:
-                for name in map(self.timer.claim, self._named(summary_of([first], 1).values)):
+                for name in map(self.timer.claim, self._named(summary_of([first], 1))):
                     self.timer.measurements[name] = mode.measured.get(name)
                 return sender.responses
             used = usage.libraries_of(sender.responses.pop())
@@ -80,23 +81,19 @@ class Load:
             observation.probe()
             profile = self._profile(sender, spare) if mode.profiles else None
         doubts = self._lag(sender, served)
-        for name, part in self._named(summary.values).items():
-            found = self._figure(self.timer.claim(name), part, summary.values[part])
+        for name, part in self._named(summary).items():
+            found = self._measurement(self.timer.claim(name), part, summary[part])
             found.samples, found.load, found.doubts = len(served), load, doubts
-            found.figures, found.profile = dict(summary.shape), profile
-            if part == "gap_p99":
-                found.figures[policy.LONGEST_GAP] = summary.longest_gap_s
-            found.distribution_s = summary.distributions_s.get(part, [])
-            found.notes = notes if part == "p50" else []
+            found.profile, found.notes = profile, notes if part == "p50" else []
             self.timer.measurements[name] = observation.add_to(found)
         return sender.responses
 
-    def _named(self, values: dict[str, float]) -> dict[str, str]:
-        if absent := self.plan.budgets.keys() - values.keys():
+    def _named(self, parts: Collection[str]) -> dict[str, str]:
+        if absent := self.plan.budgets.keys() - set(parts):
             raise GpuperfError(f"it has a budget for {absent.pop()}, but gave no stream of items")
-        if self.plan.tokens and "per_item" not in values:
+        if self.plan.tokens and "per_item" not in parts:
             raise GpuperfError("it has tokens=, but gave no stream of items. Yield each one")
-        return {f"{self.name}.{part}": part for part in values}
+        return {f"{self.name}.{part}": part for part in parts}
 
     def _measure(self, sender: Sender, observation: Observation) -> list[Served]:
         """Beside the old code, it runs in stretches that take turns, and so meet the same noise."""
@@ -130,11 +127,9 @@ class Load:
         if self.plan.inputs:
             said = f"{repeats} of {len(served)} requests had the inputs of an earlier one"
             return [f"{said}, so a cache could answer them"] * (2 * repeats > len(served))
-        first_s, second_s, *rest_s = (
-            summary_of([one], 1).values.get("first_item", one.total_s)
-            for one in (first, second, served[0], served[-1])
-        )
-        if first_s < max(_CACHE_LEAST_S, _CACHE_FACTOR * (later_s := min(second_s, *rest_s))):
+        summaries = (summary_of([one], 1) for one in (first, second, served[0], served[-1]))
+        first_s, *rest_s = (each.get("first_item", each["p50"]).value for each in summaries)
+        if first_s < max(_CACHE_LEAST_S, _CACHE_FACTOR * (later_s := min(rest_s))):
             return []
         return [
             f"its first request was answered in {seconds(first_s)}, and a later one in "
@@ -147,14 +142,14 @@ class Load:
         rate, oversleep_s = self.plan.rate, sender.clients.oversleep_s
         if not rate or median(one.late_s for one in served) <= oversleep_s:
             return []
-        idle = replace(sender, fn=int, plan=replace(self.plan, inputs=None, check=None))
+        idle = replace(sender, plan=replace(self.plan, request=int, inputs=None, check=None))
         empty = idle.send(range(min(len(served), max(round(rate / 4), 20))))
         if (late_s := median(one.late_s for one in empty)) <= oversleep_s:
             return []
         why = f"the load generator cannot keep up with {amount(rate, 'request/s')}"
         return [Doubt("lag", f"{why}: even empty requests start {seconds(late_s)} late")]
 
-    def _figure(self, name: str, part: str, value: float) -> Measurement:
+    def _measurement(self, name: str, part: str, figure: Figure) -> Measurement:
         usual, is_time = self.settings, unit_of(part) == "s"
         settings = replace(
             usual,
@@ -163,6 +158,7 @@ class Load:
         )
         metric = Metric(VALUE, name, "figure", unit_of(part), "lower" if is_time else "higher")
         metric.floor = usual.floor_s if is_time else 0.0
-        found = figures.figure(self.timer, metric, max(value, _SHORTEST_S), settings)
+        found = figures.figure(self.timer, metric, max(figure.value, _SHORTEST_S), settings)
         found.source, found.job = self.name, self.plan.job
+        found.distribution_s, found.figures = figure.distribution_s, figure.further
         return found

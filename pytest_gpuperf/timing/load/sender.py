@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -36,7 +36,6 @@ def _digests_sent_to(servers: frozenset[object]) -> set[object]:
 @dataclass
 class Sender:
     clients: Threads | Tasks
-    fn: Callable[..., Any]
     plan: Plan
     mode: Mode
     corpus: Corpus
@@ -64,14 +63,7 @@ class Sender:
             if time.monotonic() - self._idle_since > _IDLE_S:
                 self.has_waited()
             batch = Batch(
-                self.fn,
-                ready,
-                self.workers,
-                self.devices,
-                self.plan,
-                self.mode,
-                holds,
-                self._expired,
+                ready, self.workers, self.devices, self.plan, self.mode, holds, self._expired
             )
             self.clients.serve(batch)
             self._idle_since = time.monotonic()

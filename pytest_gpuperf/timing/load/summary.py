@@ -14,21 +14,19 @@ _P50, _P99 = SHARES.index(0.5), SHARES.index(0.99)
 
 
 @dataclass
-class Summary:
-    # Each is a result, by the last part of its name.
-    values: dict[str, float]
-    # Of streams: what all the results carry, and what `gap_p99` gates too.
-    shape: dict[str, float] = field(default_factory=dict)
-    longest_gap_s: float = 0.0
-    # By result: of the times that it is a percentile of, the one at each of `SHARES`.
-    distributions_s: dict[str, list[float]] = field(default_factory=dict)
+class Figure:
+    value: float
+    # Of the times that it is a percentile of, the one at each of `SHARES`.
+    distribution_s: list[float] = field(default_factory=list)
+    # Of streams: their shape, and what else it gates.
+    further: dict[str, float] = field(default_factory=dict)
 
 
-def summary_of(served: Sequence[Served], taken_s: float) -> Summary:
+def summary_of(served: Sequence[Served], taken_s: float) -> dict[str, Figure]:
+    """Each is a result, by the last part of its name."""
     totals_s = np.quantile([one.total_s for one in served], SHARES).tolist()
-    p50, p99 = totals_s[_P50], totals_s[_P99]
-    distributions_s = {"p50": totals_s, "p99": totals_s}
-    values = {"p50": p50, "p99": p99, "throughput": len(served) / taken_s}
+    found = {"p50": Figure(totals_s[_P50], totals_s), "p99": Figure(totals_s[_P99], totals_s)}
+    found["throughput"] = Figure(len(served) / taken_s)
     firsts_s, means_s, longest_s, gaps_s, shares, lengths = [], [], [], [], [], []
     items = uneven = 0
     for due, stream in ((one.due, one.stream) for one in served if one.stream):
@@ -46,20 +44,22 @@ def summary_of(served: Sequence[Served], taken_s: float) -> Summary:
             stall_s = between_s.max() - np.median(between_s) + np.median(gaps_s[-1])
             longest_s.append(float(max(gaps_s[-1].max(), stall_s)))
     if not lengths:
-        return Summary(values, distributions_s=distributions_s)
+        return found
     first_s = np.quantile(firsts_s, SHARES).tolist()
     gap_s = _at_each_share(np.concatenate(gaps_s), np.concatenate(shares)) if gaps_s else []
-    distributions_s |= {"first_item": first_s, "first_item_p99": first_s, "gap_p99": gap_s}
-    values |= {
-        "first_item": median(firsts_s),
-        "per_item": median(means_s or [0]),
-        "first_item_p99": first_s[_P99],
-        "gap_p99": gap_s[_P99] if gap_s else 0.0,
-        "items_per_s": sum(lengths) / taken_s,
+    found |= {
+        "first_item": Figure(median(firsts_s), first_s),
+        "per_item": Figure(median(means_s or [0])),
+        "first_item_p99": Figure(first_s[_P99], first_s),
+        "gap_p99": Figure(gap_s[_P99] if gap_s else 0.0, gap_s),
+        "items_per_s": Figure(sum(lengths) / taken_s),
     }
     shape = {policy.STREAM_LENGTH: fmean(lengths), policy.UNEVEN_ITEMS: uneven / items}
     shape[policy.SHORTEST] = min(lengths) if len(lengths) == len(served) else 0
-    return Summary(values, shape, median(longest_s or [0]), distributions_s)
+    for figure in found.values():
+        figure.further |= shape
+    found["gap_p99"].further[policy.LONGEST_GAP] = median(longest_s or [0])
+    return found
 
 
 def _at_each_share(values: np.ndarray, counts: np.ndarray) -> list[float]:
