@@ -2,19 +2,19 @@
 
 import math
 import re
+from functools import cache
 
 from .errors import GpuperfError
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _BYTES = {"GB": 1e9, "MB": 1e6, "kB": 1e3, "B": 1.0, "GiB": 2.0**30, "MiB": 2.0**20, "KiB": 2.0**10}
-
-
 _TIME = re.compile(
     r"([nuµμm]|nano|micro|milli)?(s|secs?|seconds?)|min(ute)?s?|h|hours?|(clock )?cycles"
 )
 _RATE = re.compile(r"[kmgtp]?(hz|flops|bps)|[kmgtp]ops|[fqrti]ps|rp[mh]")
 
 
+@cache
 def is_time_or_rate(unit: str) -> bool:
     """As `ms`, `token/s`, `ms per step` and `TFLOPS` are."""
     words = re.split(r"\s*(?:/|[ _]per[ _])\s*", unit.strip())

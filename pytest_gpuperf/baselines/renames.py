@@ -31,7 +31,7 @@ class Renames:
         if not alike:
             return ""
         old = max(alike, key=lambda old: _shared_letters(old, new))
-        figures = " -> ".join(amount(entry.typical, likeness.unit_of(new)) for entry in (old, new))
+        figures = " -> ".join(amount(entry.typical, new.main_metric.unit) for entry in (old, new))
         has_ratio = min(old.typical, new.typical) > 0
         delta = f", {change(new.typical / old.typical)}" if has_ratio else ""
         return f"it may be {old.key}, renamed: {figures}{delta}. Check that before you record it"
@@ -48,7 +48,7 @@ class Renames:
 def _groups_of(entry: Entry) -> list[Hashable]:
     """One of the test's function, its parameters and its timer is all that a rename changes."""
     function, _, parameters = entry.id.partition("[")
-    job = entry.backend, likeness.unit_of(entry), entry.inputs, entry.model
+    job = entry.backend, entry.main_metric.unit, entry.inputs, entry.model
     return [
         (job, None, parameters, entry.timer),
         (job, function, None, entry.timer),

@@ -116,8 +116,7 @@ def merge(
             entries.setdefault(result.key, replace(former, id=result.id, timer=result.timer))
             changes.replaced[result.key] = "its id no longer holds an absolute path"
         new = store.rounded(replace(result.entry, recording=recording))
-        old = entries.get(result.key)
-        if old is None:
+        if (old := entries.get(result.key)) is None:
             entries[new.key] = new
             changes.added.append(new.key)
             continue

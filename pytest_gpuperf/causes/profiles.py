@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from statistics import median
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model import COMPILES, COUNTS, Part, Profile
@@ -31,17 +31,13 @@ def is_work(name: str) -> bool:
     return kind(name) not in ("function", "sync")
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     name: str
     old: Part
     new: Part
+    added_s: float
     # False if the old profile is a short one, which may have left this part out.
     is_known: bool = True
-
-    @property
-    def added_s(self) -> float:
-        return self.new.seconds - self.old.seconds
 
     @property
     def is_added(self) -> bool:
@@ -74,11 +70,8 @@ def _times(name: str, number: int) -> str:
 
 def _details(part: Part) -> dict[str, str]:
     """`registers 32, shared memory 4.10 kB` by name: a value starts at its first digit."""
-    found = {}
-    for fact in filter(None, part.detail.split(", ")):
-        name = fact[: next((at for at, c in enumerate(fact) if c.isdigit()), len(fact))]
-        found[name.strip()] = fact.removeprefix(name)
-    return found
+    facts = (re.split(r"(?=\d)|$", fact, maxsplit=1) for fact in part.detail.split(", ") if fact)
+    return {name.strip(): value for name, value in facts}
 
 
 def changes(old: Profile, new: Profile) -> list[Change]:
@@ -86,10 +79,10 @@ def changes(old: Profile, new: Profile) -> list[Change]:
     found, most_s = [], _most_if_left_out(old)
     for name in old.parts | new.parts:
         part, family = new.parts.get(name, _NOTHING), _family(name)
-        if name in old.parts or family not in most_s:
-            found.append(Change(name, old.parts.get(name, _NOTHING), part))
-        elif part.seconds > 2 * most_s[family]:
-            found.append(Change(name, Part(0, most_s[family]), part, is_known=False))
+        is_known = name in old.parts or family not in most_s
+        before = old.parts.get(name, _NOTHING) if is_known else Part(0, most_s[family])
+        if is_known or part.seconds > 2 * before.seconds:
+            found.append(Change(name, before, part, part.seconds - before.seconds, is_known))
     return sorted(found, key=lambda change: (-change.added_s, change.name))
 
 

@@ -1,7 +1,8 @@
 """Why a regression is one, as lines of text with the largest cause first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from ..model import Comparison, Entry, Profile
 from ..units import percent, seconds
@@ -14,17 +15,12 @@ _REAL_SHARE, _NOISE = 0.15, 1.1
 _RANKS_ALIKE = 1.1
 # Less than this is a handful of samples.
 _LEAST_SAMPLED_SHARE = 0.04
+_SPREAD_OUT = f"the slowdown is spread out: no part stands out by {percent(_REAL_SHARE)} of it"
 _NONE_GREW = "no function took longer in the requests that were sampled"
 _NOT_SAMPLED = (
     "no function was sampled. That takes a Python server, the extra `sampling`, and the right to "
     "attach (root or CAP_SYS_PTRACE). For another server, use `perf record --pid`"
 )
-
-
-@dataclass(frozen=True)
-class _Cause:
-    change: Change
-    added_s: float
 
 
 def of(
@@ -69,11 +65,11 @@ def _of_a_load(old: Profile | None, new: Profile) -> list[str]:
         Profile({name: part for name, part in side.parts.items() if name not in waits})
         for side in (old, new)
     )
-    causes = _grown(*working) + [c for c in _grown(old, new) if c.change.name in waits][:1]
+    causes = _grown(*working) + [c for c in _grown(old, new) if c.name in waits][:1]
     return _aligned(causes) if causes else [_NONE_GREW]
 
 
-def _grown(old: Profile, new: Profile) -> list[_Cause]:
+def _grown(old: Profile, new: Profile) -> list[Change]:
     """All that queues behind a slow function grows too, but only that one gains in share."""
     before_s, now_s = (sum(part.seconds for part in side.parts.values()) for side in (old, new))
     if not (before_s and now_s and (changes := profiles.changes(old, new))):
@@ -81,7 +77,7 @@ def _grown(old: Profile, new: Profile) -> list[_Cause]:
     least_s = max(_REAL_SHARE * changes[0].added_s, _LEAST_SAMPLED_SHARE * now_s)
     grown = [c for c in changes if c.added_s >= least_s and c.new.seconds > _NOISE * c.old.seconds]
     grown.sort(key=lambda change: change.old.seconds / before_s - change.new.seconds / now_s)
-    return [_Cause(change, change.added_s) for change in grown[:_MOST_CAUSES]]
+    return grown[:_MOST_CAUSES]
 
 
 def _of_slowdown(old: Profile, new: Profile, slower: Comparison, is_held: bool) -> list[str]:
@@ -96,19 +92,17 @@ def _of_slowdown(old: Profile, new: Profile, slower: Comparison, is_held: bool) 
     unexplained_s = slowdown_s - max(sum(change.added_s for change in work), 0)
     if unexplained_s > slowdown_s / 2:
         # A wait lasts as long as the work that it waits for, and costs only what is left over.
-        waits = [
-            _Cause(change, min(change.added_s, unexplained_s))
-            for change in changes
-            if kind(change.name) == "sync" and change.is_added
-        ]
-        waits = [wait for wait in waits if wait.added_s >= unexplained_s / 3]
+        waits = [c for c in changes if kind(c.name) == "sync" and c.is_added]
+        waits = _at_most([c for c in waits if c.added_s >= unexplained_s / 3], unexplained_s)
         causes += waits or _on_the_host(functions, work if _waits_for_work(new) else [], slower)
     if not causes:
-        return [_without_a_cause([work, functions], slowdown_s)]
+        if max(sum(c.added_s for c in view) for view in (work, functions)) >= slowdown_s / 3:
+            return [_SPREAD_OUT]
+        return ["the profiled calls were not slower, so it may strike only some calls or processes"]
     causes = sorted(causes, key=lambda cause: -cause.added_s)[:_MOST_CAUSES]
     # What the new parts replaced, as when a fusion is lost.
     gone = [c for c in work[-1:] if not c.new.count and -c.added_s >= _REAL_SHARE * slowdown_s]
-    return _aligned([*causes, *(_Cause(change, change.added_s) for change in gone)])
+    return _aligned(causes + gone)
 
 
 def _have_one_source(old: Profile, new: Profile) -> bool:
@@ -124,43 +118,34 @@ def _waits_for_work(profile: Profile) -> bool:
 
 def _on_the_host(
     functions: Sequence[Change], awaited: Sequence[Change], slower: Comparison
-) -> list[_Cause]:
+) -> list[Change]:
     """The functions' times include the work that they waited for, which is not their doing."""
     own_s = sum(max(change.added_s, 0) for change in functions)
     own_s -= max(sum(change.added_s for change in awaited), 0)
     if own_s < _REAL_SHARE * (slower.new - slower.old):
         return []
-    found = _standing_out(functions, slower)
-    return [_Cause(cause.change, min(cause.added_s, own_s)) for cause in found]
+    return _at_most(_standing_out(functions, slower), own_s)
 
 
-def _standing_out(changes: Sequence[Change], slower: Comparison) -> list[_Cause]:
+def _at_most(causes: Sequence[Change], most_s: float) -> list[Change]:
+    return [replace(cause, added_s=min(cause.added_s, most_s)) for cause in causes]
+
+
+def _standing_out(changes: Sequence[Change], slower: Comparison) -> list[Change]:
     drift, slowdown_s = profiles.drift(changes), slower.new - slower.old
-    noise = min(
-        _NOISE, 1 + slowdown_s / slower.old / 3
-    )  # a part that is all of the call grows as it did
-    grown_s = sum(change.added_s for change in changes if change.added_s > 0)
-    return [
-        _Cause(change, change.added_s)
-        for change in changes
-        if change.new.seconds > noise * drift * change.old.seconds
-        # A profiler's own overhead can make every part grow by more than the whole did.
-        and change.new.seconds - drift * change.old.seconds
-        >= _REAL_SHARE * max(slowdown_s, grown_s / 2)
-    ]
+    # A part that is all of the call grows only as the call did.
+    noise = min(_NOISE, 1 + slowdown_s / slower.old / 3)
+    # A profiler's own overhead can make every part grow by more than the whole did.
+    least_s = _REAL_SHARE * max(slowdown_s, sum(max(c.added_s, 0) for c in changes) / 2)
+    grown = (c for c in changes if c.new.seconds > noise * drift * c.old.seconds)
+    return [c for c in grown if c.new.seconds - drift * c.old.seconds >= least_s]
 
 
-def _without_a_cause(views: Sequence[Sequence[Change]], slowdown_s: float) -> str:
-    if any(sum(change.added_s for change in view) >= slowdown_s / 3 for view in views):
-        return f"the slowdown is spread out: no part stands out by {percent(_REAL_SHARE)} of it"
-    return "the profiled calls were not slower, so it may strike only some calls or processes"
-
-
-def _aligned(causes: Sequence[_Cause]) -> list[str]:
+def _aligned(causes: Sequence[Change]) -> list[str]:
     amounts = [f"{'+' if c.added_s > 0 else '-'}{seconds(abs(c.added_s))}" for c in causes]
     amount_width = max(map(len, amounts))
-    name_width = max(len(cause.change.name) for cause in causes)
+    name_width = max(len(cause.name) for cause in causes)
     return [
-        f"{amount:{amount_width}}  {cause.change.name:{name_width}}  {cause.change}"
+        f"{amount:{amount_width}}  {cause.name:{name_width}}  {cause}"
         for amount, cause in zip(amounts, causes, strict=True)
     ]

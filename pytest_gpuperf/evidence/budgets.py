@@ -18,9 +18,8 @@ def checks(evidence: Evidence) -> Iterator[Series | Finding]:
         return Series(metric, alone=evidence.values(metric, new), budget=budget, describe=_over)
 
     if settings.budget_s is not None:
-        metric = replace(Metric.of_latency(new.clock, "median"), title="median")
-        metric = replace(new.metric, floor=0) if new.metric else metric
-        yield held_to(metric, settings.budget_s)
+        title = new.metric.title if new.metric else "median"
+        yield held_to(replace(new.main_metric, title=title, floor=0), settings.budget_s)
     if settings.memory_budget_bytes is not None and new.of("memory"):
         yield held_to(Metric("memory", "peak memory", unit="B"), settings.memory_budget_bytes)
     elif settings.memory_budget_bytes is not None:

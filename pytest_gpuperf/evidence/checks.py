@@ -1,13 +1,13 @@
 """Everything that is gated of one timer or figure, put before the judge."""
 
-from collections import Counter
+import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from .. import policy
 from ..judge.decision import Decision, decide
-from ..judge.inputs import Finding, GateOptions, Kind, Series
-from ..model import Entry
+from ..judge.inputs import Finding, GateOptions, Series, Wants
 from . import budgets, kernels, latencies, likeness, precision, streams, variants, watches
 from .evidence import Evidence
 
@@ -22,7 +22,7 @@ def decision_on(
     checks = [*filter(None, [unjudged]), *known, *_checks(evidence, options, not unjudged)]
     conditions, versions = evidence.conditions, kernels.other_compiler(evidence)
     software = ", ".join(evidence.changed_software)
-    conditions = replace(
+    conditions = dataclasses.replace(
         conditions,
         probes=evidence.probes(),
         stand_in=conditions.stand_in or (software and f"the software changed: {software}"),
@@ -43,36 +43,29 @@ def _checks(
     if evidence.is_unproven:
         yield Finding("pass", wants={"plain": 1})
     if options.mode == "update":
-        yield from _of_a_recording(evidence, new, options)
+        needed = 1 if new.metric and new.metric.exact else options.processes
+        if (missing := needed - evidence.sound_processes) > 0:
+            left_out = evidence.conditions.left_out
+            reason = str(left_out[-1]) if left_out else options.exhausted
+            yield Finding("inconclusive", reason, is_final=True, wants={"process": missing})
     yield from budgets.checks(evidence)
     yield from variants.checks(evidence, options)
     if old and not evidence.foreign:
         yield from precision.of_the_types(old, new)
     if old and not likeness.why_foreign(evidence):
         yield from precision.of_the_error(evidence, old)
-    if old and is_comparable and not new.metric:
-        yield from latencies.of_the_host(evidence, old, options)
-    if old and is_comparable and new.compiler:
-        yield from kernels.checks(evidence, options)
     if old and is_comparable:
+        yield from latencies.of_the_host(evidence, old, options)
+        yield from kernels.checks(evidence, options) if new.compiler else ()
         yield from streams.checks(evidence, old)
     for name in evidence.settings.watch:
         yield from watches.checks(name, evidence, options, is_comparable=is_comparable)
 
 
-def _of_a_recording(evidence: Evidence, new: Entry, options: GateOptions) -> Iterator[Finding]:
-    conditions = evidence.conditions
-    needed = 1 if new.metric and new.metric.exact else options.processes
-    if (missing := needed - (0 if conditions.all_disturbed else new.processes)) > 0:
-        reason = str(conditions.left_out[-1]) if conditions.left_out else options.exhausted
-        yield Finding("inconclusive", reason, is_final=True, wants={"process": missing})
-
-
-def _wants(decision: Decision, evidence: Evidence, options: GateOptions) -> Counter[Kind]:
-    wants, new, conditions = Counter(decision.wants), evidence.new, evidence.conditions
-    sound = 0 if conditions.all_disturbed else new.processes
-    if len(conditions.left_out) > policy.RETRIES + sound:
-        del wants["process"]
+def _wants(decision: Decision, evidence: Evidence, options: GateOptions) -> Wants:
+    wants, new, conditions = dict(decision.wants), evidence.new, evidence.conditions
+    if len(conditions.left_out) > policy.RETRIES + evidence.sound_processes:
+        wants.pop("process", None)
     is_update = options.mode == "update"
     has_a_use = decision.is_recordable if is_update else decision.verdict == "regressed"
     is_asked_for = options.profiles == "all" or (has_a_use and options.profiles == "regressed")

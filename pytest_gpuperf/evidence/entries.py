@@ -4,17 +4,7 @@ from collections.abc import Sequence
 from statistics import median, median_high
 
 from ..causes import tuning
-from ..model import (
-    COLD_FIRST_CALL,
-    COMPILES,
-    COUNTS,
-    MOST,
-    PROBE,
-    VALUE,
-    Entry,
-    Profile,
-    Trial,
-)
+from ..model import COLD_FIRST_CALL, COMPILES, COUNTS, MOST, PROBE, VALUE, Entry, Profile, Trial
 from ..model.basics import KEPT_MEMORY
 
 
@@ -22,17 +12,16 @@ def entry_of(trials: Sequence[Trial], timer: str, profiles: Sequence[Profile] = 
     trial, measurements = trials[0], [trial.measurement_of(timer) for trial in trials]
     first, on_device = measurements[0], sum(m.clock == "device" for m in measurements)
     is_held_alike = all(m.held == first.held for m in measurements)
+    totals = (*COUNTS, COMPILES) if profiles else ()
     further = first.figures if first.compiler or first.is_of_a_load else {}
-    each_errors = [] if first.metric else [trial.errors for trial in trials]
-    errors = list(map(max, zip(*each_errors, strict=False)))
+    errors = [] if first.metric else list(map(max, zip(*(t.errors for t in trials), strict=False)))
     figures: dict[str, list[float | None]] = {
         VALUE: [m.value for m in measurements],
         "first_call": [None if m.is_reported else m.first_call_s for m in measurements],
         "memory": [m.peak_memory_bytes for m in measurements],
         KEPT_MEMORY: [m.kept_memory_bytes for m in measurements],
         COLD_FIRST_CALL: [profile.first_call_s for profile in profiles],
-        **{name: [profile.totals.get(name) for profile in profiles] for name in COUNTS},
-        COMPILES: [profile.totals.get(COMPILES) for profile in profiles],
+        **{name: [profile.totals.get(name) for profile in profiles] for name in totals},
         **{MOST + name: [profile.most.get(name) for profile in profiles] for name in COUNTS},
         **{PROBE + name: [m.probes_s.get(name) for m in measurements] for name in first.probes_s},
         **{name: [m.figures.get(name) for m in measurements] for name in further},

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
+from typing import NamedTuple
 
 from .. import policy
 from ..judge.inputs import Conditions, Pair, Series
@@ -10,8 +11,7 @@ from ..model import PROBE, Clock, Entry, Hardware, Measurement, Metric, Trial, V
 from ..settings import Settings
 
 
-@dataclass(frozen=True)
-class PairConditions:
+class PairConditions(NamedTuple):
     """How the two sides of one pair were measured."""
 
     is_full: bool
@@ -25,8 +25,7 @@ class PairConditions:
     errors: tuple[Sequence[float], Sequence[float]]
 
 
-@dataclass(frozen=True)
-class Sides:
+class Sides(NamedTuple):
     """The old code and the new, with a value for each pair of processes."""
 
     old: Entry
@@ -67,6 +66,10 @@ class Evidence:
     @property
     def old(self) -> Entry | None:
         return self.entry or (self.sides.old if self.sides else None)
+
+    @property
+    def sound_processes(self) -> int:
+        return 0 if self.conditions.all_disturbed else self.new.processes
 
     @property
     def is_host_bound(self) -> bool:

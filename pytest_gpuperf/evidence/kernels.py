@@ -1,7 +1,7 @@
 """What is gated of a compiled kernel beside its occupancy, and what only explains a verdict."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -40,7 +40,7 @@ _UNCOUNTED = "its entry has no instruction counts, so those are not checked"
 
 
 def metric(name: str, entry: Entry | None = None) -> Metric:
-    is_scratch = name == "local memory" and entry and entry.metric and entry.metric.unit == "waves"
+    is_scratch = name == "local memory" and entry and entry.main_metric.unit == "waves"
     title, unit = "scratch memory" if is_scratch else name, KERNEL_FIGURES.get(name, "")
     found = Metric(name, title, unit=unit, exact=True, portable=True)
     return replace(found, better="higher") if name == MATRIX else found
@@ -50,9 +50,8 @@ def in_its_entrys_terms(evidence: Evidence) -> Evidence:
     """Format 3, which has no counts, read the occupancy with no regard for launch bounds."""
     entry, new = evidence.entry, evidence.new
     former = evidence.measurement.former if evidence.measurement else None
-    if not (entry and former and former.blocks and new.typical):
-        return evidence
-    if entry.of(MATRIX) or not new.of(MATRIX):
+    is_of_format_3 = entry and new.of(MATRIX) and not entry.of(MATRIX)
+    if not (entry and is_of_format_3 and former and former.blocks and new.typical):
         return evidence
     values, job = new.values | {VALUE: [former.blocks]}, new.job | {"threads": former.threads}
     new = replace(new, values=values, job=job, metric=entry.metric)
@@ -97,7 +96,7 @@ def checks(evidence: Evidence, options: GateOptions) -> Iterator[Series | Findin
 
 def _accident(series: Series, subject: str, shown: Iterable[Comparison]) -> Series:
     text = _ACCIDENTS[series.metric.name].format(subject, ", ".join(_changes(shown)))
-    return dataclasses.replace(series, describe=lambda _: text)
+    return replace(series, describe=lambda _: text)
 
 
 def _moved_work(name: str, compared: Mapping[str, Comparison]) -> list[Comparison]:
@@ -133,15 +132,13 @@ def _changes(compared: Iterable[Comparison]) -> list[str]:
     return [str(found) for found in compared if found.old != found.new]
 
 
-def describer(evidence: Evidence) -> Callable[[Comparison], str]:
-    def describe(found: Comparison) -> str:
-        text = f"{found.old:g} -> {found.new:g} {found.metric.unit} {found.metric.about}"
-        compared = _side_by_side(_judged_by(evidence), evidence.new)
-        cause = ", ".join(_changes(c for c in compared if c.metric.name in _ON_THE_CHIP))
-        why_none = evidence.measurement.notes[:1] if evidence.measurement and not found.new else []
-        return ": ".join(filter(None, [cause, text, *why_none]))
-
-    return describe
+def describe(evidence: Evidence, found: Comparison) -> str:
+    """A change of the occupancy, with the resources that made it."""
+    text = f"{found.old:g} -> {found.new:g} {found.metric.unit} {found.metric.about}"
+    compared = _side_by_side(_judged_by(evidence), evidence.new)
+    cause = ", ".join(_changes(c for c in compared if c.metric.name in _ON_THE_CHIP))
+    why_none = evidence.measurement.notes[:1] if evidence.measurement and not found.new else []
+    return ": ".join(filter(None, [cause, text, *why_none]))
 
 
 def causes(evidence: Evidence) -> list[str]:
@@ -155,6 +152,7 @@ def recompiled(evidence: Evidence) -> Recompiled | None:
     if not (evidence.old and (versions := other_compiler(evidence))):
         return None
     old, new = evidence.old, in_its_entrys_terms(evidence).new
-    unit = new.metric.unit if new.metric else ""
-    occupancy = Comparison(Metric(VALUE, unit, exact=True), old.typical, new.typical)
+    occupancy = Comparison(
+        Metric(VALUE, new.main_metric.unit, exact=True), old.typical, new.typical
+    )
     return Recompiled(versions, _changes([occupancy, *_side_by_side(old, new)]))

@@ -1,10 +1,11 @@
 """The main metrics of a result: its figure, or its latencies on the clock that is fair."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from statistics import median
+from typing import get_args
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from .. import policy
 from ..judge.inputs import Finding, GateOptions, Series
@@ -31,10 +32,8 @@ def of(evidence: Evidence, old: Entry) -> list[Series]:
     def latency(statistic: Statistic, tolerances: int) -> Metric:
         return Metric.of_latency(clock, statistic, tolerances * settings.tolerance, floor_s)
 
-    wanted: list[Statistic] = ["min", "median", "p90", "mean"]
-    lead, *others = (
-        name for name in wanted if name in old.seconds[clock].keys() & new.seconds[clock].keys()
-    )
+    shared = old.seconds[clock].keys() & new.seconds[clock].keys()
+    lead, *others = (name for name in get_args(Statistic) if name in shared)
     # Taking turns makes the median as steady as the fastest call is alone.
     took_turns = not sides or any(pair.turn_ratios for pair in sides.pairs)
     found = [evidence.series(latency(lead, 1), latency("median", 1) if took_turns else None)]
@@ -45,7 +44,8 @@ def of(evidence: Evidence, old: Entry) -> list[Series]:
         paired = Metric.of_latency("host", "median", settings.tolerance, _host_floor_s(evidence))
         alone = Metric.of_latency("host", "min", tolerance, _host_floor_s(evidence))
         found.append(evidence.series(alone, paired if took_turns else None))
-    return [series for series in found if series.pairs or not sides]
+    found = [series for series in found if series.pairs or not sides]
+    return [replace(series, is_lead=series is found[0]) for series in found]
 
 
 def of_the_host(evidence: Evidence, old: Entry, options: GateOptions) -> Iterator[Finding]:
@@ -74,8 +74,9 @@ def _of_a_figure(evidence: Evidence, figure: Metric) -> Series:
     # A counter that every process gave alike is no time, whatever its program measures.
     is_count = len(recorded) >= policy.PROCESSES_THAT_SHOW_NOISE and len({*recorded}) == 1
     tolerance, timed = evidence.settings.tolerance, figure.timed and not is_count
-    series = evidence.series(structs.replace(figure, tolerance=tolerance, timed=timed))
-    return replace(series, describe=kernels.describer(evidence)) if figure.about else series
+    series = evidence.series(replace(figure, tolerance=tolerance, timed=timed))
+    describe = partial(kernels.describe, evidence) if figure.about else str
+    return replace(series, is_lead=True, describe=describe)
 
 
 def _held_alike(old: Entry, new: Entry) -> bool:

@@ -1,7 +1,7 @@
 """Whether two measurements did the same job on the same hardware, and so can be compared."""
 
 from ..judge.inputs import Finding
-from ..model import Clock, Comparison, Entry, Hardware, Metric
+from ..model import Clock, Comparison, Entry, Hardware
 from ..units import amount
 from . import streams
 from .evidence import Evidence
@@ -27,10 +27,6 @@ def why_foreign(evidence: Evidence) -> str:
     if not same_hardware(evidence.entry_hardware, evidence.hardware, evidence.new.clock):
         return f"its entry was recorded on {evidence.entry_hardware}"
     return ""
-
-
-def unit_of(entry: Entry) -> str:
-    return entry.metric.unit if entry.metric else "s"
 
 
 def mismatch(old: Entry, new: Entry, *, judges_model: bool = False) -> str:
@@ -62,8 +58,8 @@ def why_not_judged(evidence: Evidence, *, shares_a_clock: bool) -> Finding | Non
         return Finding("inconclusive", no_pairs) if no_pairs else Finding("new", evidence.no_old)
     # Against a ref, a changed model is the change under test, like changed code.
     differences = mismatch(old, new, judges_model=evidence.entry is None)
-    metric = new.metric or Metric.of_latency(new.clock, "median")
-    shown = Comparison(metric, old.typical, new.typical) if unit_of(old) == unit_of(new) else None
+    has_one_unit = old.main_metric.unit == new.main_metric.unit
+    shown = Comparison(new.main_metric, old.typical, new.typical) if has_one_unit else None
     if reason := why_foreign(evidence):
         # The verdict hides a change of inputs or method, which still matters to a reader.
         note = "" if old.imported or new.imported else differences

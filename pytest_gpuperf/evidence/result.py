@@ -9,7 +9,7 @@ from ..causes import profiles, slowdown, tuning
 from ..judge import strict
 from ..judge.decision import Decision
 from ..judge.inputs import GateOptions
-from ..model import Comparison, Entry, Metric, Profile, Result, Statistic
+from ..model import Comparison, Entry, Metric, Profile, Result
 from ..units import seconds
 from . import kernels, variants
 from .evidence import Evidence
@@ -38,8 +38,8 @@ def result_of(
     trial, first, sides = evidence.trial, evidence.measurement, evidence.sides
     new = replace(evidence.new, profile=_shortened(evidence.new), code=code or evidence.new.code)
     shown = decision.shown
-    usual: Statistic = "min" if "min" in new.seconds.get(new.clock, {}) else "median"
-    metric = shown.metric if shown else new.metric or Metric.of_latency(new.clock, usual)
+    usual = Metric.of_latency(new.clock, "min") if new.of(f"{new.clock}.min") else new.main_metric
+    metric = shown.metric if shown else new.metric or usual
     alone = new.typical if new.metric else min(evidence.values(metric, new))
     now, is_time = shown.new if shown else alone, metric.unit == "s"
     is_paired = shown and shown.judged_by == "pairs"
@@ -48,13 +48,10 @@ def result_of(
     causes = _causes(evidence, profiled_old, shown) if decision.verdict == "regressed" else []
     recording = evidence.entry.recording if evidence.entry else None
     shift = _shift(evidence, shown) if shown and is_paired else None
-    result = Result(
-        id=new.id,
-        timer=new.timer,
-        backend=new.backend,
+    result = replace(
+        Result.of_entry(new, evidence.hardware),
         verdict=decision.verdict,
         clock=metric.clock or new.clock,
-        median_s=new.typical if is_time else None,
         first_call_s=first.first_call_s if first and not first.is_reported else None,
         statistic=metric.statistic,
         baseline_s=shown.old if shown and is_time else None,
@@ -62,8 +59,6 @@ def result_of(
         ratio=shown.ratio if shown else None,
         ratio_interval=shown.interval if shown else None,
         limit=shown.limit if shown else None,
-        unit=metric.unit,
-        better=metric.better,
         value=now,
         baseline_value=shown.old if shown else None,
         judged_by=shown.judged_by if shown else None,
@@ -95,7 +90,6 @@ def result_of(
         line=trial.line,
         variant=variants.with_its_speed_up(evidence),
         recompiled=kernels.recompiled(evidence),
-        hardware=evidence.hardware,
         entry=new if decision.is_recordable else None,
         unrecorded=None if decision.is_recordable else new,
         measurement=first and replace(first, turns_s={}),

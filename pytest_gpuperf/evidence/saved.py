@@ -1,6 +1,5 @@
 """A saved result beside an entry, for `gpuperf compare`, `accept` and an update."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -51,9 +50,7 @@ def judge(
         foreign=foreign,
     )
     decision = decision_on(evidence, options, _still_failing(result))
-    decision = dataclasses.replace(
-        decision, is_recordable=decision.is_recordable and bool(result.entry)
-    )
+    decision = replace(decision, is_recordable=decision.is_recordable and bool(result.entry))
     notes = first.notes if first else []
     return result_of(evidence, decision, options, notes=notes, old_commit=result.old_commit)
 

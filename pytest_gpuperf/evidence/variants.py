@@ -1,10 +1,10 @@
 """A variant beside its reference: its speed-up, and the one that it must reach."""
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import replace
 from statistics import median
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from .. import policy
 from ..judge.inputs import Finding, GateOptions, Pair, Series
@@ -45,8 +45,8 @@ def _is_enough(evidence: Evidence, sides: Sides) -> bool:
 def _pairs(evidence: Evidence, sides: Sides) -> tuple[Metric, list[Pair]]:
     """On the host's clock if either has no other, since that one counts launches too."""
     clock = sides.new.clock if sides.new.clock == sides.old.clock else "host"
-    metric = structs.replace(Metric.of_latency(clock, "median"), title="speed-up")
-    return metric, list(replace(evidence, sides=sides).series(metric).pairs)
+    metric = replace(Metric.of_latency(clock, "median"), title="speed-up")
+    return metric, list(dataclasses.replace(evidence, sides=sides).series(metric).pairs)
 
 
 def with_its_speed_up(evidence: Evidence) -> Variant | None:
@@ -64,4 +64,4 @@ def with_its_speed_up(evidence: Evidence) -> Variant | None:
     peaks = (max(side.of("memory"), default=None) for side in (sides.old, sides.new))
     reference_s = median(pair.old for pair in pairs)
     found = SpeedUp(median(factors), (min(ends), max(ends)), reference_s, *peaks)
-    return structs.replace(variant, speed_up=found)
+    return replace(variant, speed_up=found)

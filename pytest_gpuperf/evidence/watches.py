@@ -1,12 +1,13 @@
 """The figures that `watch=` gates beside a latency."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from .. import policy
 from ..causes import profiles
 from ..judge.inputs import Finding, GateOptions, Series
-from ..model import COLD_FIRST_CALL, COMPILES, COUNTS, MOST, Comparison, Entry, Metric, Profile
+from ..model import COLD_FIRST_CALL, COMPILES, COUNTS, MOST, Entry, Metric, Profile
 from ..model.basics import KEPT_MEMORY
 from ..settings import Settings
 from ..units import seconds
@@ -32,21 +33,22 @@ def checks(
             update_reason="its first call grew",
         )
     elif name == "memory":
-        yield from _of_memory(_series(metric, evidence, old), evidence)
+        yield from _of_memory(evidence.series(metric), evidence)
     elif name == COMPILES:
-        yield from _of_compiles(_series(metric, evidence, old), old, new)
+        yield from _of_compiles(evidence.series(metric), old, new)
     else:
-        yield _series(metric, evidence, old)
-        busiest = Metric(MOST + name, f"{name} in the busiest calls", exact=True, profiled=True)
-        if not new.of(busiest.name) or min(new.of(name)) > max(old.of(name)):
-            return
-        if old.of(busiest.name):
-            yield _series(busiest, evidence, old)
-        else:
-            note = (
-                "its entry has counts of the typical call only. Record it anew to watch the others"
-            )
-            yield Finding("pass", note=note, update_reason=f"{busiest.title} are now watched")
+        added = profiles.what_was_added(name, old.profile, new.profile)
+        yield replace(evidence.series(metric), describe=lambda found: f"{found}{added}")
+        if new.of(MOST + name) and min(new.of(name)) <= max(old.of(name)):
+            yield _of_the_busiest_calls(name, evidence, old)
+
+
+def _of_the_busiest_calls(name: str, evidence: Evidence, old: Entry) -> Series | Finding:
+    metric = Metric(MOST + name, f"{name} in the busiest calls", exact=True, profiled=True)
+    if old.of(metric.name):
+        return evidence.series(metric)
+    note = "its entry has counts of the typical call only. Record it anew to watch the others"
+    return Finding("pass", note=note, update_reason=f"{metric.title} are now watched")
 
 
 def _of_memory(series: Series, evidence: Evidence) -> Iterator[Series | Finding]:
@@ -94,13 +96,6 @@ def _metric(name: str, settings: Settings) -> Metric:
     return Metric(
         COLD_FIRST_CALL, "first call", unit="s", tolerance=tolerance, floor=floor_s, profiled=True
     )
-
-
-def _series(metric: Metric, evidence: Evidence, old: Entry) -> Series:
-    def describe(found: Comparison) -> str:
-        return str(found) + profiles.what_was_added(metric.name, old.profile, evidence.new.profile)
-
-    return replace(evidence.series(metric), describe=describe)
 
 
 def _unmeasured(name: str, metric: Metric, evidence: Evidence, options: GateOptions) -> Finding:

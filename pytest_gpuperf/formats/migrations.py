@@ -16,10 +16,8 @@ def _baseline_from_1(baseline: Json) -> None:
     recording = {"cpu": baseline.get("hardware", {}).get("cpu"), "environment": environment}
     for entry in baseline.get("entries", []):
         _layers_to_profile(entry)
-        if any(recording.values()):
-            entry["recording"] = _ONLY_RECORDING
-    if any(recording.values()):
-        baseline["recordings"] = {_ONLY_RECORDING: recording}
+        entry["recording"] = _ONLY_RECORDING
+    baseline["recordings"] = {_ONLY_RECORDING: recording} if any(recording.values()) else {}
 
 
 def _run_from_1(run: Json) -> None:

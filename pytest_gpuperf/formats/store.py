@@ -28,12 +28,13 @@ def parse(text: str, path: Path) -> Baseline:
     baseline = decode_json(text, path, Baseline, migrations.OF_BASELINES)
     entries: dict[Key, Entry] = {}
     for entry in baseline.entries:  # a merge may have kept two of its versions
-        other = entries.setdefault(entry.key, entry)
-        if other is not entry and not (other.recording or entry.recording):
+        if (other := entries.setdefault(entry.key, entry)) is entry:
+            continue
+        if not (other.recording or entry.recording):
             raise GpuperfError(
                 f"{path}: `entries` has {entry.key} on {entry.backend} twice. Remove one."
             )
-        entries[entry.key] = entry if other is entry else max(other, entry, key=_lateness)
+        entries[entry.key] = max(other, entry, key=_lateness)
     return msgspec.structs.replace(baseline, entries=list(entries.values()))
 
 

@@ -1,11 +1,10 @@
 """The one place where verdicts are assigned, for every mode and command."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import get_args
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .. import policy
 from ..model import Comparison, Verdict
@@ -18,8 +17,7 @@ _WORST_FIRST = get_args(Verdict)
 _PROFILED: dict[Kind, Kind] = {"process": "profile", "pair": "profiles", "full pair": "profiles"}
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     verdict: Verdict
     reason: str
     # The one that speaks for the main metrics comes first.
@@ -49,7 +47,7 @@ def decide(
     `main` is a figure, or a timer's latencies with the steadiest first. If it is empty, the first
     of the `premises` says why.
     """
-    judged = [rule.judge(each, conditions, options, leads=each is main[0]) for each in main]
+    judged = [rule.judge(each, conditions, options) for each in main]
     lead, findings = None, []
     if judged:
         at = _most_telling([each.comparison for each in judged])
@@ -62,12 +60,12 @@ def decide(
     findings += premises
     findings += _of_the_doubts(main, conditions, options)
     for series in others:
-        found = rule.judge(series, conditions, options, leads=False)
+        found = rule.judge(series, conditions, options)
         findings.append(_finding(found, series, conditions, options))
 
     verdict = min((found.verdict for found in findings), key=_WORST_FIRST.index)
     is_final = any(found.is_final for found in findings)
-    is_sound = _is_undisturbed(conditions) and findings[0].verdict != "inconclusive"
+    is_sound = conditions.is_fit_to_record and findings[0].verdict != "inconclusive"
     update_reason = next((found.update_reason for found in findings if found.update_reason), "")
     if options.mode == "update" and main and main[0].metric.kind == "latency":
         update_reason = update_reason or entry.why_record_anew(main[0], conditions)
@@ -99,7 +97,7 @@ def _unless_put_off(lead: Judged, every: Sequence[Judged]) -> Judged:
     """Work that was only moved into a few of the calls is no improvement."""
     means = (each.comparison for each in every if each.comparison.metric.statistic == "mean")
     if lead.comparison.outcome == "improved" and any(mean.new >= mean.old for mean in means):
-        return replace(lead, comparison=structs.replace(lead.comparison, outcome="pass"))
+        return replace(lead, comparison=replace(lead.comparison, outcome="pass"))
     return lead
 
 
@@ -110,9 +108,9 @@ def _finding(
     if found.outcome == "regressed" and metric.depends_on_machine_speed and not metric.profiled:
         is_disturbed = conditions.all_disturbed and found.judged_by != "pairs"
         if is_disturbed or conditions.doubt(lambda doubt: doubt.spoils_every_process):
-            found = structs.replace(found, outcome="inconclusive")
-    judged = replace(judged, comparison=found)
-    found = structs.replace(found, reason=wording.reason(judged, series, conditions, options))
+            found = replace(found, outcome="inconclusive")
+            judged = replace(judged, comparison=found)
+    found = replace(found, reason=wording.reason(judged, series, conditions, options))
     update_reason, note = "", wording.why_by_entry(judged, options)
     if found.outcome in ("regressed", "improved") and not found.is_budget:
         update_reason = found.reason or str(found)
@@ -144,12 +142,6 @@ def _of_the_doubts(
         yield Finding("inconclusive", cause, is_final=True)
 
 
-def _is_undisturbed(conditions: Conditions) -> bool:
-    is_busy = conditions.busy_share >= policy.TOO_LOADED_TO_RECORD
-    is_traced = conditions.doubt(lambda doubt: doubt.kind == "tracer")
-    return not (conditions.all_disturbed or is_busy or is_traced)
-
-
 def _distinct(found: Sequence[Comparison]) -> list[Comparison]:
     """Once pairs vote on the median in place of the fastest call, it would be there twice."""
     first: dict[object, Comparison] = {}
@@ -159,15 +151,14 @@ def _distinct(found: Sequence[Comparison]) -> list[Comparison]:
 
 
 def _wants(findings: Sequence[Finding], conditions: Conditions, options: GateOptions) -> Wants:
-    wants: Counter[Kind] = Counter()
-    for found in findings:
-        wants |= Counter(found.wants)
+    if not options.is_live or conditions.failure:
+        return {}
     useless: list[Kind] = ["profile", "profiles"] if conditions.profile_failure else []
     if options.exhausted or conditions.doubt(lambda doubt: doubt.spoils_every_process):
         useless += TIMING
-    if not options.is_live or conditions.failure:
-        return {}
-    return {kind: count for kind, count in wants.items() if kind not in useless}
+    # In rising order, so that the largest count of each kind stays.
+    asked = sorted((count, kind) for found in findings for kind, count in found.wants.items())
+    return {kind: count for count, kind in asked if count > 0 and kind not in useless}
 
 
 def _reasons(findings: Sequence[Finding], verdict: Verdict) -> str:

@@ -20,14 +20,14 @@ def typical(metric: Metric, values: Sequence[float]) -> float:
     return metric.best_first(values)[(len(values) - 1) // 2]
 
 
-def screen(series: Series, options: GateOptions, *, leads: bool) -> Comparison:
+def screen(series: Series, options: GateOptions) -> Comparison:
     """Noise only adds time, so the entry's best process saw the code itself."""
     metric, recorded, now = series.metric, list(series.recorded), list(series.alone)
-    old = metric.best(recorded) if leads or series.paired_metric else median(recorded)
+    old = metric.best(recorded) if series.is_lead or series.paired_metric else median(recorded)
     # Later processes are the fallback's: among many, one may be fast by luck.
     ranked = metric.best_first(now[:1] if options.confirms else now)
     within = (value for value in ranked if not metric.is_worse(old, value))
-    alike = [value for value in within if not (leads and metric.is_better(old, value))]
+    alike = [value for value in within if not (series.is_lead and metric.is_better(old, value))]
     new = (alike or ranked)[0]
     outcome: Outcome = "pass" if alike else "inconclusive"
     return Comparison(metric, old, new, outcome, "screen", _reach(new, recorded), recorded, now)
@@ -38,20 +38,22 @@ def _reach(new: float, recorded: Sequence[float]) -> tuple[float, float] | None:
 
 
 def by_entry(
-    series: Series, conditions: Conditions, options: GateOptions, *, leads: bool, slack: float = 1
+    series: Series, conditions: Conditions, options: GateOptions, slack: float = 1
 ) -> Judged:
     """Today's best process stands against the entry's typical one. `slack` convicts later."""
     metric, recorded, now = series.metric, list(series.recorded), series.reproduced
-    best, old, new = metric.best_first(recorded)[0], typical(metric, recorded), metric.best(now)
+    best, old, new = metric.best(recorded), typical(metric, recorded), metric.best(now)
     found = Comparison(metric, old, new, "pass", "entry", _reach(new, recorded), recorded, now)
-    unsure, more = replace(found, outcome="inconclusive"), _more_processes(len(now), options)
+    unsure = replace(found, outcome="inconclusive")
+    left = policy.FALLBACK_PROCESSES - len(now) if options.confirms else 0
+    more: Wants = {"process": min(left, 2 * len(now))} if left > 0 else {}
     is_timed = metric.depends_on_machine_speed
-    is_noisy = is_timed and leads and metric.is_worse(best, old)
+    is_noisy = is_timed and series.is_lead and metric.is_worse(best, old)
     if not metric.is_worse(best if is_noisy else old, new):
         far = policy.UNEXPLAINED * conditions.slowness
         if is_timed and metric.is_worse(old, typical(metric, now), far):
             return Judged(unsure, more, f"most of its {len(now)} processes were far slower")
-        may_gain = leads and not (is_timed and conditions.machine_is_faster)
+        may_gain = series.is_lead and not (is_timed and conditions.machine_is_faster)
         is_better = may_gain and _beats(metric, best, now, options)
         found = replace(found, outcome="improved" if is_better else "pass")
         return Judged(found, more if is_better is None else {})
@@ -65,11 +67,6 @@ def by_entry(
         if is_timed and not metric.is_worse(old, new, factor):
             return Judged(unsure, {}, obstacle)
     return Judged(replace(found, outcome="regressed"))
-
-
-def _more_processes(had: int, options: GateOptions) -> Wants:
-    left = policy.FALLBACK_PROCESSES - had if options.confirms else 0
-    return {"process": min(left, 2 * had)} if left > 0 else {}
 
 
 def _beats(metric: Metric, best: float, now: Sequence[float], options: GateOptions) -> bool | None:

@@ -1,9 +1,11 @@
 """What a decision is made from, and what it may ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import median
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from .. import policy
 from ..model import Comparison, Doubt, Metric, Verdict
@@ -52,8 +54,7 @@ class Pair(NamedTuple):
     is_serial: bool = False
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     """One metric's values, kept apart by the conditions that they were taken under."""
 
     metric: Metric
@@ -65,6 +66,8 @@ class Series:
     # What the pairs vote on, which may be a statistic that taking turns makes steadier.
     pairs: Sequence[Pair] = ()
     paired_metric: Metric | None = None
+    # It is a result's figure, or its steadiest latency. No other can improve.
+    is_lead: bool = False
     # Whether it has had no pair yet, and could have one.
     can_pair: bool = False
     # With this, it is held to a limit of the test's own, and not to the old code.
@@ -104,6 +107,11 @@ class Conditions:
         return next((str(d) for d in (*self.left_out, *self.doubts) if is_meant(d)), "")
 
     @property
+    def is_fit_to_record(self) -> bool:
+        is_busy = self.all_disturbed or self.busy_share >= policy.TOO_LOADED_TO_RECORD
+        return not (is_busy or self.doubt(lambda doubt: doubt.kind == "tracer"))
+
+    @property
     def machine_is_faster(self) -> bool:
         """In every process, than in any that the entry recorded."""
         return any(max(now) * policy.PROBE_NOISE < min(then) for then, now in self.probes)
@@ -125,27 +133,25 @@ class Conditions:
         return max([self.busy_margin, *(min(now) / median(then) for then, now in self.probes)])
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """What one check found."""
 
     verdict: Verdict
     reason: str = ""
     # It rests on the test's own terms, so it can be neither allowed nor recorded.
     is_final: bool = False
-    wants: Wants = field(default_factory=dict)
+    wants: Wants = {}
     note: str = ""
     # Why an update would replace the entry.
     update_reason: str = ""
     comparison: Comparison | None = None
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(Struct, frozen=True):
     """How one series came out."""
 
     comparison: Comparison
-    wants: Wants = field(default_factory=dict)
+    wants: Wants = {}
     # What stands in the way of a verdict.
     obstacle: str = ""
     # Why the entry decided, and not the pairs.

@@ -1,50 +1,44 @@
 """The one rule for every metric: the entry screens, valid pairs settle, and else the entry does."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from .. import policy
-from ..model import Comparison, Method, Metric, Outcome
+from ..model import Comparison, Metric, Outcome
 from ..units import amount
 from . import entry, vote
 from .inputs import Conditions, GateOptions, Judged, Series, Wants
 
 
-def judge(series: Series, conditions: Conditions, options: GateOptions, *, leads: bool) -> Judged:
-    """Only the metric that `leads` can improve. It is a figure, or the steadiest latency."""
+def judge(series: Series, conditions: Conditions, options: GateOptions) -> Judged:
     metric = series.metric
     if series.budget is not None:
         return vote.on_a_budget(series, series.budget, conditions, options)
     if series.is_speed_up:
-        judged = vote.by_pairs(series, options, leads=False)
+        judged = vote.by_pairs(series, options)
         more: Wants = {"variants": max(judged.wants.values())} if judged.wants else {}
         return Judged(replace(judged.comparison, is_budget=True), more, judged.obstacle)
     if metric.exact:
-        return _by_one_reading(series, conditions, options, leads)
+        return _by_one_reading(series, conditions, options)
     if series.pairs:
-        paired = vote.by_pairs(series, options, leads=leads)
-        return _if_valid(paired, series, conditions, options, leads) if series.recorded else paired
-    found = entry.screen(series, options, leads=leads)
-    is_hidden = (
-        (leads or series.paired_metric)
-        and metric.depends_on_machine_speed
-        and conditions.machine_is_faster
-    )
-    if found.outcome == "pass" and not is_hidden:
+        paired = vote.by_pairs(series, options)
+        return _if_valid(paired, series, conditions, options) if series.recorded else paired
+    found = entry.screen(series, options)
+    may_hide = metric.depends_on_machine_speed and (series.is_lead or series.paired_metric)
+    if found.outcome == "pass" and not (may_hide and conditions.machine_is_faster):
         return Judged(found)
     unsure = replace(found, outcome="inconclusive")
     if _has_no_noise(series):
         if options.confirms and len(series.alone) == 1:  # it may have some now
             return Judged(unsure, {"process": 1})
-        return Judged(_exactly(metric, series.recorded, series.alone, "entry", leads))
+        return Judged(_exactly(series, series.recorded, series.alone))
     if options.is_live and series.can_pair:
         is_far = metric.is_worse(found.old, found.new, policy.FAR)
         count = vote.votes_for_red(metric, options) if is_far else policy.GREEN_VOTES
         return Judged(unsure, vote.first_pairs(count))
-    judged = entry.by_entry(series, conditions, options, leads=leads)
-    return dataclasses.replace(judged, by_entry_since=conditions.no_pairs)
+    judged = entry.by_entry(series, conditions, options)
+    return replace(judged, by_entry_since=conditions.no_pairs)
 
 
 def _has_no_noise(series: Series) -> bool:
@@ -53,24 +47,22 @@ def _has_no_noise(series: Series) -> bool:
     return is_known and is_alike and not series.metric.depends_on_machine_speed
 
 
-def _exactly(
-    metric: Metric, olds: Sequence[float], news: Sequence[float], method: Method, leads: bool
-) -> Comparison:
+def _exactly(series: Series, olds: Sequence[float], news: Sequence[float]) -> Comparison:
+    metric = series.metric
     old, new = metric.best_first(olds)[-1], metric.best(news)
-    outcome: Outcome = "improved" if leads and metric.is_better(old, new) else "pass"
+    outcome: Outcome = "improved" if series.is_lead and metric.is_better(old, new) else "pass"
     outcome = "regressed" if metric.is_worse(old, new) else outcome
     bounds = (new / old, new / old) if min(old, new) > 0 and not metric.exact else None
-    return Comparison(metric, old, new, outcome, method, bounds, list(olds), list(news))
+    return Comparison(metric, old, new, outcome, "entry", bounds, list(olds), list(news))
 
 
-def _by_one_reading(
-    series: Series, conditions: Conditions, options: GateOptions, leads: bool
-) -> Judged:
-    metric, pairs = series.metric, series.pairs
-    if pairs and (conditions.stale or not series.recorded):
-        olds, news = [pair.old for pair in pairs], [pair.new for pair in pairs]
-        return Judged(_exactly(metric, olds, news, "pairs", leads and not conditions.stale))
-    found = _exactly(metric, series.recorded, series.alone, "entry", leads and not conditions.stale)
+def _by_one_reading(series: Series, conditions: Conditions, options: GateOptions) -> Judged:
+    if conditions.stale:
+        series = replace(series, is_lead=False)
+    if series.pairs and (conditions.stale or not series.recorded):
+        olds, news = [pair.old for pair in series.pairs], [pair.new for pair in series.pairs]
+        return Judged(replace(_exactly(series, olds, news), judged_by="pairs"))
+    found = _exactly(series, series.recorded, series.alone)
     if found.outcome == "pass" or not conditions.stale:
         return Judged(found)
     wants = vote.first_pairs(1) if options.confirms and series.can_pair else {}
@@ -79,13 +71,13 @@ def _by_one_reading(
 
 
 def _if_valid(
-    paired: Judged, series: Series, conditions: Conditions, options: GateOptions, leads: bool
+    paired: Judged, series: Series, conditions: Conditions, options: GateOptions
 ) -> Judged:
     """Two sides also agree when the old one has the slowdown too, or does less than it did."""
     metric, outcome = series.metric, paired.comparison.outcome
     if why := _why_no_old_side(series, conditions):
-        judged = entry.by_entry(series, conditions, options, leads=leads, slack=policy.UNEXPLAINED)
-        return dataclasses.replace(judged, by_entry_since=why)
+        judged = entry.by_entry(series, conditions, options, slack=policy.UNEXPLAINED)
+        return replace(judged, by_entry_since=why)
     if outcome in ("regressed", "inconclusive"):
         return paired
     if conditions.stand_in or not metric.depends_on_machine_speed:
@@ -93,15 +85,15 @@ def _if_valid(
         then, now = entry.typical(metric, series.recorded), metric.best(olds)
         if not metric.is_worse(then, now):
             return paired
-        judged = entry.by_entry(series, conditions, options, leads=leads)
+        judged = entry.by_entry(series, conditions, options)
         if judged.comparison.outcome == "pass" and not judged.wants and outcome == "pass":
             return paired
         cause = conditions.stand_in or "no machine's speed explains such a figure"
         why = f"the old code too is off the entry ({_from_to(metric, then, now)}), and {cause}"
-        return dataclasses.replace(judged, by_entry_since=why)
+        return replace(judged, by_entry_since=why)
     then, now = metric.best(series.recorded), metric.best(series.reproduced)
     factor = policy.UNEXPLAINED * conditions.slowness * conditions.busy_margin
-    if not (leads and metric.is_worse(then, now) and _is_far_worse(metric, then, now, factor)):
+    if not (series.is_lead and _is_far_worse(metric, then, now, factor)):
         return paired
     obstacle = (
         f"old and new code are both far from the entry ({_from_to(metric, then, now)}), which the "

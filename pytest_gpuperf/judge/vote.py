@@ -54,14 +54,13 @@ def _vote(metric: Metric, old: float, new: float, margin: float) -> int:
     return int(metric.is_worse(old, new, margin)) if metric.is_worse(old, new) else -1
 
 
-def by_pairs(series: Series, options: GateOptions, *, leads: bool) -> Judged:
-    """Only the metric that `leads` can improve."""
+def by_pairs(series: Series, options: GateOptions) -> Judged:
     metric, pairs = series.paired_metric or series.metric, series.pairs
     losses, gains = [], []
     for old, new, is_full, is_rough, _ in pairs:
         margin = policy.LOAD_MARGIN if is_rough else 1.0
         losses.append((_vote(metric, old, new, margin), is_full))
-        gains.append((1 if leads and metric.is_better(old, new, margin) else -1, is_full))
+        gains.append((1 if series.is_lead and metric.is_better(old, new, margin) else -1, is_full))
     needed = votes_for_red(metric, options) + _more_for_noise(metric, pairs)
     worse, better = Votes(losses, needed), Votes(gains, needed)
     is_split = (better if better.outcome else worse).kinds_disagree and worse.outcome is not False

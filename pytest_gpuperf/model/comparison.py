@@ -77,7 +77,7 @@ class Metric(Record, omit_defaults=True):
         return sorted(values, reverse=self.better == "higher")
 
     def best(self, values: Iterable[float]) -> float:
-        return self.best_first(values)[0]
+        return min(values) if self.better == "lower" else max(values)
 
 
 class Comparison(Record, omit_defaults=True):

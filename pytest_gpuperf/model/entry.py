@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from statistics import median
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -86,11 +86,9 @@ class Entry(Record, omit_defaults=True, kw_only=True):
 
     def of(self, metric: str) -> list[float]:
         """Its value in each process that measured it."""
-        for clock, times in self.seconds.items():
-            for statistic, values in times.items():
-                if metric == f"{clock}.{statistic}":
-                    return values
-        return self.values.get(metric, [])
+        clock, _, statistic = metric.partition(".")
+        times = self.seconds.get(cast("Clock", clock), {})
+        return times.get(cast("Statistic", statistic)) or self.values.get(metric, [])
 
     @property
     def each_typical(self) -> list[float]:
@@ -111,6 +109,11 @@ class Entry(Record, omit_defaults=True, kw_only=True):
     @property
     def processes(self) -> int:
         return len(self.each_typical)
+
+    @property
+    def main_metric(self) -> Metric:
+        """The one that `typical` is of."""
+        return self.metric or Metric.of_latency(self.clock, "median")
 
     @property
     def is_portable(self) -> bool:

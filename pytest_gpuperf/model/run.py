@@ -21,7 +21,7 @@ from .basics import (
     Times,
     Verdict,
 )
-from .comparison import Comparison, Method, Metric
+from .comparison import Comparison, Method
 from .entry import Entry
 from .kernels import TOLD_APART, Recompiled
 from .measurement import Measurement, Variant
@@ -98,7 +98,7 @@ class Result(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def of_entry(cls, entry: Entry, hardware: Hardware) -> "Result":
-        metric = entry.metric or Metric.of_latency(entry.clock, "median")
+        metric = entry.main_metric
         typical_s = entry.typical if metric.unit == "s" else None
         return cls(
             id=entry.id,
