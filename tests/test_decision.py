@@ -63,6 +63,8 @@ def test_the_entry_screens_and_the_old_code_decides(machine, code, probes, verdi
         (QUIET, 5, 2, "regressed", "over 8 processes"),
         (QUIET, 0.8, 1, "improved", "by its entry alone"),
         (QUIET, 0.8, 0.8, "pass", "the machine is faster too"),
+        (QUIET, 1, 0.8, "pass", "by its entry alone"),  # as a wait would
+        (replace(NOISY, values=QUIET.values), 1, 0.8, "inconclusive", "the machine is faster"),
         (NOISY, 1.12, 1, "inconclusive", "too noisy"),
         (NOISY, 1.4, 1, "inconclusive", "too noisy"),
         (NOISY, 2, 1, "regressed", "1.30 s -> 2.00 s"),
@@ -106,6 +108,18 @@ def test_a_new_driver_that_slows_both_sides_is_judged_by_the_entry(machine, verd
 def test_pairs_vote_until_one_side_is_far_enough_ahead(votes, verdict):
     result = against([(1, 1.2 if vote == "+" else 1) for vote in votes])
     assert (result.verdict, result.processes) == (verdict, len(votes))
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "verdict"),
+    [
+        ([(1.3, 1.2), (1.5, 1.2)], (1, 1.2), "regressed"),
+        ([(1.3, 1), (1, 1)], (1, 1), "pass"),
+        ([(1, 1)], (1, 1.2), "inconclusive"),
+    ],
+)
+def test_noisy_sides_that_take_no_turns_need_more_to_be_green_or_red(first, rest, verdict):
+    assert against(chain(first, repeat(rest)), at_once=1).verdict == verdict
 
 
 def test_a_large_suite_and_a_fine_tolerance_ask_for_more_votes():

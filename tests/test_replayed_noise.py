@@ -24,6 +24,7 @@ from .records import DATA, MACHINE, measurement
 
 TRIALS = int(os.environ.get("GPUPERF_REPLAYS", 30))  # for each workload
 WORKLOADS, SUITE_SIZE, PROBES = 5, 100, ("python", "stream")
+MOST_GREEN = 0.12  # of the slowdowns
 
 
 def lines(name):
@@ -138,8 +139,10 @@ def luck(share):
         *((name, "host work", 0.001, 0.005) for name in ("calm", "shared")),
         *((name, "ref", 0.001, 0.025) for name in ("calm", "shared")),
         *(("calm", gate, 0.003, 0.035) for gate in ("no history", "stand-in")),
-        *(("shared", gate, 0.003, 0.3) for gate in ("no history", "stand-in")),
-        *((name, "ref, in turn", 0.007, 0.05) for name in ("calm", "shared")),
+        ("shared", "stand-in", 0.003, 0.3),
+        ("shared", "no history", 0.003, 0.37),
+        ("calm", "ref, in turn", 0.007, 0.05),
+        ("shared", "ref, in turn", 0.007, 0.1),
     ],
 )
 def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
@@ -164,4 +167,6 @@ def test_unchanged_code_is_not_red(name, gate, most_red, most_unsure):
     ],
 )
 def test_a_slowdown_is_caught(name, gate, change, least):
-    assert shares(name, gate, change)[0] >= least - luck(least)
+    red, unsure = shares(name, gate, change)
+    assert red >= least - luck(least)
+    assert 1 - red - unsure <= MOST_GREEN + luck(MOST_GREEN)

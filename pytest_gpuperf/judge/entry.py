@@ -13,6 +13,7 @@ from .vote import Votes, votes_for_red
 
 _NOISY = "its entry is too noisy, or of too few processes, to judge by. Record it anew when quiet"
 _SLOW_MACHINE = "the machine is slower than when it was recorded. Run it again later"
+_FAST_MACHINE = "the machine is faster than it was, which may hide a slowdown. Record it anew"
 _MAY_BE_THE_MACHINE = "that may be the machine's doing, and no old code can show whether it is"
 
 
@@ -49,7 +50,10 @@ def by_entry(
     more: Wants = {"process": min(left, 2 * len(now))} if left > 0 else {}
     is_timed = metric.depends_on_machine_speed
     is_noisy = is_timed and series.is_lead and metric.is_worse(best, old)
-    if not metric.is_worse(best if is_noisy else old, new):
+    standard = best if is_noisy else old
+    if not metric.is_worse(standard, new):
+        if is_timed and options.confirms and _lags_the_machine(series, standard, conditions):
+            return Judged(unsure, more, _FAST_MACHINE)
         far = policy.UNEXPLAINED * conditions.slowness
         if is_timed and metric.is_worse(old, typical(metric, now), far):
             return Judged(unsure, more, f"most of its {len(now)} processes were far slower")
@@ -67,6 +71,14 @@ def by_entry(
         if is_timed and not metric.is_worse(old, new, factor):
             return Judged(unsure, {}, obstacle)
     return Judged(replace(found, outcome="regressed"))
+
+
+def _lags_the_machine(series: Series, old: float, conditions: Conditions) -> bool:
+    """A faster machine may hide a slowdown. Steady work, such as a wait, need not feel it."""
+    metric = series.metric
+    ranked, new = metric.best_first(series.recorded), metric.best(series.reproduced)
+    feels_it = series.is_lead and metric.is_worse(ranked[0], ranked[-1])
+    return feels_it and metric.is_worse(old, new, 1 / conditions.sure_gain)
 
 
 def _beats(metric: Metric, best: float, now: Sequence[float], options: GateOptions) -> bool | None:

@@ -117,6 +117,12 @@ class Conditions:
         return any(max(now) * policy.PROBE_NOISE < min(then) for then, now in self.probes)
 
     @property
+    def sure_gain(self) -> float:
+        """How much faster than in any of the entry's processes every probe has been today."""
+        least = min((min(then) / min(now) for then, now in self.probes), default=1.0)
+        return least if least > policy.PROBE_NOISE else 1.0
+
+    @property
     def slowness(self) -> float:
         """How much slower the machine usually is today than it was at its best."""
         return max([1.0, *(median(now) / min(then) for then, now in self.probes)])

@@ -23,11 +23,13 @@ def first_pairs(count: int) -> Wants:
 class Votes:
     """A sequential test on signs. Quick pairs cannot overrule what full ones keep showing."""
 
-    def __init__(self, votes: Sequence[tuple[int, bool]], needed: int) -> None:
+    def __init__(
+        self, votes: Sequence[tuple[int, bool]], needed: int, to_clear: int = policy.GREEN_VOTES
+    ) -> None:
         """Each vote comes with whether it is a full pair's."""
         self.total = sum(vote for vote, _ in votes)
         self._of_full = sum(vote for vote, is_full in votes if is_full)
-        self._needed = needed
+        self._needed, self._to_clear = needed, to_clear
         self.kinds_disagree = self._of_full * (self.total - self._of_full) < 0
 
     @property
@@ -36,7 +38,7 @@ class Votes:
         total, of_full = self.total, self._of_full
         if (total >= self._needed and of_full >= 0) or of_full > self._needed:
             return True
-        if (total <= -policy.GREEN_VOTES and of_full <= 0) or of_full < -policy.GREEN_VOTES:
+        if (total <= -self._to_clear and of_full <= 0) or of_full < -self._to_clear:
             return False
         return None
 
@@ -45,7 +47,7 @@ class Votes:
         """As many as would reach the bound that they lean to."""
         needs_full = self.kinds_disagree and (self._of_full > 0 or self.total > 0)
         lead = max(self._of_full, self.total) if needs_full else self.total
-        missing = self._needed - lead if self.total > 0 or lead > 1 else policy.GREEN_VOTES
+        missing = self._needed - lead if self.total > 0 or lead > 1 else 0
         return {"full pair" if needs_full else "pair": max(missing, policy.GREEN_VOTES)}
 
 
@@ -61,16 +63,20 @@ def by_pairs(series: Series, options: GateOptions) -> Judged:
         margin = policy.LOAD_MARGIN if is_rough else 1.0
         losses.append((_vote(metric, old, new, margin), is_full))
         gains.append((1 if series.is_lead and metric.is_better(old, new, margin) else -1, is_full))
-    needed = votes_for_red(metric, options) + _more_for_noise(metric, pairs)
-    worse, better = Votes(losses, needed), Votes(gains, needed)
+    extra, has_room = _more_for_noise(metric, pairs), len(pairs) < policy.MOST_PAIRS
+    needed = votes_for_red(metric, options) + extra
+    # A few noisy pairs may clear a slowdown by luck, which all of them together seldom do.
+    to_clear = policy.GREEN_VOTES + (extra if has_room and series.is_lead else 0)
+    worse, better = Votes(losses, needed, to_clear), Votes(gains, needed)
     is_split = (better if better.outcome else worse).kinds_disagree and worse.outcome is not False
     found = _summary(metric, [pair for pair in pairs if pair.is_full or not is_split])
-    if worse.outcome:
+    # Noise only adds time, so among noisy pairs the best processes must show the loss too.
+    bests = metric.best(found.old_values), metric.best(found.new_values)
+    if worse.outcome and (not extra or metric.is_worse(*bests)):
         return Judged(replace(found, outcome="regressed"), needs_full_pairs=is_split)
     if better.outcome:
         return Judged(replace(found, outcome="improved"))
-    has_room = len(pairs) < policy.MOST_PAIRS
-    if worse.outcome is None:
+    if worse.outcome is not False:
         obstacle = f"its {len(pairs)} pairs of processes disagree"
         wants = worse.wants if has_room else {}
         return Judged(replace(found, outcome="inconclusive"), wants, obstacle)
