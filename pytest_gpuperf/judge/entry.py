@@ -78,7 +78,7 @@ def _lags_the_machine(series: Series, old: float, conditions: Conditions) -> boo
     metric = series.metric
     ranked, new = metric.best_first(series.recorded), metric.best(series.reproduced)
     feels_it = series.is_lead and metric.is_worse(ranked[0], ranked[-1])
-    return feels_it and metric.is_worse(old, new, 1 / conditions.sure_gain)
+    return feels_it and not series.pairs and metric.is_worse(old, new, 1 / conditions.sure_gain)
 
 
 def _beats(metric: Metric, best: float, now: Sequence[float], options: GateOptions) -> bool | None:
