@@ -21,6 +21,17 @@ _SCALARS = {type(None), bool, int, float, complex, str, bytes, bytearray}
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque, SimpleNamespace)
 
 
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.leaves: dict[int, tuple[int, object]] = {}
+
+    def persistent_id(self, part: object) -> int | None:
+        if type(part) in _SCALARS or _is_container(part):
+            return None
+        return self.leaves.setdefault(id(part), (len(self.leaves), part))[0]
+
+
 @dataclass(frozen=True)
 class Nest:
     plain: bytes
@@ -28,19 +39,12 @@ class Nest:
 
     @classmethod
     def of(cls, value: object) -> Self:
-        found: dict[int, tuple[int, object]] = {}
-
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, part: object) -> int | None:
-                if type(part) in _SCALARS or _is_container(part):
-                    return None
-                return found.setdefault(id(part), (len(found), part))[0]
-
+        pickler = _Pickler(plain := io.BytesIO())
         try:
-            Pickler(plain := io.BytesIO()).dump(value)
+            pickler.dump(value)
         except Exception:  # a container of the user's own may refuse in any way
             return cls(b"P0\n.", [value])
-        return cls(plain.getvalue(), [leaf for _, leaf in found.values()])
+        return cls(plain.getvalue(), [leaf for _, leaf in pickler.leaves.values()])
 
     def rebuilt(self, leaves: Sequence[object]) -> Any:
         """The value anew, around other leaves."""

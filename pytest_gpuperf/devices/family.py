@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import psutil
@@ -13,20 +13,13 @@ _BOOTSTRAP = os.path.join("pytest_gpuperf", "processes", "bootstrap.py")
 _process = cache(psutil.Process)
 
 
-def threads_of(pid: int) -> list[Path]:
-    """Each one's folder in /proc. There are none on other systems, or once it has ended."""
-    with suppress(OSError):
-        return list(Path(f"/proc/{pid}/task").iterdir())
-    return []
-
-
 def family(pid: int) -> list[psutil.Process]:
     """psutil reads every process of the machine for this, which is too slow to do between turns."""
     found = []
     with suppress(psutil.Error, OSError):
         found = [process := psutil.Process(pid)]
-        lists = [thread / "children" for thread in threads_of(pid)]
-        if not (lists and lists[0].exists()):
+        lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
+        if not lists:
             return found + process.children(recursive=True)
         for file in lists:
             with suppress(OSError):  # that thread has ended
@@ -67,8 +60,25 @@ def _has_children() -> bool:
 
 
 def listening_ports(processes: Iterable[psutil.Process]) -> set[int]:
-    ports = set()
+    ports: set[int] = set()
     for process in processes:
-        with suppress(psutil.Error):
-            ports |= {c.laddr.port for c in process.net_connections("tcp") if c.status == "LISTEN"}
+        with suppress(psutil.Error, OSError):
+            if sys.platform != "linux":
+                ports |= _ports_of.__wrapped__(process, frozenset())
+            elif sockets := _sockets_of(process.pid):
+                ports |= _ports_of(process, sockets)
     return ports
+
+
+def _sockets_of(pid: int) -> frozenset[str]:
+    targets = []
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(OSError):  # it has been closed
+            targets.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return frozenset(target for target in targets if target.startswith("socket:"))
+
+
+@lru_cache
+def _ports_of(process: psutil.Process, _sockets: frozenset[str]) -> set[int]:
+    """The system's table takes many milliseconds to read, so that waits for other sockets."""
+    return {c.laddr.port for c in process.net_connections("tcp") if c.status == "LISTEN"}

@@ -11,7 +11,7 @@ from .stopwatch import SHORTEST_S, Now
 # About 5 ms in all. The work must never change, since entries store its times.
 _CALLS, _PYTHON_STEPS, _STREAM_FLOATS, _DEVICE_STEPS = 15, 1500, 2**19, 50_000
 # The machine's speed changes more slowly than this, so timers in quick succession share a reading.
-_VALID_S = 0.1
+_VALID_S = 0.05
 # By clock: when the last reading ended, and what it gave.
 _latest: dict[Now, tuple[float, dict[str, float]]] = {}
 
