@@ -4,18 +4,19 @@ This file also runs as a process of its own, which outlives even a run that is k
 """
 
 import os
+import select
 import shutil
 import signal
 import stat
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from functools import cached_property
 from glob import glob
 from pathlib import Path
+from typing import Any
 
 # How long an interrupted worker may take to tear its fixtures down.
 TEARDOWN_S = 10
@@ -30,12 +31,7 @@ def signal_group(pid: int, *numbers: int) -> None:
             os.killpg(pid, number)
 
 
-def interrupt_group(pid: int) -> None:
-    """As Ctrl-C would."""
-    signal_group(pid, signal.SIGINT, signal.SIGCONT)
-
-
-def kill_daemons(folder: Path | str) -> None:
+def kill_daemons(folder: Path) -> None:
     """They have left both their group and their parent, but not their environment."""
     for environ in map(Path, glob("/proc/[0-9]*/environ")):
         with suppress(OSError):
@@ -44,7 +40,7 @@ def kill_daemons(folder: Path | str) -> None:
 
 
 class Cleanup:
-    """Owns a scratch folder, and the processes that it is told of."""
+    """Owns a scratch folder, and the groups of processes that have an empty file in it."""
 
     @cached_property
     def folder(self) -> Path:
@@ -56,50 +52,35 @@ class Cleanup:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-            bufsize=0,
         )
         return folder
 
+    def start(self, command: Any, **how: Any) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(command, start_new_session=True, **how)
+        self.watch(process.pid)
+        return process
+
     def watch(self, pid: int) -> None:
-        self._tell(pid)
+        (self.folder / f"{pid}.group").touch()
 
-    def forget(self, pid: int) -> None:
+    def forget(self, pid: int, last_signal: int) -> None:
         """Its number may be reused."""
-        self._tell(-pid)
-
-    def kill(self, pid: int) -> None:
-        signal_group(pid, signal.SIGKILL)
-        self.forget(pid)
-
-    def _tell(self, number: int) -> None:
-        assert self._process.stdin
-        with suppress(OSError):  # like any process, it may have been killed
-            self._process.stdin.write(b"%d\n" % number)
+        signal_group(pid, last_signal)
+        (self.folder / f"{pid}.group").unlink(missing_ok=True)
 
     def close(self) -> None:
         if vars(self).pop("folder", None):
             # Closing the pipe is not enough: a process that a test forked may hold it open.
-            self._process.communicate(b"0\n")
-
-
-def _listen(watched: set[int]) -> None:
-    for number in map(int, sys.stdin):
-        if number == 0:
-            return
-        if number > 0:
-            watched.add(number)
-        else:
-            watched.discard(-number)
+            self._process.communicate(b"\n")
 
 
 def _is_running(pid: int) -> bool:
-    try:
+    with suppress(OSError):  # it has ended
         return os.getpgid(pid) == pid
-    except OSError:  # it has ended
-        return False
+    return False
 
 
-def _remove(folder: str) -> None:
+def _remove(folder: Path) -> None:
     """Some build tools make their folders read-only."""
     for parent, children, _ in os.walk(folder):
         for child in (os.path.join(parent, name) for name in children):
@@ -109,26 +90,21 @@ def _remove(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def main() -> None:
+def main(folder: Path, run_pid: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a worker's own is interrupted along with it
-    folder, run_pid, watched = sys.argv[1], int(sys.argv[2]), set[int]()
-    listener = threading.Thread(target=_listen, args=[watched], daemon=True)
-    listener.start()
-    while listener.is_alive() and os.getppid() == run_pid:
-        listener.join(0.2)
-    listener.join(1)  # a run that died early has left numbers in the pipe
-    for pid in list(watched):
-        interrupt_group(pid)
-    deadline = time.monotonic() + TEARDOWN_S
-    while any(map(_is_running, list(watched))) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    for pid in list(watched):
-        signal_group(pid, signal.SIGKILL)
-    if watched:  # the run was cancelled
+    while os.getppid() == run_pid and not select.select([sys.stdin], [], [], 0.2)[0]:
+        pass
+    if groups := [int(file.stem) for file in folder.glob("*.group")]:  # the run was cancelled
+        for pid in groups:
+            signal_group(pid, signal.SIGINT, signal.SIGCONT)
+        deadline = time.monotonic() + TEARDOWN_S
+        while any(map(_is_running, groups)) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for pid in groups:
+            signal_group(pid, signal.SIGKILL)
         kill_daemons(folder)
     _remove(folder)
-    os._exit(0)  # the listener may still be blocked in a read
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -79,11 +79,11 @@ class Project(Struct):
 
 
 class Collected(Struct, tag=True):
-    addresses: list[str]
+    addresses: list[str] = []
     # The id of each timed test, by its address.
-    timed: dict[str, str]
+    timed: dict[str, str] = {}
     # Why each file or folder was not collected: its error, or its reason for skipping.
-    broken: dict[str, str]
+    broken: dict[str, str] = {}
     project: Project = msgspec.field(default_factory=Project)
     # The tests that a run would have, and the timed ones before any plugin had left some out.
     selected: list[str] = []

@@ -1,12 +1,14 @@
 """One test in several fresh processes at once, started as `torchrun` would start them."""
 
 import math
+import os
 import signal
 import tempfile
 import time
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import closing, suppress
 from itertools import zip_longest
 from pathlib import Path
 
@@ -16,10 +18,10 @@ from .. import policy
 from ..model import Measurement, Trial
 from ..timing.mode import Turns
 from ..units import timeout
-from .cleanup import Cleanup
+from .cleanup import Cleanup, signal_group
 from .messages import EndTurns, Finished, Launch, Ready, RunTest, TakeTurn, TurnTaken
 from .server import free_port
-from .worker import Worker
+from .worker import Worker, together
 
 # Names the folder in which the ranks meet, and in which each leaves what went wrong.
 FOLDER_VARIABLE = "GPUPERF_RANKS"
@@ -31,30 +33,24 @@ _WORST_OF_STREAMS = {policy.STREAM_LENGTH: min, policy.SHORTEST: min, policy.LON
 
 def run(launch: Launch, command: RunTest, size: int, turns: Turns | None) -> Finished:
     """The worst that the ranks measured or, if any went wrong, how the first one did."""
-    with ExitStack() as stack:
-        stack.callback((cleanup := Cleanup()).close)
+    with closing(Cleanup()) as cleanup:
         folder = Path(tempfile.mkdtemp(dir=cleanup.folder, prefix=""))
-        shared = _DEFAULTS | launch.environ | _shared_variables(size, folder)
-        workers = []
-        for rank in range(size):
-            own = dict.fromkeys(["RANK", "LOCAL_RANK", "ROLE_RANK"], str(rank))
-            worker = Worker(replace(launch, environ=shared | own), cleanup)
-            workers.append(stack.enter_context(worker))
-        pool = stack.enter_context(ThreadPoolExecutor(size))
-        endings = [
-            pool.submit(_serve, worker, replace(command, slot=rank), None if rank else turns)
-            for rank, worker in enumerate(workers)
-        ]
-        try:
-            return _outcome(workers, endings, folder, launch.timeout_s)
-        finally:
-            if not all(ending.done() for ending in endings) or any(folder.glob("failure*")):
-                for worker in workers:  # their fixtures would wait for the rank that is gone
-                    worker.kill()
+        starting = (Worker(each, cleanup) for each in _launches(launch, size, folder))
+        with together(starting) as workers, ThreadPoolExecutor(size) as pool:
+            endings = [
+                pool.submit(_serve, worker, replace(command, slot=rank), None if rank else turns)
+                for rank, worker in enumerate(workers)
+            ]
+            try:
+                return _outcome(workers, endings, folder, launch.timeout_s)
+            finally:
+                if not all(ending.done() for ending in endings) or any(folder.glob("failure*")):
+                    for worker in workers:  # their fixtures would wait for the rank that is gone
+                        signal_group(worker.pid, signal.SIGKILL)
 
 
-def _shared_variables(size: int, folder: Path) -> dict[str, str]:
-    return {
+def _launches(launch: Launch, size: int, folder: Path) -> Iterator[Launch]:
+    shared = {
         **dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"], str(size)),
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(free_port()),
@@ -68,19 +64,22 @@ def _shared_variables(size: int, folder: Path) -> dict[str, str]:
         "TORCHELASTIC_USE_AGENT_STORE": "False",
         FOLDER_VARIABLE: str(folder),
     }
+    for rank in range(size):
+        own = dict.fromkeys(["RANK", "LOCAL_RANK", "ROLE_RANK"], str(rank))
+        yield replace(launch, environ=_DEFAULTS | launch.environ | shared | own)
 
 
 def _serve(worker: Worker, command: RunTest, turns: Turns | None) -> Finished:
     """The turns that this process is given are rank 0's, which the others follow."""
-    said = worker.start(replace(command, takes_turns=turns is not None), math.inf)
-    while not isinstance(said, Finished):
+    worker.begin(replace(command, takes_turns=turns is not None), math.inf)
+    while not isinstance(said := worker.reply(), Finished):
         assert turns
         if isinstance(said, Ready):
             has_turn = turns.first(said.timer, False, said.is_counted)
         else:
             assert isinstance(said, TurnTaken)
             has_turn = turns.next(said.seconds, said.calls)
-        said = worker.ask(TakeTurn() if has_turn else EndTurns())
+        worker.ask(TakeTurn() if has_turn else EndTurns())
     return said
 
 
@@ -155,7 +154,8 @@ def _hung(
 ) -> Finished:
     running = [rank for rank, ending in enumerate(endings) if not ending.done()]
     for rank in running:
-        workers[rank].signal(signal.SIGUSR1)
+        with suppress(OSError):
+            os.kill(workers[rank].pid, signal.SIGUSR1)
     time.sleep(_GRACE_S)
     lines = [f"{' and '.join(f'rank {rank}' for rank in running)} {how}"]
     for rank in running:

@@ -18,6 +18,7 @@ from ..errors import GpuperfError, as_log
 from ..inputs.built import note_program
 from ..units import timeout
 from . import keeper
+from .process import status_within
 
 _HOST, _PORT = "127.0.0.1", "{port}"
 _POLL_S, _LOG_BYTES = 0.02, 2**14
@@ -82,9 +83,7 @@ class Server:
 
     def status(self, wait_s: float = 0.0) -> int | None:
         """None unless it has ended, or does within that time."""
-        with suppress(subprocess.TimeoutExpired):
-            return self._keeper.wait(wait_s)
-        return None
+        return status_within(self._keeper, wait_s)
 
     def death(self) -> GpuperfError:
         return self._error(f"on its port died with status {self.status()}")

@@ -16,7 +16,7 @@ from ..errors import GpuperfError
 from ..formats.locks import lock_devices
 from ..model import BRIEFLY, DEFAULT_TIMER, Key, Trial
 from ..processes.messages import Launch, RunTest
-from ..processes.worker import Worker, together
+from ..processes.worker import Worker, collect, together
 from .case import Case
 from .old_side import Absence, OldSide
 from .starter import Starter
@@ -148,14 +148,14 @@ class AgainstRef:
         }
         side = self._as_it_was
         if side.collected is None:
-            with Worker(side.old.launch, self._cleanup) as old:
-                side.collected = old.collected()
+            (side.collected,) = collect([side.old.launch], self._cleanup)
         gone = {at: id for at, id in side.collected.unsharded.items() if not is_accounted_for(id)}
         if not gone:
             return sorted(removed)
         self._builder.say(f"looking for removed tests in {self.old}")
         locks = [lock for case in cases for lock in case.trial.locks]
-        with Worker(side.old.launch, self._cleanup) as old, lock_devices(locks, self._builder.say):
+        old = Worker(side.old.launch, self._cleanup)
+        with together([old]), lock_devices(locks, self._builder.say):
             for address, id in gone.items():
                 done = old.run(RunTest(address, BRIEFLY))
                 if trial := done.passed_trial:
@@ -167,9 +167,7 @@ class AgainstRef:
     def whole_suite(self) -> set[str]:
         """The ids of either side's timed tests, in a run with no selection of its own."""
         launches = (self._launch, self._as_it_was.old.launch)
-        whole = (Worker(replace(each, whole_suite=True), self._cleanup) for each in launches)
-        with together(whole) as workers:
-            new, old = (worker.collected() for worker in workers)
+        new, old = collect((replace(each, whole_suite=True) for each in launches), self._cleanup)
         if new.lost:
             raise GpuperfError(f"pytest could not list the whole suite: it {new.lost}")
         return {*new.unsharded.values(), *old.unsharded.values()}

@@ -48,12 +48,6 @@ def timing(
         case.results.append(result)
 
 
-def collision(case: Case, ended: PairResult) -> None:
-    message = next(end.message for end in (ended.new, ended.old) if end and end.collision)
-    cause = message.partition("\n")[0]
-    case.notes.append(f"it could not run beside other processes ({cause}), so it ran with fewer")
-
-
 def spare_processes(case: Case, endings: Sequence[Finished]) -> None:
     """Their timings were not needed after all, but a wrong answer is wrong wherever it is seen."""
     for ended in () if case.trial.runs_a_program else endings:  # they ran none of its benchmarks
@@ -82,7 +76,8 @@ def profiles(case: Case, timers: Collection[str], ended: PairResult, *, is_fresh
         if lacking:
             case.no_profile[timer] = lacking[0].message.partition("\n")[0] or "it did not run"
         for kept, each in zip((case.profiles, case.old_profiles), found, strict=False):
-            kept[timer] += [each[timer]] if timer in each else []
+            if timer in each:
+                kept.setdefault(timer, []).append(each[timer])
 
 
 def _profiles_in(finished: Finished, *, with_first_call: bool) -> dict[str, Profile]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from .case import PairResult, Step
+from ..processes.messages import Finished
+from .case import Step
 
 
 class Capacity:
@@ -11,22 +12,17 @@ class Capacity:
         self._blocks = 0
         self._replays_untimed = True
 
-    def by_address(self, history: Sequence[Step]) -> dict[str, int]:
-        return {step.address: self._of(step) for step in history}
-
-    def _of(self, step: Step) -> int:
+    def of(self, step: Step) -> int:
         if step.case is None:
             return self._most if self._replays_untimed else 1
         room = step.case.trial.room
         fitting = self._most if room is None else max(room, 1)
         return min(self._most, fitting, self._lowered.get(step.address, fitting))
 
-    def collided(self, step: Step, ended: PairResult) -> bool:
-        """Whether other processes may have caused a failure. It is then tried with fewer."""
-        kinds = {finished.collision for finished in (ended.new, ended.old) if finished} - {None}
-        if kinds:
-            self._lowered[step.address] = 2 if kinds == {"memory"} and self._of(step) > 2 else 1
-        return bool(kinds)
+    def collided(self, step: Step, endings: Sequence[Finished]) -> None:
+        """Other processes may have caused these failures, so the test is tried with fewer."""
+        lacks_memory = all(ended.collision == "memory" for ended in endings)
+        self._lowered[step.address] = 2 if lacks_memory and self.of(step) > 2 else 1
 
     def blocked(self, step: Step) -> None:
         """Each wait costs seconds, so a second one is taken to mean a fixture that many share."""

@@ -1,6 +1,5 @@
 """One timed test, and all that has been measured of it."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -33,10 +32,6 @@ class PairResult:
     took_turns: Collection[str] | None = None
 
 
-def _lists() -> dict[str, list[Profile]]:
-    return defaultdict(list)
-
-
 @dataclass(eq=False)
 class Case:
     trial: Trial
@@ -53,8 +48,8 @@ class Case:
     # How a run as under plain pytest went. None until there has been one.
     passed_plainly: bool | None = None
     # The rest is by timer. The profiles of each side, and why there can be no more:
-    profiles: dict[str, list[Profile]] = field(default_factory=_lists)
-    old_profiles: dict[str, list[Profile]] = field(default_factory=_lists)
+    profiles: dict[str, list[Profile]] = field(default_factory=dict)
+    old_profiles: dict[str, list[Profile]] = field(default_factory=dict)
     no_profile: dict[str, str] = field(default_factory=dict)
     # Why it has no old code to take turns with: because it is new, or for any other reason.
     no_old: dict[str, str] = field(default_factory=dict)

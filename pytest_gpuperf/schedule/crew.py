@@ -1,28 +1,24 @@
 """The processes of a wave. They set each test up together, and then run it one at a time."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
+from ..devices.family import family, listening_ports
 from ..formats.locks import lock_devices
 from ..model import AGAIN, BRIEFLY, Assignment
-from ..processes.messages import Arrived, Collision, Finished, Go, RunTest
-from ..processes.process import Blocked
+from ..processes.messages import Arrived, Collision, Finished, Go, Reply, RunTest
 from ..processes.worker import Worker, together
 from . import turns
 from .case import Case, PairResult, Step
 from .old_side import OldSide, Progress
-from .plan import PAIRS, Group, Wave, steps_for
+from .plan import PAIRS, PROFILES, Group, Wave, steps_for
 from .starter import Starter
 from .variants import Match
 
 # A process may be blocked once it has waited this long, and so many times the slowest test.
 _BLOCKED_S, _BLOCKED_TESTS = 3, 3
-
-
-class BlockedAt(Exception):
-    def __init__(self, step: Step) -> None:
-        self.step = step
 
 
 @dataclass(eq=False)
@@ -31,6 +27,7 @@ class _Member:
     # None for the new code.
     side: OldSide | None
     worker: Worker
+    # The address of each test that it runs, with that of the next.
     steps: dict[str, str | None]
 
 
@@ -38,22 +35,20 @@ class Crew:
     def __init__(self, starter: Starter, progress: Progress, *, is_against: bool) -> None:
         self._starter, self._progress, self._is_against = starter, progress, is_against
         self.dismiss_early = starter.dismiss_early
-        self._members: list[_Member] = []
-        # Of the side that has run already, if they cannot live together.
-        self._of_first_side: dict[str, Finished] = {}
 
     @contextmanager
     def started(self, wave: Wave, longest_s: float, *, beside_run: bool) -> Iterator[None]:
         """`longest_s` is what the slowest test took in the run itself."""
-        self._wave, self._of_first_side = wave, {}
-        is_crowded = wave.is_crowded or beside_run
+        self._wave, is_crowded = wave, wave.is_crowded or beside_run
         self._blocked_after_s = _BLOCKED_S + _BLOCKED_TESTS * longest_s if is_crowded else None
+        # How each test ended on the side that runs first, if they cannot live together.
+        self._of_first_side: dict[str, Finished] = {}
         places = [(group, side) for group in wave.groups for side in (*group.sides, None)]
         if wave.first_side:
             self.dismiss_early()
             first, *places = places if wave.first_side == "old" else places[::-1]
             with self._alive([first]):
-                self._of_first_side = dict(self._run_alone(first[0]))
+                self._run_alone(self._members[first])
         with self._alive(places):
             yield
 
@@ -61,28 +56,21 @@ class Crew:
     def _alive(self, places: Sequence[tuple[Group, OldSide | None]]) -> Iterator[None]:
         with together(self._starter.start(*place) for place in places) as workers:
             self.dismiss_early()
-            self._members = []
-            for (group, side), worker in zip(places, workers, strict=True):
-                collected, steps = worker.collected(), group.steps
-                worker.blocked_after_s = self._blocked_after_s
-                if side:
-                    side.collected = collected
-                    own = [case for case, each in group.old_sides.items() if each is side]
-                    own = [case for case in own if worker.has(case.trial.address)]
-                    steps = steps_for(steps, own, group.replays)
-                required = {} if side else group.timers
-                steps = [s for s in steps if worker.has(s.address) or s.case in required]
-                self._members.append(_Member(group, side, worker, _followers(steps)))
+            self._members = {
+                place: _ready(*place, worker) for place, worker in zip(places, workers, strict=True)
+            }
             for worker in workers:
+                worker.blocked_after_s = self._blocked_after_s
                 worker.pause()
             yield
 
-    def _run_alone(self, group: Group) -> Iterator[tuple[str, Finished]]:
-        (member,) = self._members
+    def _run_alone(self, member: _Member) -> None:
         for step in (step for step in self._wave.steps if step.address in member.steps):
             with self.at(step):
-                if case := step.case if step.case in group.timers else None:
-                    yield step.address, _finish(member.worker, case.only(group.timers[case]))
+                if step.case and (timers := member.group.timers.get(step.case)):
+                    self._of_first_side[step.address] = _finish(
+                        member.worker, step.case.only(timers)
+                    )
 
     @contextmanager
     def at(self, step: Step) -> Iterator[list[Finished]]:
@@ -90,14 +78,14 @@ class Crew:
 
         On exit, the list has how it ended in those of the new code that were started for it.
         """
-        members = [member for member in self._members if step.address in member.steps]
+        members = [member for member in self._members.values() if step.address in member.steps]
         with self._with_the_device(step):
             for member in members:
                 member.worker.begin(self._command(member, step), _patience_s(step))
                 if self._wave.sets_up_alone:
-                    _settle(member.worker)
+                    member.worker.reply()
             for member in members:
-                _settle(member.worker)
+                member.worker.reply()
             self._find_collisions(members, step)
             yield (unserved := [])
             for member in (m for m in members if isinstance(m.worker.said, Arrived)):
@@ -108,8 +96,9 @@ class Crew:
     def _find_collisions(self, members: Sequence[_Member], step: Step) -> None:
         """What no process can tell by itself."""
         # A server that could not have its port may fail unseen, and leave its test another's.
-        ports = step.case.trial.ports if step.case and self._wave.is_crowded else None
-        self._shares_a_port = bool(ports and any(ports & m.worker.ports() for m in members))
+        ports = step.case.trial.ports if step.case and self._wave.is_crowded else set()
+        processes = (process for member in members for process in family(member.worker.pid))
+        self._shares_a_port = bool(ports and ports & listening_ports(processes))
         # What only one can hold lets exactly one through. Else an assertion means what it says.
         through = [member for member in members if isinstance(member.worker.said, Arrived)]
         is_held = len(through) <= 1 or sum(member.side is None for member in through) == 1
@@ -117,13 +106,9 @@ class Crew:
             if isinstance(said, Finished) and said.collision == "assertion":
                 said.collision = None
 
-    @contextmanager
-    def _with_the_device(self, step: Step) -> Iterator[None]:
-        with lock_devices(step.case.trial.locks if step.case else [], self._progress.say):
-            try:
-                yield
-            except Blocked:
-                raise BlockedAt(step) from None
+    def _with_the_device(self, step: Step) -> AbstractContextManager[None]:
+        self.latest_step = step
+        return lock_devices(step.case.trial.locks if step.case else [], self._progress.say)
 
     def _command(self, member: _Member, step: Step) -> RunTest:
         group, case = member.group, step.case
@@ -146,7 +131,7 @@ class Crew:
         if kind == "plain":
             measured = {found.timer: found for found in case.trial.measurements}
             return replace(AGAIN, measuring=False, measured=measured)
-        if kind in ("profile", "profiles"):
+        if kind in PROFILES:
             return _profiling(case, timers)
         is_first = kind == "full pair" and not any(timers & {*r.paired} for r in case.results)
         # Against a ref, no entry says what the old code ran on, and no full pass rated the new.
@@ -159,36 +144,32 @@ class Crew:
 
     def serve(self, group: Group, case: Case, timers: Collection[str]) -> PairResult:
         """Only these processes run now."""
-        address, only = case.trial.address, case.only(timers)
+        address, only, side = case.trial.address, case.only(timers), group.old_sides.get(case)
         if self._shares_a_port:
             return PairResult(Finished("failed", "it listens on a fixed port", None, "resource"))
-        side = group.old_sides.get(case)
-        old, new = self._member(group, side) if side else None, self._member(group, None)
-        if side and side.collected and address not in side.collected.addresses:
+        if side is None:
+            return PairResult(_finish(self._members[group, None].worker, only))
+        if side.collected and address not in side.collected.addresses:
             cause = side.collected.why_missing(case.trial.id)
             collision: Collision | None = "resource" if side.collected.lost else None
             return PairResult(None, Finished("absent", cause, collision=collision))
-        if side:
-            side.has_met = True
-        if old and new and group.kind != "profiles":
+        side.has_met, took_turns = True, None
+        old, new = self._members.get((group, side)), self._members.get((group, None))
+        if old and new and group.kind in PAIRS:
             for member in (old, new):
                 _go(member.worker, only)
             is_full = group.kind == "full pair"
             took_turns = turns.alternate(old.worker, new.worker, case, is_full=is_full)
-            return PairResult(_finish(new.worker, only), _finish(old.worker, only), took_turns)
-        if side is None:
-            assert new
-            return PairResult(_finish(new.worker, only))
         of_old, of_new = (
             _finish(m.worker, only) if m else self._of_first_side[address] for m in (old, new)
         )
-        return PairResult(of_new, of_old)
+        return PairResult(of_new, of_old, took_turns)
 
     def beside_reference(self, group: Group, match: Match) -> tuple[PairResult, dict[str, int]]:
         """The processes swap roles from group to group. One alone runs both tests in turn."""
-        ring = [member for member in self._members if member.group.kind == "variants"]
-        at = [member.group for member in ring].index(group)
-        own, theirs = ring[at].worker, ring[at - 1].worker
+        ring = [each for each in self._wave.groups if each.kind == "variants"]
+        at = ring.index(group)
+        own, theirs = (self._members[each, None].worker for each in (group, ring[at - 1]))
         takes_turns = own is not theirs and match.can_take_turns
         parts = (
             (theirs, match.reference_step, list(dict.fromkeys(match.references.values()))),
@@ -199,38 +180,40 @@ class Crew:
             for worker, step, only in parts:
                 command = RunTest(step.address, assignment, None, step.slot, takes_turns, only=only)
                 worker.begin(command, _patience_s(step))
-                _settle(worker)
-                endings.append(worker.said)
+                endings.append(worker.reply())
             if takes_turns:
                 offsets = turns.beside_reference(theirs, own, match.references, match.threshold)
-                endings = [theirs.said, own.said]
+                endings = [theirs.reply(), own.reply()]
         of_reference, of_variant = (said for said in endings if isinstance(said, Finished))
         return PairResult(of_variant, of_reference), offsets
-
-    def _member(self, group: Group, side: OldSide | None) -> _Member | None:
-        return next((m for m in self._members if m.group is group and m.side is side), None)
 
     def profile(
         self, group: Group, step: Step, timers: Collection[str], *, old_too: bool
     ) -> PairResult | None:
         """Run a test once more, under the profilers. None if its processes are not all alive."""
         assert step.case
-        sides = [None, *([group.old_sides.get(step.case)] if old_too else [])]
-        members = [member for side in dict.fromkeys(sides) if (member := self._member(group, side))]
-        if len(members) < len(sides):
+        side = group.old_sides.get(step.case)
+        places = [(group, None), (group, side)] if old_too else [(group, None)]
+        if (old_too and side is None) or not all(place in self._members for place in places):
             return None
         command = RunTest(step.address, _profiling(step.case, timers), slot=step.slot, only=[])
-        endings = []
         with self._with_the_device(step):
-            for member in members:
-                member.worker.begin(command, _patience_s(step))
-                endings.append(_finish(member.worker, []))
-        return PairResult(endings[0], endings[1] if old_too else None)
+            new, *old = (self._members[at].worker.run(command, _patience_s(step)) for at in places)
+        return PairResult(new, old[0] if old else None)
 
 
-def _followers(steps: Sequence[Step]) -> dict[str, str | None]:
-    addresses = [step.address for step in steps]
-    return dict(zip(addresses, [*addresses[1:], None], strict=False))
+def _ready(group: Group, side: OldSide | None, worker: Worker) -> _Member:
+    """Once it has collected. An old side runs only the tests that are held against it."""
+    collected, steps = worker.collected(), group.steps
+    if side:
+        side.collected = collected
+        own = [case for case, each in group.old_sides.items() if each is side]
+        steps = steps_for(steps, [c for c in own if worker.has(c.trial.address)], group.replays)
+    required = {} if side else group.timers
+    addresses = [
+        step.address for step in steps if worker.has(step.address) or step.case in required
+    ]
+    return _Member(group, side, worker, dict(zip_longest(addresses, addresses[1:])))
 
 
 def _patience_s(step: Step) -> float:
@@ -242,20 +225,11 @@ def _profiling(case: Case, timers: Collection[str]) -> Assignment:
     return replace(BRIEFLY, profiles=True, profiled=done)
 
 
-def _settle(worker: Worker) -> None:
-    if worker.said is None:
-        worker.reply()
-        worker.pause()
-
-
-def _go(worker: Worker, only: list[str] | None) -> None:
-    _settle(worker)
-    if isinstance(worker.said, Arrived):
-        worker.ask(Go(only))
-        worker.pause()
+def _go(worker: Worker, only: list[str] | None) -> Reply:
+    return worker.ask(Go(only)) if isinstance(worker.reply(), Arrived) else worker.reply()
 
 
 def _finish(worker: Worker, only: list[str] | None) -> Finished:
-    _go(worker, only)
-    assert isinstance(worker.said, Finished)
-    return worker.said
+    finished = _go(worker, only)
+    assert isinstance(finished, Finished)
+    return finished

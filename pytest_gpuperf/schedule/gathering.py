@@ -33,11 +33,11 @@ def evidence_of(case: Case, timer: str, mode: str) -> Evidence:
     sides, no_pairs = _sides(pairs, timer), case.no_pairs.get(timer, "")
     if sides and mode != "against" and (differences := mismatch(sides.old, sides.new)):
         sides, no_pairs = None, f"the recorded code does another job: {differences}"
-    cause, old_profiles = case.no_profile.get(timer), case.old_profiles[timer]
+    cause, old_profiles = case.no_profile.get(timer), case.old_profiles.get(timer)
     return Evidence(
         trial=case.trial,
         measurement=every[0],
-        new=entry_of(sound or trials, timer, case.profiles[timer]),
+        new=entry_of(sound or trials, timer, case.profiles.get(timer, [])),
         errors=[trial.errors for trial in sound or trials],
         hardware=every[0].hardware,
         settings=case.trial.measurement_of(timer).settings,
@@ -57,7 +57,6 @@ def evidence_of(case: Case, timer: str, mode: str) -> Evidence:
         variant=case.trial.variants.get(timer),
         is_unproven=case.trial.is_unproven and not case.passed_plainly,
         unlike=case.unlike,
-        no_old=case.no_old.get(timer, "no baseline entry"),
     )
 
 

@@ -1,7 +1,8 @@
 """From what the tests need to the next wave: the fresh processes that start at once."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import random
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from .. import policy
@@ -9,12 +10,11 @@ from ..judge.inputs import TIMING, Kind
 from ..model import COMPILES
 from .case import Case, Step
 from .old_side import OldSide
-from .suite import Need
+from .suite import Needs
 
 PAIRS: tuple[Kind, ...] = ("full pair", "pair")
 WITH_OLD_CODE: tuple[Kind, ...] = (*PAIRS, "profiles")
-_UNTIMED: tuple[Kind, ...] = ("plain", "profile", "profiles")
-Needs = Mapping[Case, Mapping[Kind, Need]]
+PROFILES: tuple[Kind, ...] = ("profile", "profiles")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class Group:
     steps: Sequence[Step]
     old_sides: Mapping[Case, OldSide]
     replays: bool
+    # The order of sets can change a speed, so both sides of a pair get one seed for hashes.
+    seed: int = field(default_factory=lambda: random.SystemRandom().randrange(1, 2**32))
 
     @property
     def sides(self) -> list[OldSide]:
@@ -64,13 +66,13 @@ class Wave:
 
 
 def next_wave(
-    needs: Needs,
+    needs: Mapping[Case, Needs],
     old_sides: Mapping[Case, OldSide],
     history: Sequence[Step],
-    at_once: Mapping[str, int],
+    at_once: Callable[[Step], int],
 ) -> Wave:
-    """`at_once` has, by address, how many processes can run each test together."""
-    room = {case: at_once[case.trial.address] for case in needs}
+    """`at_once` tells how many processes can run a test together."""
+    room = {step.case: at_once(step) for step in history if step.case in needs}
     wanted = sum(group.size for group in _groups(needs, old_sides, []))
     # Tests that allow far fewer wait for a later wave, and do not hold this one down.
     most = min(max(room.values()), wanted)
@@ -79,7 +81,7 @@ def next_wave(
     sides = list(dict.fromkeys(old_sides[case] for case in cases if case in old_sides))
     fitting = sides[: max(limit - 1, 1)]
     needs = {c: needs[c] for c in cases if c not in old_sides or old_sides[c] in fitting}
-    steps = [step for step in history if at_once[step.address] >= min(limit, wanted)]
+    steps = [step for step in history if at_once(step) >= min(limit, wanted)]
     groups: list[Group] = []
     for group in _groups(needs, old_sides, steps):
         if not groups or sum(each.size for each in (*groups, group)) <= limit:
@@ -94,48 +96,45 @@ def next_wave(
 
 
 def _groups(
-    needs: Needs, old_sides: Mapping[Case, OldSide], history: Sequence[Step]
+    needs: Mapping[Case, Needs], old_sides: Mapping[Case, OldSide], history: Sequence[Step]
 ) -> Iterator[Group]:
     def group(kind: Kind, cases: Collection[Case], replays: bool) -> Group:
         timers = {case: timers_served(kind, needs[case]) for case in cases}
         sides = {case: old_sides[case] for case in cases if kind in WITH_OLD_CODE}
-        return Group(kind, timers, steps_for(history, cases, replays), sides, replays)
+        # Variants run after the wave's last step, each with its neighbour.
+        steps = [] if kind == "variants" else steps_for(history, cases, replays)
+        return Group(kind, timers, steps, sides, replays)
 
-    def wanting(number: int, *kinds: Kind) -> list[Case]:
-        """Those that need more than so many of any of these kinds."""
-        return [case for case in needs if _most(needs[case], kinds) > number]
+    def rounds(*kinds: Kind) -> list[list[Case]]:
+        """The tests that need a first process of these kinds, those that need a second, ..."""
+        most = {case: max(_counts(own, kinds), default=0) for case, own in needs.items()}
+        return [[case for case in most if most[case] > n] for n in range(max(most.values()))]
 
     # A full pair that one test needs serves the others too, in place of a quick one.
-    for number in range(max(_most(own, PAIRS) for own in needs.values())):
-        is_full = bool(wanting(number, "full pair"))
-        yield group("full pair" if is_full else "pair", wanting(number, *PAIRS), is_full)
-    for number in range(max(_most(own, ["process"]) for own in needs.values())):
-        yield group("process", wanting(number, "process"), True)
-    # These run their tests after the wave's last step, each with its neighbour.
-    for number in range(max(_most(own, ["variants"]) for own in needs.values())):
-        timers = {case: needs[case]["variants"].timers for case in wanting(number, "variants")}
-        yield Group("variants", timers, [], {}, replays=False)
-    for kind in _UNTIMED:
-        asking = wanting(0, kind)
-        if kind == "plain":
-            # The tests before are replayed only for those that have failed without them.
-            together, replays = asking, any(case.passed_plainly is False for case in asking)
-        else:
-            # A test that is still being timed is profiled in the processes that time it.
-            idle = (case for case in asking if needs[case].keys().isdisjoint(TIMING))
-            together, replays = [case for case in idle if not starts_afresh(case)], True
-            yield from (group(kind, [case], False) for case in asking if starts_afresh(case))
-        if together:
-            yield group(kind, together, replays)
+    full_pairs = len(rounds("full pair"))
+    for number, cases in enumerate(rounds(*PAIRS)):
+        yield group("full pair" if number < full_pairs else "pair", cases, number < full_pairs)
+    yield from (group("process", cases, True) for cases in rounds("process"))
+    yield from (group("variants", cases, False) for cases in rounds("variants"))
+    if cases := [case for case in needs if "plain" in needs[case]]:
+        # The tests before are replayed only for those that have failed without them.
+        yield group("plain", cases, any(case.passed_plainly is False for case in cases))
+    for kind in PROFILES:
+        asking = [case for case in needs if kind in needs[case]]
+        yield from (group(kind, [case], False) for case in asking if starts_afresh(case))
+        # A test that is still being timed is profiled in the processes that time it.
+        idle = (case for case in asking if needs[case].keys().isdisjoint(TIMING))
+        if cases := [case for case in idle if not starts_afresh(case)]:
+            yield group(kind, cases, True)
 
 
-def _most(needs: Mapping[Kind, Need], kinds: Collection[Kind]) -> int:
-    return max((needs[kind].count for kind in kinds if kind in needs), default=0)
+def _counts(needs: Needs, kinds: Collection[Kind]) -> Iterator[int]:
+    return (count for kind in kinds for count in needs.get(kind, {}).values())
 
 
-def timers_served(kind: Kind, needs: Mapping[Kind, Need]) -> frozenset[str]:
-    kinds: list[Kind] = [kind, "pair"] if kind == "full pair" else [kind]
-    return frozenset(timer for each in kinds if each in needs for timer in needs[each].timers)
+def timers_served(kind: Kind, needs: Needs) -> frozenset[str]:
+    kinds = PAIRS if kind == "full pair" else [kind]
+    return frozenset(timer for each in kinds for timer in needs.get(each, ()))
 
 
 def starts_afresh(case: Case) -> bool:

@@ -1,6 +1,5 @@
 """Gating against a baseline: a suspect takes turns with the code that its entry recorded."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -39,7 +38,6 @@ class RecordedCode:
         self._written: dict[str, tuple[Side, Digests]] = {}
         self._sides: dict[str, OldSide | str] = {}
         self._commits: dict[tuple[Case, str], str] = {}
-        self._users: dict[str, set[tuple[Case, str]]] = defaultdict(set)
 
     def _history(self, entry: Entry) -> History:
         file = self._suite.other_file_of(entry) or self._own_file()
@@ -92,8 +90,7 @@ class RecordedCode:
         except (NoHistory, GpuperfError) as why:
             case.no_pairs[timer] = " ".join(without_log(str(why)).split())
             return None
-        self._users[commit := self._commits[case, timer]].add((case, timer))
-        if isinstance(side := self._sides[commit], str):
+        if isinstance(side := self._sides[self._commits[case, timer]], str):
             case.no_pairs[timer] = side
             return None
         return side
@@ -127,7 +124,7 @@ class RecordedCode:
     def void(self, side: OldSide, error: GpuperfError) -> None:
         for commit in [commit for commit, each in self._sides.items() if each is side]:
             self._sides[commit] = why = self._cannot(side.old, str(error))
-            for case, timer in self._users[commit]:
+            for case, timer in (user for user, each in self._commits.items() if each == commit):
                 case.no_pairs[timer] = why
 
     def _cannot(self, old: Side, cause: str) -> str:

@@ -11,14 +11,15 @@ from ..checkout.proof.check import Overwritten
 from ..checkout.proof.files import Collides
 from ..errors import GpuperfError
 from ..judge.inputs import TIMING, Kind
+from ..processes.worker import Blocked
 from ..units import seconds
 from . import booking, plan, status, variants
 from .capacity import Capacity
 from .case import Case, PairResult, Step
-from .crew import BlockedAt, Crew
+from .crew import Crew
 from .old_side import OldSide, OldSource, Outdated, Progress
 from .plan import WITH_OLD_CODE, Group, Wave
-from .suite import Need, Suite
+from .suite import Needs, Suite
 
 
 class Postponed(Exception):
@@ -61,11 +62,12 @@ class Scheduler:
                 return exhausted
             began = time.monotonic()
             if (old_sides := self._old_sides(needs)) is not None:
-                at_once = self._capacity.by_address(history)
-                self._run(plan.next_wave(needs, old_sides, history, at_once), began + left_s)
+                self._run(
+                    plan.next_wave(needs, old_sides, history, self._capacity.of), began + left_s
+                )
             self._spent_s += 0 if is_required else time.monotonic() - began
 
-    def _needs(self, cases: Sequence[Case], exhausted: str) -> dict[Case, dict[Kind, Need]]:
+    def _needs(self, cases: Sequence[Case], exhausted: str) -> dict[Case, Needs]:
         most = max(policy.MOST_PAIRS, self._suite.options.processes) + policy.SPARE_WAVES
         found = {}
         for case in cases:
@@ -76,20 +78,16 @@ class Scheduler:
                 found[case] = left
         return found
 
-    def _old_sides(self, needs: dict[Case, dict[Kind, Need]]) -> dict[Case, OldSide] | None:
+    def _old_sides(self, needs: dict[Case, Needs]) -> dict[Case, OldSide] | None:
         """One for each test: timers that need another wait. None if any turned out to have none."""
         found, has_all = dict[Case, OldSide](), True
         for case, by_kind in needs.items():
             for kind in (kind for kind in WITH_OLD_CODE if kind in by_kind):
-                need = by_kind.pop(kind)
-                sides = {
-                    t: self._old_code.side_for(case, t) for t in case.timers if t in need.timers
-                }
-                has_all &= all(sides.values())
-                for side in filter(None, sides.values()):
-                    found.setdefault(case, side)
-                if timers := frozenset(t for t, side in sides.items() if side is found.get(case)):
-                    by_kind[kind] = Need(need.count, timers)
+                for timer, count in by_kind.pop(kind).items():
+                    side = self._old_code.side_for(case, timer)
+                    has_all &= side is not None
+                    if side and found.setdefault(case, side) is side:
+                        by_kind.setdefault(kind, {})[timer] = count
         return found if has_all else None
 
     def _run(self, wave: Wave, deadline: float) -> None:
@@ -97,10 +95,10 @@ class Scheduler:
         try:
             self._check_sides(wave, None)
             self._run_steps(wave, deadline)
-        except BlockedAt as blocked:
+        except Blocked:
             if self._is_beside_run:
                 raise Postponed from None
-            self._capacity.blocked(blocked.step)
+            self._capacity.blocked(self._crew.latest_step)
         except Collides as cause:
             self._capacity.allow_only_one()
             self._progress.say(f"{cause}, so they run one after the other")
@@ -176,12 +174,15 @@ class Scheduler:
                 booking.profiles(case, timers, ended, is_fresh=True)
 
     def _has_collided(self, wave: Wave, step: Step, ended: PairResult) -> bool:
-        if not ((wave.is_crowded or self._is_beside_run) and self._capacity.collided(step, ended)):
-            return False
-        if self._is_beside_run:
+        endings = [each for each in (ended.new, ended.old) if each and each.collision]
+        if endings and self._is_beside_run:
             raise Postponed
-        assert step.case
-        booking.collision(step.case, ended)
+        if not (endings and wave.is_crowded and step.case):
+            return False
+        self._capacity.collided(step, endings)
+        cause = endings[0].message.partition("\n")[0]
+        note = f"it could not run beside other processes ({cause}), so it ran with fewer"
+        step.case.notes.append(note)
         return True
 
     def _time_variants(self, wave: Wave, deadline: float) -> None:
@@ -212,7 +213,7 @@ class Scheduler:
             kind: Kind = "profiles" if "profiles" in needs else "profile"
             if kind not in needs or not needs.keys().isdisjoint(TIMING):
                 continue
-            timers, old_too = needs[kind].timers, kind == "profiles"
+            timers, old_too = frozenset(needs[kind]), kind == "profiles"
             timers &= group.timers[case] if old_too else timers
             if timers and (ended := self._crew.profile(group, step, timers, old_too=old_too)):
                 booking.profiles(case, timers, ended, is_fresh=False)

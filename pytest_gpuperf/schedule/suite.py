@@ -27,14 +27,8 @@ from .case import Case
 from .gathering import evidence_of
 
 _RED = "its test is red in any case, so no more time was spent on it"
-
-
-@dataclass(frozen=True)
-class Need:
-    """How many processes of one kind a test will probably need, and for which timers."""
-
-    count: int
-    timers: frozenset[str]
+# By kind, and then by timer: how many processes a test will probably need.
+Needs = dict[Kind, dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -122,14 +116,19 @@ class Suite:
         found, path = self.portable.get(entry.key, (None, None))
         return path if found is entry else None
 
-    def needs(self, case: Case, exhausted: str = "") -> dict[Kind, Need]:
+    def needs(self, case: Case, exhausted: str = "") -> Needs:
         """Each kind of evidence that could still matter."""
         if self._awaits_first_pair(case):
-            rivals = (t for t, (other, _) in self.references(case).items() if not other.failure)
-            turns: Wants = {} if case.beside_reference else {"variants": policy.GREEN_VOTES}
-            first = [(timer, _first_wants(case, timer)) for timer in case.timers]
-            return _merged([*first, *((timer, turns) for timer in rivals)])
+            return _by_kind({timer: self._first_wants(case, timer) for timer in case.timers})
         return _needs_of(self.judge(case, exhausted))
+
+    def _first_wants(self, case: Case, timer: str) -> Wants:
+        metric, wants = case.trial.measurement_of(timer).metric, dict[Kind, int]()
+        if self._has_reference(case, timer) and not case.beside_reference:
+            wants["variants"] = policy.GREEN_VOTES
+        if timer in case.no_old or timer in case.no_pairs:
+            return {**wants, "process": 1}
+        return {**wants, **first_pairs(1 if metric and metric.exact else policy.GREEN_VOTES)}
 
     def settled(self, case: Case) -> list[Judgement] | None:
         """None while further evidence could matter."""
@@ -175,40 +174,40 @@ class Suite:
         found = self._variants.get((variant.group, variant.case, variant.reference))
         return None if variant.name == variant.reference else found
 
+    def _has_reference(self, case: Case, timer: str) -> bool:
+        found = (variant := case.trial.variants.get(timer)) and self._reference(variant)
+        return bool(found and not found[0].failure)
+
     def _judge(self, case: Case, timer: str, exhausted: str) -> Judgement:
-        mode, today = self.options.mode, case.trial.environment
-        evidence = evidence_of(case, timer, mode)
-        if reference := self.references(case).get(timer):
-            evidence = replace(evidence, has_reference=not reference[0].failure)
+        entry, today = self.entry(case, timer), case.trial.environment
         before = next((result.old.environment for result in case.results if result.old), {})
-        if entry := self.entry(case, timer):
+        no_old = case.no_old.get(timer, "no baseline entry")
+        if entry:
             before = entry.recording.environment if entry.recording else {}
-            hardware = self._baseline.hardware_of(entry) if self._baseline else Hardware()
-            evidence = replace(evidence, entry=entry, entry_hardware=hardware)
             if entry.code is None:  # earlier formats did not say where a package came from
                 today = {name: version.partition(" from ")[0] for name, version in today.items()}
         elif self._former_entry(case, case.trial.measurement_of(timer)):
-            evidence = replace(evidence, no_old=TOLD_APART)
-        evidence = replace(evidence, changed_software=changed_software(before, today))
+            no_old = TOLD_APART
+        hardware = self._baseline.hardware_of(entry) if self._baseline and entry else Hardware()
+        evidence = replace(
+            evidence_of(case, timer, self.options.mode),
+            entry=entry,
+            entry_hardware=hardware,
+            no_old=no_old,
+            has_reference=self._has_reference(case, timer),
+            changed_software=changed_software(before, today),
+        )
         options = replace(self.options, suite_size=self._timers, exhausted=exhausted)
         return Judgement(case, evidence, decision_on(evidence, options), options)
 
 
-def _first_wants(case: Case, timer: str) -> Wants:
-    if timer in case.no_old or timer in case.no_pairs:
-        return {"process": 1}
-    metric = case.trial.measurement_of(timer).metric
-    return first_pairs(1 if metric and metric.exact else policy.GREEN_VOTES)
+def _needs_of(judgements: Iterable[Judgement]) -> Needs:
+    return _by_kind({each.evidence.new.timer: each.decision.wants for each in judgements})
 
 
-def _needs_of(judgements: Iterable[Judgement]) -> dict[Kind, Need]:
-    return _merged((each.evidence.new.timer, each.decision.wants) for each in judgements)
-
-
-def _merged(wants: Iterable[tuple[str, Wants]]) -> dict[Kind, Need]:
-    needs: dict[Kind, Need] = {}
-    for timer, each in wants:
-        for kind in (kind for kind in each if each[kind] > 0):
-            need = needs.get(kind, Need(0, frozenset()))
-            needs[kind] = Need(max(need.count, each[kind]), need.timers | {timer})
+def _by_kind(wants: Mapping[str, Wants]) -> Needs:
+    needs: Needs = {}
+    for timer, counts in wants.items():
+        for kind in (kind for kind in counts if counts[kind] > 0):
+            needs.setdefault(kind, {})[timer] = counts[kind]
     return needs

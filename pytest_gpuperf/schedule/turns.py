@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from .. import policy
 from ..model import Measurement
-from ..processes.messages import Command, EndTurns, Finished, Ready, TakeTurn, TurnTaken
+from ..processes.messages import EndTurns, Finished, Ready, TakeTurn, TurnTaken
 from ..processes.worker import Worker
 from ..timing.statistics import median_interval
 from .case import Case
@@ -59,11 +59,6 @@ def _waiting(worker: Worker) -> str | None:
     return worker.said.timer if isinstance(worker.said, Ready) else None
 
 
-def _tell(worker: Worker, command: Command) -> None:
-    worker.ask(command)
-    worker.pause()
-
-
 def least_calls(own: Measurement, *, is_full: bool) -> int:
     """Many are needed only to show a rare stall, which the run's own pass may have ruled out."""
     if own.is_reported or not is_full:
@@ -81,7 +76,7 @@ def _give_turns(sides: list[Worker], tolerance: float = 0.0, calls_left: int = 0
 
 def _let_go(side: Worker) -> None:
     if isinstance(side.said, TurnTaken):
-        _tell(side, EndTurns())
+        side.ask(EndTurns())
 
 
 def _take_turns(sides: list[Worker], tolerance: float = 0.0, calls_left: int = 0) -> int:
@@ -92,7 +87,7 @@ def _take_turns(sides: list[Worker], tolerance: float = 0.0, calls_left: int = 0
     ratios, on_the_host, began = list[float](), list[float](), time.monotonic()
     while len(ratios) < policy.MOST_TURNS:
         for side in _shuffler.sample(sides, len(sides)):
-            _tell(side, TakeTurn(core))
+            side.ask(TakeTurn(core))
         turns = [side.said for side in sides if isinstance(side.said, TurnTaken)]
         if len(turns) < len(sides):
             break

@@ -31,9 +31,9 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
     commits = Commits(trees[0])
     first, last = commits.ends(good, bad)
     with scratch_errors(), closing(Cleanup()) as cleanup:
-        comparisons = Comparisons(trees[0], pytest_args, cleanup)
         say(f"good  {commits.describe(first)}")
         say(f"bad   {commits.describe(last)}")
+        comparisons = Comparisons(trees[0], pytest_args, cleanup)
         results, left_out = _compare_the_ends(comparisons, first, last, say)
         if all(result.verdict == "failed" for result in results):
             raise GpuperfError("\n".join(["no test runs on both ends:", *left_out[:5]]))
@@ -49,7 +49,7 @@ def bisect(good: str, bad: str, pytest_args: Sequence[str], say: Callable[[str],
         say(f"{slower[0].key}: {_finding(slower[0])}")
         if others := [str(result.key) for result in slower[1:]]:
             say(f"also slower, but not searched for: {table.some(others, 3)}")
-        comparisons.keep_only(slower[0].key)
+        comparisons.only = slower[0].key
         search = Search(commits, comparisons, slower[0].key, pytest_args, say)
         return search.run(first, last, slower[0])
 

@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
@@ -20,7 +19,7 @@ from ...judge.inputs import GateOptions
 from ...model import Assignment, Key, Result
 from ...processes.cleanup import Cleanup
 from ...processes.messages import Collected, Launch, RunTest
-from ...processes.worker import Worker
+from ...processes.worker import Worker, collect, together
 from ...schedule.case import Case, Step
 from ...schedule.crew import Crew
 from ...schedule.old_side import Absence, OldSide
@@ -62,25 +61,25 @@ class _OneCommit:
         raise error
 
 
-def _with_one_timer(case: Case | None, key: Key) -> Case | None:
-    if case is None or case.trial.id != key.id:
-        return None
-    own = [found for found in case.trial.measurements if found.timer == key.timer]
-    return Case(replace(case.trial, measurements=own), case.duration_s, is_partial=True)
-
-
-def _anew(step: Step) -> Step:
-    case = step.case and Case(step.case.trial, step.duration_s, is_partial=step.case.is_partial)
-    return Step(step.address, step.duration_s, step.slot, case)
+def _collect(launch: Launch, cleanup: Cleanup) -> Collected:
+    """The working tree is only read: it gets no bytecode, and none of its tests runs there."""
+    environ = launch.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    (found,) = collect([replace(launch, environ=environ)], cleanup)
+    if found.lost:
+        raise GpuperfError(f"pytest could not start: it {found.lost}")
+    if not found.timed:
+        cause = next(iter(found.broken.values()), _HOW_TO_SELECT)
+        raise GpuperfError(f"pytest selects no timed test in the working tree. {cause}")
+    return found
 
 
 class Comparisons:
     def __init__(self, repository: Path, pytest_args: Sequence[str], cleanup: Cleanup) -> None:
         self._repository, self._cleanup = repository, cleanup
         self._sides: dict[tuple[str, Tests], Side] = {}
-        self._tests: Tests = "today"
-        self._steps: list[Step] = []
-        self._launch = Launch(
+        # The one timer to compare. The other tests still run, for the state that they leave.
+        self.only: Key | None = None
+        launch = Launch(
             args=["--gpuperf", f"--override-ini=cache_dir={cleanup.folder}/cache", *pytest_args],
             cwd=os.getcwd(),
             sys_path=list(map(os.path.abspath, sys.path)),
@@ -90,36 +89,14 @@ class Comparisons:
             timeout_s=_START_S,
             began=time.time(),
         )
-
-    @cached_property
-    def _today(self) -> Collected:
-        """The working tree is only read: it gets no bytecode, and none of its tests runs there."""
-        environ = self._launch.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-        with Worker(replace(self._launch, environ=environ), self._cleanup) as worker:
-            found = worker.collected()
-        if found.lost:
-            raise GpuperfError(f"pytest could not start: it {found.lost}")
-        if not found.timed:
-            cause = next(iter(found.broken.values()), _HOW_TO_SELECT)
-            raise GpuperfError(f"pytest selects no timed test in the working tree. {cause}")
-        return found
-
-    @cached_property
-    def _working(self) -> WorkingTree:
-        project = self._today.project
-        launch = replace(self._launch, timeout_s=project.timeout_s, built=set(project.built))
-        return WorkingTree(
-            self._repository, Path(project.rootdir), launch, self._cleanup.folder, []
-        )
-
-    @cached_property
-    def _builder(self) -> Builder:
-        project = self._today.project
+        self._today = _collect(launch, cleanup)
+        self._project = project = self._today.project
+        launch = replace(launch, timeout_s=project.timeout_s, built=set(project.built))
+        self._working = WorkingTree(repository, Path(project.rootdir), launch, cleanup.folder, [])
         how = project.build, project.installs_old, project.timeout_s
-        return Builder(*how, self._cleanup, _Silent().say)
+        self._builder = Builder(*how, cleanup, _Silent().say)
 
     def _side(self, commit: str) -> Side:
-        project = self._today.project
         if (commit, "own") not in self._sides:
             code = export.OldCode("commit", self._repository, commit)
             try:
@@ -132,15 +109,11 @@ class Comparisons:
             self._sides[commit, self._tests] = new_tests.copy_onto(
                 self._sides[commit, "own"],
                 self._working,
-                {self._repository / name for name in self._test_files},
-                Path(project.ini_file) if project.ini_file else None,
+                {self._repository / each.partition("::")[0] for each in self._today.selected},
+                Path(self._project.ini_file) if self._project.ini_file else None,
                 all_helpers=self._tests == "helpers",
             )
         return self._sides[commit, self._tests]
-
-    @property
-    def _test_files(self) -> set[str]:
-        return {address.partition("::")[0] for address in self._today.selected}
 
     def tests_differ(self, *commits: str) -> bool:
         """Whether today's tests replace anything in those commits."""
@@ -152,38 +125,40 @@ class Comparisons:
 
     def select(self, commit: str, tests: Tests) -> list[str]:
         """Run each test once on that commit. Returns why any timed one is left out."""
-        self._tests, self._steps, left_out = tests, [], []
+        self._tests, self._steps, left_out = tests, list[Step](), []
         selected, timed = self._today.selected, self._today.timed
         addresses = selected[: max(map(selected.index, timed)) + 1]
-        with Worker(self._side(commit).launch, self._cleanup) as worker:
+        with together([Worker(self._side(commit).launch, self._cleanup)]) as (worker,):
             worker.collected()
             for address, then in zip_longest(addresses, addresses[1:]):
                 began = time.monotonic()
                 done = worker.run(RunTest(address, _FIRST_LOOK, then))
                 duration_s, trial = time.monotonic() - began, done.trial
-                case = Case(trial, duration_s) if trial and trial.measurements else None
+                case = Case(trial) if trial and trial.measurements else None
                 if done.status == "passed":
                     self._steps.append(Step(address, duration_s, 0, case))
                 if address in timed and not (case and done.status == "passed"):
                     left_out.append(f"{address}: {done.message or 'it timed nothing'}")
         return left_out
 
-    def keep_only(self, key: Key) -> None:
-        """The other tests still run before it, for the state that they leave."""
-        self._steps = [
-            Step(step.address, step.duration_s, 0, _with_one_timer(step.case, key))
-            for step in self._steps
-        ]
+    def _unmeasured(self, step: Step) -> Step:
+        trial, only = step.case.trial if step.case else None, self.only
+        if trial is None or (only and only.id != trial.id):
+            return Step(step.address, step.duration_s, 0)
+        if only:
+            trial = replace(
+                trial, measurements=[m for m in trial.measurements if m.timer == only.timer]
+            )
+        return Step(step.address, step.duration_s, 0, Case(trial, is_partial=bool(only)))
 
     def compare(self, old: str, new: str, *, with_causes: bool) -> list[Result]:
-        project, silent = self._today.project, _Silent()
         side = OldSide(self._side(old), self._side(new), self._working, self._builder)
         suite = Suite(GateOptions("against", profiles="regressed" if with_causes else "none"))
-        steps = list(map(_anew, self._steps))
+        steps = list(map(self._unmeasured, self._steps))
         for case in filter(None, (step.case for step in steps)):
             suite.add(case)
-        crew = Crew(Starter(side.new.launch, self._cleanup), silent, is_against=True)
-        scheduler = Scheduler(suite, _OneCommit(side), crew, silent, project.at_once)
+        crew = Crew(Starter(side.new.launch, self._cleanup), _Silent(), is_against=True)
+        scheduler = Scheduler(suite, _OneCommit(side), crew, _Silent(), self._project.at_once)
         try:
             exhausted = scheduler.settle(suite.cases, steps, beside_run=False)
         except GpuperfError as error:
