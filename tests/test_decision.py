@@ -54,6 +54,13 @@ def test_the_entry_screens_and_the_old_code_decides(machine, code, probes, verdi
     assert (result.ratio, result.limit) == (pytest.approx(code), pytest.approx(0.05))
 
 
+@pytest.mark.parametrize(("floor_s", "judged_by"), [(0.5, "pairs"), (3, "screen")])
+def test_a_faster_machine_hides_nothing_far_below_the_floor(floor_s, judged_by):
+    now = measurement(1, probes_s={"python": 0.8}, settings=Settings(floor_s=floor_s))
+    result = gated(repeat(now), QUIET, pairs=repeat((now, now)))
+    assert (result.verdict, result.judged_by) == ("pass", judged_by)
+
+
 @pytest.mark.parametrize(
     ("base", "now", "probes", "verdict", "said"),
     [

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache, wraps
 from importlib.metadata import Distribution, distributions
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from ..errors import GpuperfError
 # The folder of the scripts that start Python for a side. They are none of its programs.
 _PYTHON_SCRIPTS = "gpuperf-python"
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
+# `dlpi_adds` is the fifth word of the dynamic linker's record.
+_READ_LOAD_COUNT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))(itemgetter(4))
 _MAPPED_AS_CODE = re.compile(rb"xp \w+ \w+:\w+ \d+ +(/.*)")
 _trees: set[str] = set()
 _named: set[str] = set()
@@ -48,9 +51,8 @@ def _mapped(_times_loaded: int) -> set[str]:
 
 
 def _times_loaded() -> int:
-    """How often the dynamic linker has loaded anything: `dlpi_adds`, its record's fifth word."""
-    visit = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))
-    return int(ctypes.PyDLL(None).dl_iterate_phdr(visit(lambda record: record[4]), None))
+    """How often the dynamic linker has loaded anything."""
+    return int(ctypes.pythonapi.dl_iterate_phdr(_READ_LOAD_COUNT, None))
 
 
 @cache

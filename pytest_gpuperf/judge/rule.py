@@ -25,8 +25,7 @@ def judge(series: Series, conditions: Conditions, options: GateOptions) -> Judge
         paired = vote.by_pairs(series, options)
         return _if_valid(paired, series, conditions, options) if series.recorded else paired
     found = entry.screen(series, options)
-    may_hide = metric.depends_on_machine_speed and (series.is_lead or series.paired_metric)
-    if found.outcome == "pass" and not (may_hide and conditions.machine_is_faster):
+    if found.outcome == "pass" and not _may_be_hidden(found, series, conditions):
         return Judged(found)
     unsure = replace(found, outcome="inconclusive")
     if _has_no_noise(series):
@@ -39,6 +38,16 @@ def judge(series: Series, conditions: Conditions, options: GateOptions) -> Judge
         return Judged(unsure, vote.first_pairs(count))
     judged = entry.by_entry(series, conditions, options)
     return replace(judged, by_entry_since=conditions.no_pairs)
+
+
+def _may_be_hidden(found: Comparison, series: Series, conditions: Conditions) -> bool:
+    """By a faster machine. No such gain could take a result past a floor that is far above it."""
+    metric = series.metric
+    feels_it = metric.depends_on_machine_speed and (series.is_lead or series.paired_metric)
+    if not (feels_it and conditions.machine_is_faster):
+        return False
+    gain = policy.UNEXPLAINED * max(max(then) / min(now) for then, now in conditions.probes)
+    return metric.is_worse(found.old, found.new, 1 / gain)
 
 
 def _has_no_noise(series: Series) -> bool:

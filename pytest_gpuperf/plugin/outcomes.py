@@ -88,7 +88,7 @@ class Outcomes:
         if not trial.measurements or (report.skipped and not expected_failure):
             self.idle.append(trial)
             return False
-        case = Case(trial, report.duration, "it is expected to fail" if expected_failure else "")
+        case = Case(trial, "it is expected to fail" if expected_failure else "")
         self._awaiting_teardown[report.nodeid], self._reports[case] = case, [report]
         return True
 

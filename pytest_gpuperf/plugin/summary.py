@@ -76,9 +76,12 @@ class Summary:
         if run.mode == "update" and not stock.interrupted:
             run = _attempt(lambda run: self._update(run, stock.untied), run)
         private = options.private(self._config)
-        run = _attempt(lambda run: outputs.write(private.run(run), self._files), run)
-        self._run = _attempt(lambda run: github.append_summary(private.run(run)), run)
-        return self._run
+        if self._files:
+            run = _attempt(lambda run: outputs.write(private.run(run), self._files), run)
+        if github.SUMMARY in os.environ:
+            run = _attempt(lambda run: github.append_summary(private.run(run)), run)
+        self._run = run
+        return run
 
     def _run_of(self, outcomes: Outcomes, stock: Stock, baseline_name: str | None) -> Run:
         gate, scope, baseline = self._gate, self._scope, self._choice.baseline

@@ -10,18 +10,19 @@ from .summary import Summary
 from .text import printable
 
 _SUMMARY_BYTES = 2**20 - 1024  # GitHub drops a step's whole summary past 1 MiB
+SUMMARY = "GITHUB_STEP_SUMMARY"
 _ANNOTATIONS, _MESSAGE_CHARACTERS = 10, 4000  # GitHub shows no more
 
 
 def append_summary(run: Run) -> None:
-    if name := os.environ.get("GITHUB_STEP_SUMMARY"):
+    if name := os.environ.get(SUMMARY):
         try:
             with open(name, "ab") as summary:
                 room = _SUMMARY_BYTES - summary.tell()
                 text = f"\n{markdown.render(run, room - 1)}".encode()
                 summary.write(text if len(text) <= room else b"")
         except OSError as error:
-            raise GpuperfError(f"cannot write GITHUB_STEP_SUMMARY: {error}") from None
+            raise GpuperfError(f"cannot write {SUMMARY}: {error}") from None
 
 
 def _data(text: str) -> str:

@@ -35,7 +35,6 @@ class PairResult:
 @dataclass(eq=False)
 class Case:
     trial: Trial
-    duration_s: float = 0.0
     failure: str = ""
     # Whether the test has further timers, which are left out.
     is_partial: bool = False

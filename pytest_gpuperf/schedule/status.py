@@ -37,7 +37,8 @@ def provisional(suite: Suite, case: Case, timers: Collection[str], tests: int) -
         if new.timer not in firsts or not shown or wants.keys().isdisjoint(TIMING):
             continue
         metric, is_over = shown.metric, shown.metric.is_worse(shown.old, shown.new)
-        if is_over or tests <= _FEW_TESTS:
+        # Another figure may have failed it, whatever the pairs go on to say of this one.
+        if is_over or (tests <= _FEW_TESTS and decision.verdict != "regressed"):
             figures = " -> ".join(amount(value, metric.unit) for value in (shown.old, shown.new))
             figures += f", {change(shown.ratio)}" if shown.ratio else ""
             left = wants.get("pair", 1) if is_over else 1
