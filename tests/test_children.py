@@ -16,6 +16,8 @@ from .sides import sides, write
 ASK = "import sys; sys.path.append({!r}); import tiles; print(tiles.MS, sys.flags.safe_path)"
 START = """
 import os, subprocess, sys
+from pytest_gpuperf.checkout.proof import commands
+commands.follow([])
 python, run = sys.executable, subprocess.check_call
 """
 
@@ -25,7 +27,8 @@ def start_in_the_old_side(tmp_path, code):
     path = f"{Path(sys.executable).parent}:{os.defpath}"
     trees = sides(tmp_path, before, before | {"src/tiles.py": "MS = 2"}, PATH=path)
     scripts = {
-        "by_name.sh": "PYTHONPATH=. python3 -E ask.py",
+        "by_name.sh": "python3 -uE ask.py",
+        "plain.sh": "# not python -I\nenv -u CUDA_VISIBLE_DEVICES python3 ask.py -I include",
         "by_path.sh": f"{sys.executable} -I ask.py",
         "tool": f"#!{sys.executable} -E\n{before['ask.py']}",
     }
@@ -45,10 +48,9 @@ def start_in_the_old_side(tmp_path, code):
         ("run([python, '-Ic', open('ask.py').read()], env={})", True),
         ("run([python, 'ask.py'], env={b'A': b'1'})", False),
         ("os.environ.clear(); run([python, 'ask.py'])", False),
-        ("run(['env', '-i', python, 'ask.py'])", False),
-        ("run(f'true && {python} -I ask.py', shell=True)", True),
-        ("os.system(f'PYTHONPATH=. {python} ask.py')", False),
-        ("run(['sh', 'by_name.sh'])", False),
+        ("assert subprocess.run(c := [python, '-E', 'ask.py']).args == c", False),
+        ("run([python, 'ask.py', '-I', 'include', '--python', python])", False),
+        ("run(['sh', 'plain.sh'])", False),
     ],
 )
 def test_it_is_redirected(tmp_path, code, is_isolated):
@@ -63,7 +65,10 @@ def test_it_is_redirected(tmp_path, code, is_isolated):
         "run(['sh', 'by_path.sh'])",
         "run(['./tool'])",
         "os.execv(python, [python, '-I', 'ask.py'])",
-        "os.waitpid(os.posix_spawn(python, [python, 'ask.py'], {}), 0)",
+        "run(['sh', 'by_name.sh'])",
+        "run(['env', '-i', python, 'ask.py'])",
+        "run(f'true && \"{python}\" -I ask.py', shell=True)",
+        "os.system(f'PYTHON={python}; $PYTHON -I ask.py')",
     ],
 )
 def test_one_that_cannot_be_redirected_voids_the_comparison(tmp_path, code):

@@ -201,38 +201,6 @@ def test_a_build_gets_the_projects_python_and_an_empty_build_folder(tmp_path):
     assert os.listdir(seen_by(trees.old, "BUILD_DIR", "")) == ["made"]
 
 
-@pytest.mark.parametrize("name", ["data", "linked", "../beside"])
-def test_a_build_that_writes_to_the_data_that_it_links_changes_its_own_copy(tmp_path, name):
-    files = {"table": "the user's", "input": "read", "weights": "", "dropped": "1"}
-    folder = write(
-        tmp_path / {"data": "tree/data", "linked": "far/away"}.get(name, "beside"), files
-    )
-    if name == "data":
-        os.truncate(folder / "weights", 2**33)
-        os.utime(folder / "weights", (0, 0))
-    elif name == "linked":
-        (write(tmp_path / "tree", {}) / name).symlink_to(folder)
-    before = {file.name: file.stat().st_mtime_ns for file in folder.iterdir()}
-    trees = sides(tmp_path, {}, {".gitignore": "data\nlinked"}, PATH=os.defpath)
-    writes = "cat d/input > d/table; echo old > d/weights; rm d/dropped; touch d/added"
-    built(trees, f'ln -s "$GPUPERF_TREE/{name}" d; {writes}')
-    assert {file.name: file.stat().st_mtime_ns for file in folder.iterdir()} == before
-    assert [(trees.old.tree / "d" / n).read_text() for n in ("table", "weights")] == [
-        "read",
-        "old\n",
-    ]
-
-
-def test_data_that_is_too_large_to_copy_is_linked_once_the_build_is_over(tmp_path):
-    weights = write(tmp_path / "tree/data", {"weights": ""}) / "weights"
-    os.truncate(weights, 2**33)
-    trees = sides(tmp_path, {}, {".gitignore": "data"}, PATH=os.defpath)
-    built(trees, 'ln -s "$GPUPERF_TREE/data" d')
-    assert (trees.old.tree / "d/weights").samefile(weights)
-    with pytest.raises(GpuperfError, match="data/weights is not there until the build is over"):
-        built(trees, 'head -c1 "$GPUPERF_TREE/data/weights"')
-
-
 @pytest.mark.parametrize("rest", ["sleep 300", "while true; do echo again; sleep 0.05; done"])
 def test_a_build_that_hangs_ends_with_all_that_it_started(tmp_path, rest):
     trees = sides(tmp_path, {}, {}, PATH=os.environ["PATH"])

@@ -17,7 +17,6 @@ from ..formats.files import cache_folder
 from ..processes import process
 from ..processes.cleanup import Cleanup
 from . import git
-from .build_input import tree_for_a_build
 from .differences import Differences
 from .side import Side, WorkingTree
 from .views import owners_folder
@@ -60,9 +59,7 @@ class Builder:
         # The old tree is no repository, so nothing there can work out a version from its tags.
         version = {"SETUPTOOLS_SCM_PRETEND_VERSION": git.last_version(working.path, side.commit)}
         environ = version | working.launch.environ | side.views.variables
-        with tree_for_a_build(self.command, working) as tree:
-            environ["GPUPERF_TREE"] = str(tree)
-            self._run("gpuperf_build", self.command, folder, environ, working.new_folder())
+        self._run("gpuperf_build", self.command, folder, environ, working.new_folder())
 
     def install(self, requirement: str, side: Side, options: Sequence[str], cwd: Path) -> Path:
         """Into the side's own folder. Returns where it is kept for later runs."""

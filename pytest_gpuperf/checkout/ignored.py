@@ -3,9 +3,9 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import accumulate, chain, islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from . import git
@@ -28,7 +28,7 @@ def data_in(tree: Path, is_part: Callable[[Path], bool]) -> dict[Path, bool]:
     def found_at(path: Path) -> Iterator[Path]:
         with suppress(OSError):
             if path.is_file():
-                yield from () if is_code(path) else [path]
+                yield from () if _is_code(path) else [path]
             elif is_part(path) and path.name not in _OF_TOOLS:
                 if not _NO_DATA.isdisjoint(names := os.listdir(path)):
                     return
@@ -36,24 +36,10 @@ def data_in(tree: Path, is_part: Callable[[Path], bool]) -> dict[Path, bool]:
                 yield from [path] if is_whole else (f for n in names for f in found_at(path / n))
 
     found = [path for name in git.ignored(tree) for path in found_at(tree / name)]
-    copied = smallest(filter(Path.is_file, found), _COPIED_BYTES)
-    return {path: path in copied for path in found}
-
-
-def smallest(paths: Iterable[Path], room_bytes: int) -> set[Path]:
-    """As many of the files and folders as fit."""
-    sizes = sorted((_size(path, room_bytes), path) for path in paths)
+    sizes = sorted((path.stat().st_size, path) for path in found if path.is_file())
     totals = accumulate(size for size, _ in sizes)
-    return {path for (_, path), total in zip(sizes, totals, strict=True) if total <= room_bytes}
-
-
-def _size(path: Path, most_bytes: int) -> int:
-    """A folder may be vast, so the count stops once it has passed that many."""
-    total = 0
-    for file in filter(Path.is_file, chain([path], path.rglob("*"))):
-        if (total := total + file.stat().st_size) > most_bytes:
-            break
-    return total
+    copied = {path: total <= _COPIED_BYTES for (_, path), total in zip(sizes, totals, strict=True)}
+    return dict.fromkeys(found, False) | copied
 
 
 def folders_beside(tree: Path) -> Iterator[Path]:
@@ -63,7 +49,7 @@ def folders_beside(tree: Path) -> Iterator[Path]:
                 yield path
 
 
-def is_code(file: Path) -> bool:
+def _is_code(file: Path) -> bool:
     return bool(_CODE.fullmatch(file.name)) or is_source(file.name) or is_elf(file)
 
 
@@ -72,8 +58,6 @@ def share(original: Path, target: Path, *, is_copied: bool) -> None:
     if original.is_dir() and target.is_dir():  # git tracks some of its files
         for name in set(os.listdir(original)) - set(os.listdir(target)):
             (target / name).symlink_to(original / name)
-    elif is_copied and original.is_dir():
-        shutil.copytree(original, target, ignore_dangling_symlinks=True)
     elif is_copied:
         shutil.copy2(original, target)
     else:

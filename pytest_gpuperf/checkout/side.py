@@ -17,8 +17,9 @@ from ..processes.messages import Launch
 from . import git, ignored
 from .proof.builds import Builds
 from .proof.startup import sitecustomize
-from .proof.startup.gpuperf_children import Children
 from .views import Views
+
+_STARTUP = str(Path(sitecustomize.__file__).parent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class WorkingTree:
         return [file for file in outside if not self.own_side.views.is_safe_to_share(file)]
 
     @cached_property
-    def ignored_data(self) -> dict[Path, bool]:
+    def _ignored_data(self) -> dict[Path, bool]:
         """Each file or folder, with whether it is cheap to copy."""
         return ignored.data_in(self.path, self.holds)
 
@@ -86,7 +87,7 @@ class WorkingTree:
         """After its build, which has the first say. A folder that the user named is left alone."""
         if not side.tree.is_relative_to(self._scratch):
             return
-        for original, is_copied in self.ignored_data.items():
+        for original, is_copied in self._ignored_data.items():
             if original.exists() and not self.is_written(original):
                 self._share(original, side, is_copied=is_copied)
         # What lies beside the tree, which a relative path or a committed link may lead to.
@@ -133,13 +134,12 @@ class WorkingTree:
         return self.side("the working tree", self.path, None)
 
     def side(self, name: str, tree: Path, site: Path | None, views: Views | None = None) -> Side:
-        launch, folder = self.launch, self.new_folder()
-        log = str(folder / "imports")
+        launch, log = self.launch, str(self.new_folder() / "imports")
         views = views or Views(launch.environ, self.new_folder())
         if site:
             views.variables.setdefault("TORCH_EXTENSIONS_DIR", str(self.new_folder()))
             views.variables |= {"GPUPERF_SITE": str(site), "GPUPERF_TREE": str(self.rootdir)}
-        first = [str(site)] if site else []
+        first = [_STARTUP, *([str(site)] if site else [])]
         sys_path = [self.moved(entry, tree) for entry in launch.sys_path]
         environ = {key: self._variable(key, text, tree) for key, text in launch.environ.items()}
         # For any Python that a test starts.
@@ -147,17 +147,15 @@ class WorkingTree:
         own = [entry for entry in sys_path if entry not in launch.sys_path]
         environ["PYTHONPATH"] = os.pathsep.join(first + own + inherited)
         finder = {"working_tree": str(self.path), "tree": str(tree), "site": str(site or "")}
-        told = finder | {"nested_trees": self.nested_trees, "log": log, "python": sys.executable}
-        variable = sitecustomize.SIDE_VARIABLE, json.dumps(told)
-        children = Children(sys.executable, str(folder), variable)
-        children.write_scripts()
+        told = finder | {"nested_trees": self.nested_trees, "log": log}
+        environ[sitecustomize.SIDE_VARIABLE] = json.dumps(told)
         cwd = self.moved(launch.cwd, tree)
         launch = replace(
             launch,
             args=[self._argument(text, tree) for text in launch.args],
             cwd=cwd if os.path.isdir(cwd) or tree.is_relative_to(self._scratch) else str(tree),
-            sys_path=first + sys_path,
-            environ=children.environ(git.outside_a_hook(environ)),
+            sys_path=first[1:] + sys_path,
+            environ=git.outside_a_hook(environ),
             anchor=self.moved(launch.anchor, tree),
             trees=[self.moved(launch.trees[0], tree), launch.trees[0]],
             import_log=log,

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cache, lru_cache, wraps
 from importlib.metadata import Distribution, distributions
 from operator import itemgetter
@@ -16,8 +16,6 @@ from typing import Any
 
 from ..errors import GpuperfError
 
-# The folder of the scripts that start Python for a side. They are none of its programs.
-_PYTHON_SCRIPTS = "gpuperf-python"
 _SYSTEM = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/", "/nix/", "/dev/", "/memfd:")
 # `dlpi_adds` is the fifth word of the dynamic linker's record.
 _READ_LOAD_COUNT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_size_t))(itemgetter(4))
@@ -89,26 +87,30 @@ def source_of(distribution: Distribution) -> dict[str, Any]:
     return dict(json.loads(distribution.read_text("direct_url.json") or "{}"))
 
 
-def follow_programs(trees: Iterable[str]) -> None:
-    """From now on, the programs of these trees count too."""
-    start, is_following = subprocess.Popen.__init__, bool(_trees)
+@cache
+def follow_programs(
+    trees: tuple[str, ...], prepare: Callable[[Any, dict[str, Any]], Any] | None = None
+) -> None:
+    """From now on, the project's programs count too.
+
+    `prepare` gives the command to start in place of Popen's, and may change Popen's keywords.
+    """
     _trees.update(trees)
+    start = subprocess.Popen.__init__
 
     @wraps(start)
     def start_and_note(self: Any, args: Any, *rest: Any, **options: Any) -> None:
-        start(self, args, *rest, **options)
-        note_program(self.args, options)
+        start(self, prepare(args, options) if prepare else args, *rest, **options)
+        self.args = args
+        note_program(args, options)
 
-    if not is_following:
-        subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]
+    subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign]
 
 
 def note_program(args: Any, options: dict[str, Any]) -> None:
     """It takes what Popen does."""
     program = _program(args, options)
-    if not program or Path(program).parent.name == _PYTHON_SCRIPTS:
-        return
-    if any(may_be_the_projects(program, Path(tree)) for tree in _trees):
+    if program and any(may_be_the_projects(program, Path(tree)) for tree in _trees):
         _named.add(program)
 
 

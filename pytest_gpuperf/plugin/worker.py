@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 import pytest
 
+from ..checkout.proof import commands
 from ..checkout.proof.origins import OriginWriter
 from ..devices import registry
-from ..inputs import built
 from ..inputs.packages import Packages
 from ..model import Trial
 from ..processes import messages
@@ -58,7 +58,7 @@ class WorkerPlugin:
         self._packages = Packages(Path(launch.trees[0]))
         self._origins = OriginWriter(launch.import_log) if launch.import_log else None
         if launch.import_log:
-            built.follow_programs(launch.trees)
+            commands.follow(launch.trees)
         if compiles.is_counting():
             compiles.listen()
         self.rank = Rank.of_this_process()

@@ -54,9 +54,9 @@ class Proof:
         new, old = self._new, self._old
         if escaped := self.logs[old].escaped:
             raise GpuperfError(
-                f"in {old.name}, {min(escaped)} starts a Python that ignores or lacks PYTHONPATH, "
-                "so it may run the working tree's code. Start that Python with subprocess, or as "
-                "a plain `python`, or without -I and -E and with the variables that it inherits."
+                f"in {old.name}, {min(escaped)} starts a Python that ignores PYTHONPATH, so it "
+                "may run the working tree's code. Start that Python without -I, -E and `env -i`, "
+                "or from the test itself, with subprocess and a list of arguments."
             )
         for origin in self._news(old):
             if self._is_in(old, origin.path):

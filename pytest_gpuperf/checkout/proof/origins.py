@@ -11,7 +11,7 @@ from ...inputs import built
 from ...inputs.packages import file_of
 from .startup.sitecustomize import append
 
-_OURS = ("pytest_gpuperf", "gpuperf_children", "sitecustomize", "__main__", "__mp_main__")
+_OURS = ("pytest_gpuperf", "sitecustomize", "__main__", "__mp_main__")
 
 
 class Origin(NamedTuple):

@@ -12,27 +12,23 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from types import FrameType, ModuleType
 from typing import Any
 
 SIDE_VARIABLE = "GPUPERF_SIDE"
+# Python's name, and those of its options that take no value.
+PYTHON, FLAGS = r"python[\d.]*", "-[bBdEiIOPqRsSuvx]*"
+# Where each event that starts a program has its command.
+_COMMANDS = {"subprocess.Popen": 1, "os.exec": 1, "os.posix_spawn": 1, "os.system": 0}
 # The events that concern a file, each as if it were opened so. Appending alone is not logged.
-_FLAGS = {"open": 0, "os.rename": os.O_WRONLY, "sqlite3.connect": os.O_RDWR}
-_FLAGS.update(dict.fromkeys(["shutil.rmtree", "os.truncate"], os.O_WRONLY | os.O_APPEND))
-# The events that start a program, each as its words, its folder and its environment.
-_STARTS: dict[str, Callable[..., tuple[Any, Any, Any]]] = {
-    "subprocess.Popen": lambda _, words, cwd, env: (words, cwd, env),
-    "os.exec": lambda _, words, env: (words, None, env),
-    "os.posix_spawn": lambda _, words, env: (words, None, env),
-    "os.system": lambda text: ([text], None, None),
-}
-# A database is opened for writing even to be read, and may be vast.
-LARGEST_COPY_BYTES = 2**32
-# How gpuperf_children opens a script.
+_OPEN_FLAGS = {"open": 0, "os.rename": os.O_WRONLY, "sqlite3.connect": os.O_RDWR}
+_OPEN_FLAGS.update(dict.fromkeys(["shutil.rmtree", "os.truncate"], os.O_WRONLY | os.O_APPEND))
+# These flags keep our own look at a script out of the log.
 _OWN_LOOK = os.O_NOCTTY | os.O_CLOEXEC
+# A database is opened for writing even to be read, and may be vast.
+_LARGEST_COPY_BYTES = 2**32
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -118,23 +114,15 @@ class SideFinder:
         return PathFinder.find_spec(name, [os.path.dirname(folder) if is_package else folder])
 
 
-def audit_hook(
-    log: str, tree: str, escapes: Callable[[Any, Any, Any], bool]
-) -> Callable[[str, tuple[Any, ...]], None]:
-    """It logs how each file was first opened and by which module, and commands that escape."""
-    scratch = os.path.dirname(os.path.dirname(log))
+def file_hook(log: str, tree: str, scratch: str) -> Callable[[str, tuple[Any, ...]], None]:
+    """An audit hook. It logs how each file was first opened, and by which of the tree's modules."""
     seen: set[tuple[str, bool]] = set()
     installed = (sys.prefix + os.sep, sys.base_prefix + "/lib", "/proc/", "/sys/", "/etc/", log)
 
     def note(event: str, args: tuple[Any, ...]) -> None:
-        if event in _FLAGS:
-            note_file(event, args)
-        elif event in _STARTS and escapes(*(command := _STARTS[event](*args))):
-            program = re.split(r"[\s=]", os.fsdecode(command[0][0]))[0]  # the rest may be secret
-            append(log, [("escaped", "", program)])
-
-    def note_file(event: str, args: tuple[Any, ...]) -> None:
-        name, flags = args[event == "os.rename"], args[2] if event == "open" else _FLAGS[event]
+        if event not in _OPEN_FLAGS:
+            return
+        name, flags = args[event == "os.rename"], args[2] if event == "open" else _OPEN_FLAGS[event]
         if not isinstance(name, (str, bytes, os.PathLike)) or flags == _OWN_LOOK:
             return
         name = os.fsdecode(name)
@@ -159,22 +147,58 @@ def audit_hook(
     return note
 
 
+def command_hook(log: str, tree: str) -> Callable[[str, tuple[Any, ...]], None]:
+    """An audit hook. It logs each command with a Python that will ignore this side's PYTHONPATH."""
+
+    def note(event: str, args: tuple[Any, ...]) -> None:
+        if event not in _COMMANDS:
+            return
+        given = args[_COMMANDS[event]]
+        words = list(map(os.fsdecode, [given] if isinstance(given, (str, bytes)) else given))
+        folder = os.fsdecode(args[2] or "") if event == "subprocess.Popen" else ""
+        command = " ".join(words)
+        paths = (os.path.abspath(os.path.join(folder, word)) for word in command.split()[:5])
+        scripts = [_shell_text(path) for path in paths if is_under(path, tree)]
+        if any(map(_isolates_python, [command, *scripts])):
+            append(log, [("escaped", "", re.split(r"[\s=]", command)[0])])  # the rest may be secret
+
+    return note
+
+
+def _shell_text(path: str) -> str:
+    """All of a shell script, the first line of any other script, and nothing of other files."""
+    text = ""
+    if os.path.isfile(path) and (path.endswith(".sh") or os.access(path, os.X_OK)):
+        with suppress(OSError), open(os.open(path, _OWN_LOOK), "rb") as file:
+            text = os.fsdecode(file.read(2**16))
+    first = text.partition("\n")[0] if text.startswith("#!") else ""
+    is_shell = path.endswith(".sh") or re.search(r"sh\b", first)
+    return re.sub(r"(?m)^\s*#.*", "", text) if is_shell else first
+
+
+def _isolates_python(text: str) -> bool:
+    """With -S, no install can lead it off the side."""
+    flags = re.findall(rf"(?:\b{PYTHON}|\$\{{?PYTHON\w*\}}?)[\"']?((?: +{FLAGS})+)", text)
+    is_cleared = re.search(rf"\benv +-i? (\S+=\S* +)*\S*\b{PYTHON}\b", text)
+    return bool(is_cleared) or any(re.search("[IE]", each) and "S" not in each for each in flags)
+
+
 def copy_on_write(path: str, scratch: str) -> None:
     """A side sees the user's files through links, and must change only copies of its own."""
     import shutil
 
     if path != scratch:
         copy_on_write(os.path.dirname(path), scratch)
-    if not os.path.islink(path) or is_under(real := os.path.realpath(path), scratch):
+    real, draft = os.path.realpath(path), f"{path}.{os.getpid()}"
+    if not os.path.islink(path) or is_under(real, scratch):
         return
-    draft = f"{path}.{os.getpid()}"
     if os.path.isdir(real):
         os.mkdir(draft)
         for name in os.listdir(real):
             os.symlink(os.path.join(real, name), os.path.join(draft, name))
         os.unlink(path)
         os.rename(draft, path)
-    elif os.path.getsize(real) <= LARGEST_COPY_BYTES:
+    elif os.path.getsize(real) <= _LARGEST_COPY_BYTES:
         os.rename(shutil.copy2(real, draft), path)
 
 
@@ -201,11 +225,10 @@ def main() -> None:
         spec.loader.exec_module(module_from_spec(spec))
     if SIDE_VARIABLE in os.environ:
         side = json.loads(os.environ[SIDE_VARIABLE])
-        variable, folder = (SIDE_VARIABLE, os.environ[SIDE_VARIABLE]), os.path.dirname(side["log"])
-        children = import_module("gpuperf_children").Children(side.pop("python"), folder, variable)
-        children.follow()
         finder = SideFinder(**side)
-        sys.addaudithook(audit_hook(side["log"], side["tree"], children.escapes))
+        scratch = os.path.dirname(os.path.dirname(side["log"]))
+        sys.addaudithook(file_hook(side["log"], side["tree"], scratch))
+        sys.addaudithook(command_hook(side["log"], side["tree"]))
         script = os.path.realpath(sys.argv[0])  # no import would show it
         if script.endswith(".py") and in_tree(script, side["tree"], side["nested_trees"]):
             append(side["log"], [("read", "", script)])
