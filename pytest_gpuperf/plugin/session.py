@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -104,9 +104,8 @@ class GateSession:
         self._settles_early = mode == "gate"
         self._stock = Stock(environment=self._suite.environment)
 
-    @cached_property
+    @property
     def _context(self) -> failures.Context:
-        """Ask only once the first test has chosen the baseline, or the run is over."""
         name = str(self._against.old) if self._against else self._choice.name
         given = options.that_choose_the_work(self._config)
         rootdir = os.path.relpath(self._config.rootpath, self._config.invocation_params.dir)
