@@ -133,6 +133,11 @@ def test_junit_keeps_the_fields_of_a_run_file_and_adds_the_row():
     assert properties["gpuperf.main.row"] == "peak memory 8.00 MB -> 24.0 MB, +200.0%"
 
 
+def test_a_row_of_memory_has_no_columns_of_its_latency():
+    assert "first call" in "".join(terminal.render(run(result(0.002, 0.001)), width=200))
+    assert "first call" not in "".join(terminal.render(run(hungrier()), width=200))
+
+
 def test_a_wrong_answer_comes_first_with_its_cause():
     errors = {"t.py::a": "OSError: no disk", "t.py::z": "AssertionError: 3 of 8 elements differ"}
     shown = run(result(0.002, 0.001), failed_tests=list(errors), failure_messages=errors)

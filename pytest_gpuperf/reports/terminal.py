@@ -87,9 +87,15 @@ def _results(summary: Summary, width: int, verbose: bool) -> Iterator[str]:
 
 def _columns(summary: Summary, rows: Sequence[Row], titles: Sequence[str]) -> _Columns:
     """The tests' names, and those of `titles` that are not empty."""
-    cells = (r.cells | details(r.result) | {"test": summary.labels[r.result.key]} for r in rows)
+    cells = (r.cells | _further(r) | {"test": summary.labels[r.result.key]} for r in rows)
     found = tabular([{title: row.get(title, "") for title in ("test", *titles)} for row in cells])
     return {column[0]: column for column in zip(*found, strict=True)}
+
+
+def _further(row: Row) -> dict[str, str]:
+    """A timer's spread and first call would be misread in a row of its memory or its counts."""
+    is_of_no_time = row.result.is_timer and row.found and row.found.metric.kind != "latency"
+    return {} if is_of_no_time else details(row.result)
 
 
 def _that_fit(columns: _Columns, width: int) -> list[Sequence[str]]:
