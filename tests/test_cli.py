@@ -44,13 +44,6 @@ def recorded():
     return {entry.id: entry.typical for entry in store.read(Path("baselines/local.json")).entries}
 
 
-def test_devices_says_why_one_is_not_usable(project):
-    project.write("hidden/cupy.py", "raise ImportError('No module named cupy')")
-    outcome = project.gpuperf("devices", PYTHONPATH="hidden")
-    assert "cuda not usable: No module named cupy. Install it: pip install 'cupy" in outcome
-    assert "opencl:0" in outcome
-
-
 def test_compare_fails_by_the_rule_of_the_plugin(gpuperf):
     save("same", result(0.00104), result(0.001, id=B))
     save("slow", result(0.002), result(0.001, id=B))

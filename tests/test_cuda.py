@@ -55,6 +55,16 @@ def driver(project):
     return f"import ctypes\nDRIVER = ctypes.CDLL('{library}')\n"
 
 
+def test_cupy_is_looked_for_only_where_there_is_a_driver(project, driver):
+    project.write("hidden/cupy.py", "raise ImportError('No module named cupy')")
+    outcome = project.gpuperf("devices", PYTHONPATH="hidden", LD_LIBRARY_PATH=str(project.scratch))
+    assert "cuda not usable: No module named cupy. Install it: pip install 'cupy" in outcome
+    assert "opencl:0" in outcome
+    (project.scratch / "libcuda.so.1").write_text("no library")
+    outcome = project.gpuperf("devices", PYTHONPATH="hidden", LD_LIBRARY_PATH=str(project.scratch))
+    assert "cuda not usable: no NVIDIA driver" in outcome
+
+
 def test_the_double_keeps_the_device_contract(gpu):
     selection = "cuda and not (torch or float8 or profile)"
     outcome = gpu.pytest(ROOT / "tests/test_device_contract.py", "-k", selection, "-rs")

@@ -66,7 +66,7 @@ def test_a_project_keeps_its_own_baseline_option_and_fixtures(project):
         ("--gpuperf-strict", "does nothing without --gpuperf"),
         ("--gpuperf --gpuperf-prune", "does nothing without --gpuperf-update"),
         ("--gpuperf --gpuperf-tolerance=5", "such as '5%'"),
-        ("--gpuperf --gpuperf-device=cuda", "pip install"),
+        ("--gpuperf --gpuperf-device=cuda", "cuda is not available: "),
         ("--gpuperf --gpuperf-device=cpu:3", "Present: cpu:0"),
         ("--gpuperf --gpuperf-device=tpu", "Known: auto, cuda"),
         ("--gpuperf-update --gpuperf-against=main", "uses no baseline"),

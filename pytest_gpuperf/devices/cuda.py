@@ -45,12 +45,12 @@ class CudaDevice(Device):
 
     @classmethod
     def discover(cls) -> list[DeviceInfo]:
+        if not cuda_driver.is_installed():  # CuPy would take a second to import, and then say so
+            raise DeviceUnavailable("no NVIDIA driver. Install one.")
         cuda = _cupy().cuda
         try:
             return [cls._describe(index) for index in range(cuda.runtime.getDeviceCount())]
         except RuntimeError as error:
-            if not cuda.runtime.driverGetVersion():
-                raise DeviceUnavailable("no NVIDIA driver. Install one.") from None
             raise DeviceUnavailable(
                 f"{error}. Check CUDA_VISIBLE_DEVICES, and that the driver suits CuPy's CUDA."
             ) from None

@@ -1,15 +1,20 @@
-"""CUDA's driver, if some library has already loaded it. It sees every library's work."""
+"""CUDA's driver, which sees every library's work once one of them has loaded it."""
 
 import ctypes
 import os
 import time
 
 
-def _loaded() -> ctypes.CDLL | None:
+def _loaded(mode: int = os.RTLD_NOLOAD) -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+        return ctypes.CDLL("libcuda.so.1", mode=mode)
     except OSError:
         return None
+
+
+def is_installed() -> bool:
+    """It loads the library by the name that CUDA's runtime uses, and starts nothing."""
+    return _loaded(os.RTLD_LOCAL) is not None
 
 
 def has_context() -> bool:

@@ -173,7 +173,6 @@ cuda = SimpleNamespace(
         getDeviceCount=lambda: int(os.environ["FAKE_GPUS"]),
         getDevice=lambda: _current.devices[-1],
         getDeviceProperties=_properties,
-        driverGetVersion=lambda: 13000,
         runtimeGetVersion=lambda: 13000,
     ),
 )
