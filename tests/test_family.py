@@ -1,5 +1,4 @@
 import os
-import socket
 import subprocess
 import sys
 
@@ -8,15 +7,37 @@ import psutil
 from pytest_gpuperf.devices.family import listening_ports, own_family
 from pytest_gpuperf.formats.locks import lock_devices
 
+# In a child, since other plugins and tests have sockets in this process.
+SERVER = """
+import socket
+server = socket.socket()
+server.bind(("127.0.0.1", 0))
+input(f"{server.getsockname()[1]}\\n")
+server.listen()
+input("listening\\n")
+server.close()
+input("closed\\n")
+"""
 
-def test_ports_are_looked_up_only_when_the_sockets_change(monkeypatch):
-    own, looks, look = [psutil.Process()], [], psutil.Process.net_connections
+
+def test_a_port_is_listed_while_it_listens_and_is_looked_up_once(monkeypatch):
+    looks, look = [], psutil.Process.net_connections
     monkeypatch.setattr(psutil.Process, "net_connections", lambda *a: looks.append(1) or look(*a))
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        assert all(port in listening_ports(own) for _ in range(20))
-        assert len(looks) < 10  # another plugin's thread may open a socket meanwhile
-    assert port not in listening_ports(own)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with psutil.Popen([sys.executable, "-Sc", SERVER], **pipes) as child:
+
+        def go_on():
+            print(file=child.stdin, flush=True)
+            return child.stdout.readline().strip()
+
+        port = int(child.stdout.readline())
+        assert listening_ports([child]) == set()
+        assert go_on() == "listening"
+        assert all(listening_ports([child]) == {port} for _ in range(20))
+        assert go_on() == "closed"
+        assert listening_ports([child]) == set()
+        go_on()
+    assert len(looks) == 2
 
 
 def test_looking_for_children_leaves_them_their_status():

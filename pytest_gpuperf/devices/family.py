@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 _BOOTSTRAP = os.path.join("pytest_gpuperf", "processes", "bootstrap.py")
 _process = cache(psutil.Process)
+_known_ports: dict[psutil.Process, tuple[dict[int, str], set[int]]] = {}
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -63,22 +64,29 @@ def listening_ports(processes: Iterable[psutil.Process]) -> set[int]:
     ports: set[int] = set()
     for process in processes:
         with suppress(psutil.Error, OSError):
-            if sys.platform != "linux":
-                ports |= _ports_of.__wrapped__(process, frozenset())
-            elif sockets := _sockets_of(process.pid):
-                ports |= _ports_of(process, sockets)
+            ports |= _ports_of(process)
     return ports
 
 
-def _sockets_of(pid: int) -> frozenset[str]:
-    targets = []
+def _ports_of(process: psutil.Process) -> set[int]:
+    """The system's table takes many milliseconds to read, so that waits for other sockets."""
+    sockets = _sockets_of(process.pid) if sys.platform == "linux" else None
+    if sockets == {}:
+        return set()
+    if (known := _known_ports.get(process)) and known[0] == sockets:
+        return known[1]
+    listed = process.net_connections("all")
+    ports = {c.laddr.port for c in listed if c.status == "LISTEN"}
+    # The table lacks a socket that neither listens nor is connected yet.
+    if sockets and sockets.keys() <= {c.fd for c in listed}:
+        _known_ports[process] = sockets, ports
+    return ports
+
+
+def _sockets_of(pid: int) -> dict[int, str]:
+    """By descriptor."""
+    targets = {}
     for descriptor in os.listdir(f"/proc/{pid}/fd"):
         with suppress(OSError):  # it has been closed
-            targets.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
-    return frozenset(target for target in targets if target.startswith("socket:"))
-
-
-@lru_cache
-def _ports_of(process: psutil.Process, _sockets: frozenset[str]) -> set[int]:
-    """The system's table takes many milliseconds to read, so that waits for other sockets."""
-    return {c.laddr.port for c in process.net_connections("tcp") if c.status == "LISTEN"}
+            targets[int(descriptor)] = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    return {fd: target for fd, target in targets.items() if target.startswith("socket:")}
