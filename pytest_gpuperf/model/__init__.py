@@ -9,6 +9,7 @@ from .basics import (
     COMPILES,
     COUNTS,
     DEFAULT_TIMER,
+    SHORTEST_S,
     STATISTIC_NAMES,
     Clock,
     Hardware,

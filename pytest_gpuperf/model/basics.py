@@ -21,7 +21,9 @@ STATISTIC_NAMES = {
 Verdict = Literal[
     "failed", "regressed", "incomparable", "inconclusive", "new", "improved", "reference", "pass"
 ]
-Seconds = Annotated[float, Meta(ge=1e-12, le=1e6)]
+# A time of zero has no ratio.
+SHORTEST_S = 1e-12
+Seconds = Annotated[float, Meta(ge=SHORTEST_S, le=1e6)]
 # Each statistic with its value in every process that measured it.
 Times = Annotated[dict[Statistic, Annotated[list[Seconds], Meta(min_length=1)]], Meta(min_length=1)]
 Scalar = str | bool | int | float | None

@@ -7,10 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from ..model import Clock, Hardware
-
-# A time of zero has no ratio.
-SHORTEST_S = 1e-12
+from ..model import SHORTEST_S, Clock, Hardware
 
 
 @dataclass

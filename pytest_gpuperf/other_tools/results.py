@@ -2,8 +2,8 @@
 
 import math
 
-from ..model import DEFAULT_TIMER, VALUE, Entry, Hardware, Metric, Result, Run, Times
-from .report import SHORTEST_S, Benchmark, Report, skipped_notes
+from ..model import DEFAULT_TIMER, SHORTEST_S, VALUE, Entry, Hardware, Metric, Result, Run, Times
+from .report import Benchmark, Report, skipped_notes
 
 
 def run_of(report: Report) -> Run:

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from ..devices.base import Events, Job
-from .stopwatch import SHORTEST_S, Now
+from ..model import SHORTEST_S
+from .stopwatch import Now
 
 # About 5 ms in all. The work must never change, since entries store its times.
 _CALLS, _PYTHON_STEPS, _STREAM_FLOATS, _DEVICE_STEPS = 15, 1500, 2**19, 50_000

@@ -14,6 +14,7 @@ from ..arrays import precision
 from ..devices import registry
 from ..devices.base import Device, Job
 from ..errors import GpuperfError
+from ..model import SHORTEST_S
 from ..settings import Settings
 from . import calibration, usage
 from .checks.lazy import refuse_if_lazy
@@ -25,7 +26,6 @@ Now = Callable[[], float]
 Laps = Generator["Lap", None, T]
 # Early calls may keep a workspace. None is a lap whose memory is not watched.
 MemoryStage = Literal["early", "later"] | None
-SHORTEST_S = 1e-12
 # How far marks may exceed the returned kernel events before other work must lie between them.
 _MARK_SLACK_S = 50e-6
 # A wait for a library that is this much over an idle one's was a wait for work. With the
