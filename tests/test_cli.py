@@ -113,6 +113,7 @@ def test_merge_gives_one_verdict(gpuperf):
     for shards, expected, told in [
         ("one.json slow.json", 1, "1 regressed"),
         ("one.json", 1, f"did not run: {B}"),
+        ("one.json", 1, "pass --allow=PATTERN"),
         ("one.json --allow=test_b", 0, "1 not run"),
         ("one.json again.json", 1, f"more than one shard ran {A}"),
         ("one.json elsewhere.json", 2, "differ in their hardware"),

@@ -66,8 +66,13 @@ def _expression(pattern: str) -> str:
 
 
 def problems(
-    results: Sequence[Result], missing: Sequence[Key], allow: Sequence[str], against_ref: bool
+    results: Sequence[Result],
+    missing: Sequence[Key],
+    allow: Sequence[str],
+    option: str,
+    against_ref: bool,
 ) -> list[str]:
+    """`option` is how the command at hand takes `allow`."""
     found = []
     excused = (r for r in results if r.allowed and r.verdict in ("incomparable", "inconclusive"))
     if not any(result.checked for result in results) and not any(excused):
@@ -78,6 +83,6 @@ def problems(
         found.append(
             f"{count(len(gone), 'latency', 'latencies')} of the "
             f"{'old code' if against_ref else 'baseline'} did not run: {names}. "
-            f"If that is intended, pass --gpuperf-allow=PATTERN{prune}"
+            f"If that is intended, pass {option}=PATTERN{prune}"
         )
     return found

@@ -108,7 +108,10 @@ class Summary:
         if not problems and (stock.interrupted or (is_cut_short and not outcomes.failed_tests)):
             problems.append("the run was stopped early")
         if gate.strict and (stock.complete or not (results or stock.problems)):
-            problems += strict.problems(results, missing, gate.allow, gate.mode == "against")
+            against_ref = gate.mode == "against"
+            problems += strict.problems(
+                results, missing, gate.allow, "--gpuperf-allow", against_ref
+            )
             problems += [
                 f"{backend} has baseline entries, but its tests were skipped for want of a device"
                 for backend in scope.absent_backends(unvisited)

@@ -66,8 +66,9 @@ def judge(
     missing = [result.key for result in base.run.results if result.key[:2] not in measured]
     deselected = set() if options.strict else {*source.run.unvisited} - {*source.run.missing}
     gone = [key for key in missing if key not in deselected]
-    found = strict.problems(results, gone, options.allow, against_ref=True) if must_check else []
-    problems = [text.replace("--gpuperf-allow", "--allow") for text in found]
+    problems = []
+    if must_check:
+        problems += strict.problems(results, gone, options.allow, "--allow", against_ref=True)
     if not source.run.complete:
         problems.append("the run was stopped before its end")
     return structs.replace(

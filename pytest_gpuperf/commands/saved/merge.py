@@ -45,7 +45,7 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     if is_strict:
         stopped = (name for name, run in shards.items() if not run.complete and not run.fails)
         problems += [f"{name} was stopped before its end" for name in stopped]
-        problems += strict.problems(results, missing, allow, first.mode == "against")
+        problems += strict.problems(results, missing, allow, "--allow", first.mode == "against")
     return replace(
         first,
         strict=is_strict,
