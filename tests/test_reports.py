@@ -138,6 +138,10 @@ def test_a_row_of_memory_has_no_columns_of_its_latency():
     assert "first call" not in "".join(terminal.render(run(hungrier()), width=200))
 
 
+def test_a_run_that_fails_on_memory_does_not_count_it_as_a_latency():
+    assert Summary(run(hungrier())).conclusion == "1 of 1 figure checked: 1 regressed"
+
+
 def test_a_wrong_answer_comes_first_with_its_cause():
     errors = {"t.py::a": "OSError: no disk", "t.py::z": "AssertionError: 3 of 8 elements differ"}
     shown = run(result(0.002, 0.001), failed_tests=list(errors), failure_messages=errors)

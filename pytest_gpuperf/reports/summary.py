@@ -21,7 +21,7 @@ _NEXT_STEPS = {
 }
 _PRUNE = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
 _NOT_RUN = {
-    "against": "removed or skipped. If that is intended, pass --gpuperf-allow=PATTERN",
+    "against": "in the old code, but removed or skipped now",
     "compare": "in the baseline, but not in this source. Check that both ran the same tests",
 }
 
@@ -98,7 +98,8 @@ class Summary:
 
     def _conclusion(self) -> str:
         results, missing = self._run.results, self._missing
-        nouns = ("latency", "latencies") if all(r.is_timer for r in results) else ("figure",)
+        are_times = all(r.is_timer and r.deciding in (None, r.shown) for r in results)
+        nouns = ("latency", "latencies") if are_times else ("figure",)
         total = count(len(results) + len(missing), *nouns)
         tally = Counter(Row.of(result).cells["verdict"] for result in table.worst_first(results))
         tally.update("not run" for _ in missing)
