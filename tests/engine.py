@@ -38,6 +38,9 @@ class ScriptedCrew:
     def at(self, step):
         return nullcontext([])
 
+    def servers_of_the_run(self, side):
+        return set()
+
     def serve(self, group, case, timers):
         self.served.append(group.kind)
         return self._answer(group.kind, case)

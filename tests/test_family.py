@@ -1,43 +1,30 @@
 import os
+import socket
 import subprocess
 import sys
 
 import psutil
+import pytest
 
-from pytest_gpuperf.devices.family import listening_ports, own_family
+from pytest_gpuperf.devices import ports
+from pytest_gpuperf.devices.family import own_family
 from pytest_gpuperf.formats.locks import lock_devices
 
-# In a child, since other plugins and tests have sockets in this process.
-SERVER = """
-import socket
-server = socket.socket()
-server.bind(("127.0.0.1", 0))
-input(f"{server.getsockname()[1]}\\n")
-server.listen()
-input("listening\\n")
-server.close()
-input("closed\\n")
-"""
 
+@pytest.mark.parametrize("has_netlink", [True, False])
+def test_the_machine_lists_a_port_while_it_listens(monkeypatch, has_netlink):
+    def is_listed():
+        return port in dict(ports.listeners())
 
-def test_a_port_is_listed_while_it_listens_and_is_looked_up_once(monkeypatch):
-    looks, look = [], psutil.Process.net_connections
-    monkeypatch.setattr(psutil.Process, "net_connections", lambda *a: looks.append(1) or look(*a))
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with psutil.Popen([sys.executable, "-Sc", SERVER], **pipes) as child:
-
-        def go_on():
-            print(file=child.stdin, flush=True)
-            return child.stdout.readline().strip()
-
-        port = int(child.stdout.readline())
-        assert listening_ports([child]) == set()
-        assert go_on() == "listening"
-        assert all(listening_ports([child]) == {port} for _ in range(20))
-        assert go_on() == "closed"
-        assert listening_ports([child]) == set()
-        go_on()
-    assert len(looks) == 2
+    if not has_netlink:
+        monkeypatch.setattr(ports, "_NETLINK_SOCK_DIAG", -1)
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        port = server.getsockname()[1]
+        assert not is_listed()
+        server.listen()
+        assert is_listed() and port in ports.ports_of([psutil.Process()])
+    assert not is_listed()
 
 
 def test_looking_for_children_leaves_them_their_status():

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,6 @@ import psutil
 
 _BOOTSTRAP = os.path.join("pytest_gpuperf", "processes", "bootstrap.py")
 _process = cache(psutil.Process)
-_known_ports: dict[psutil.Process, tuple[dict[int, str], set[int]]] = {}
 
 
 def family(pid: int) -> list[psutil.Process]:
@@ -58,35 +56,3 @@ def _has_children() -> bool:
     except ChildProcessError:
         return False
     return True
-
-
-def listening_ports(processes: Iterable[psutil.Process]) -> set[int]:
-    ports: set[int] = set()
-    for process in processes:
-        with suppress(psutil.Error, OSError):
-            ports |= _ports_of(process)
-    return ports
-
-
-def _ports_of(process: psutil.Process) -> set[int]:
-    """The system's table takes many milliseconds to read, so that waits for other sockets."""
-    sockets = _sockets_of(process.pid) if sys.platform == "linux" else None
-    if sockets == {}:
-        return set()
-    if (known := _known_ports.get(process)) and known[0] == sockets:
-        return known[1]
-    listed = process.net_connections("all")
-    ports = {c.laddr.port for c in listed if c.status == "LISTEN"}
-    # The table lacks a socket that neither listens nor is connected yet.
-    if sockets and sockets.keys() <= {c.fd for c in listed}:
-        _known_ports[process] = sockets, ports
-    return ports
-
-
-def _sockets_of(pid: int) -> dict[int, str]:
-    """By descriptor."""
-    targets = {}
-    for descriptor in os.listdir(f"/proc/{pid}/fd"):
-        with suppress(OSError):  # it has been closed
-            targets[int(descriptor)] = os.readlink(f"/proc/{pid}/fd/{descriptor}")
-    return {fd: target for fd, target in targets.items() if target.startswith("socket:")}

@@ -227,8 +227,8 @@ class Trial(Record, kw_only=True, dict=True):
     locks: list[str] = []
     # How many more processes like this one the free memory holds.
     room: int | None = None
-    # Those that its servers listened on.
-    ports: set[int] = set()
+    # The sockets, each after its port, that listened as it ended and not when the run began.
+    listeners: set[tuple[int, int]] = set()
 
     @property
     def runs_a_program(self) -> bool:

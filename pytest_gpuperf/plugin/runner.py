@@ -11,7 +11,8 @@ from typing import Self
 import msgspec
 import pytest
 
-from ..devices.family import listening_ports, own_family
+from ..devices.family import own_family
+from ..devices.ports import Listener, listeners
 from ..devices.room import Room
 from ..formats.locks import lock_devices
 from ..inputs import built
@@ -53,6 +54,7 @@ class Runner:
         self.ids, self.anchor, self.mode = ids, ids.anchor, mode
         self.packages: Packages | None = None
         self.room: Room | None = None
+        self.first_listeners: set[Listener] = set()
         # In a worker: whether a test waits for the device before its body, or at its first timer.
         self.waits_at_body = False
         self.slot = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:] or 0)
@@ -72,7 +74,7 @@ class Runner:
         )
         runner = cls(config, own_ids(config), mode, lock=True)
         runner.packages = Packages(tree := tree_of(config.rootpath))
-        runner.room = Room()
+        runner.room, runner.first_listeners = Room(), listeners()
         built.follow_programs((str(tree),))
         return runner
 
@@ -171,9 +173,8 @@ class Runner:
         if is_last and state and (keys.is_timed(item) or "timer" in vars(state)):
             trial = state.trial(self.ids.of(item), self.packages, passed=self._body_passed)
             if self.room and trial.measurements:
-                family = own_family()
-                trial.room = trial.room or self.room.processes(family) // state.ranks
-                trial.ports = listening_ports(family)
+                trial.room = trial.room or self.room.processes(own_family()) // state.ranks
+                trial.listeners = listeners() - self.first_listeners
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 import psutil
 
-from ..devices.family import listening_ports, own_family
+from ..devices.family import own_family
+from ..devices.ports import ports_of
 from ..model import Part, Profile
 from .python import function_name, is_own
 
@@ -104,7 +105,7 @@ def has_native_code() -> bool:
 def of_a_service() -> AbstractContextManager[Samples]:
     """The servers that the test has started. With none, the service is in this process too."""
     own, *children = own_family()
-    processes = children if listening_ports(children) else [own, *children]
+    processes = children if ports_of(children) else [own, *children]
     return of([process.pid for process in processes if process is own or not _is_a_keeper(process)])
 
 

@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from ..devices.family import family, listening_ports
+from ..devices.family import family
+from ..devices.ports import listeners, ports_of
 from ..formats.locks import lock_devices
 from ..model import AGAIN, BRIEFLY, Assignment
 from ..processes.messages import Arrived, Collision, Finished, Go, Reply, RunTest
@@ -96,15 +97,23 @@ class Crew:
     def _find_collisions(self, members: Sequence[_Member], step: Step) -> None:
         """What no process can tell by itself."""
         # A server that could not have its port may fail unseen, and leave its test another's.
-        ports = step.case.trial.ports if step.case and self._wave.is_crowded else set()
-        processes = (process for member in members for process in family(member.worker.pid))
-        self._shares_a_port = bool(ports and ports & listening_ports(processes))
+        then = step.case.trial.listeners if step.case and self._wave.is_crowded else set()
+        ports = {port for port, _ in then}
+        self._shares_a_port = any(port in ports for port, _ in listeners() - then)
         # What only one can hold lets exactly one through. Else an assertion means what it says.
         through = [member for member in members if isinstance(member.worker.said, Arrived)]
         is_held = len(through) <= 1 or sum(member.side is None for member in through) == 1
         for said in () if is_held else (member.worker.said for member in members):
             if isinstance(said, Finished) and said.collision == "assertion":
                 said.collision = None
+
+    def servers_of_the_run(self, side: OldSide) -> set[int]:
+        """The ports which the run's own tests left listening, and that old side has called."""
+        opened = {listener for case in self._wave.cases for listener in case.trial.listeners}
+        called = side.proof.logs[side.old].called & {port for port, _ in opened & listeners()}
+        # A process that was started early may have had a server of its own by then.
+        pids = [member.worker.pid for member in self._members.values()] if called else []
+        return called - ports_of(process for pid in pids for process in family(pid))
 
     def _with_the_device(self, step: Step) -> AbstractContextManager[None]:
         self.latest_step = step

@@ -141,6 +141,8 @@ class Scheduler:
         for side in wave.sides:
             try:
                 side.check(self._suite.environment, test, is_over=is_over)
+                if test is not None:
+                    self._refuse_the_runs_server(side)
             except Collides:
                 if not wave.first_side:
                     raise
@@ -148,6 +150,17 @@ class Scheduler:
                 raise
             except GpuperfError as error:
                 self._old_code.void(side, error)
+
+    def _refuse_the_runs_server(self, side: OldSide) -> None:
+        if not (ports := self._crew.servers_of_the_run(side)):
+            return
+        if self._is_beside_run:
+            raise Postponed
+        raise GpuperfError(
+            f"in {side.old.name}, a test calls port {min(ports)}, where a server that today's "
+            "tests started still listens, so both sides would time that one. Stop it when its "
+            "fixture ends, or start it with gpu_server."
+        )
 
     def _serve(self, wave: Wave, step: Step) -> None:
         """Each vote is counted at once, so processes that were started in vain cost no more."""

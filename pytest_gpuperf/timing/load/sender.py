@@ -10,7 +10,8 @@ from typing import Any
 
 from ...arrays.nests import Nest
 from ...devices.base import Device
-from ...devices.family import listening_ports, own_family
+from ...devices.family import own_family
+from ...devices.ports import ports_of
 from ...inputs.corpus import Corpus
 from .. import coroutines
 from ..checks.lazy import refuse_if_lazy
@@ -45,7 +46,7 @@ class Sender:
 
     def __post_init__(self) -> None:
         self._idle_since, self._expired = time.monotonic(), 0
-        servers = frozenset(child for child in own_family()[1:] if listening_ports([child]))
+        servers = frozenset(child for child in own_family()[1:] if ports_of([child]))
         self._digests = _digests_sent_to(servers) if servers else set()
         # How many requests had the arguments of an earlier one.
         self.repeats = 0
