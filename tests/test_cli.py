@@ -53,7 +53,8 @@ def test_compare_fails_by_the_rule_of_the_plugin(gpuperf):
     assert gpuperf("compare local same.json --strict")[0] == 0
     assert gpuperf("compare local same.json --fail --tolerance=3%")[0] == 1
     assert gpuperf("compare local slow.json --fail")[0] == 1
-    assert gpuperf("compare local slow.json --fail --allow=test_a")[0] == 0
+    status, output = gpuperf("compare local slow.json --fail --allow=test_a")
+    assert (status, "+100.0) regressed (allowed)" in output) == (0, True)
     assert "improved" in gpuperf("compare local slow.json --baseline=slow.json")[1]
 
 
@@ -98,6 +99,19 @@ def test_compare_reads_pytest_benchmark(project):
     assert "1 regressed" in outcome
     project.write("ours.json", store.render(baseline(entry(0.001))))
     assert "timed by another tool" in project.gpuperf("compare", "before.json", "ours.json")
+
+
+@pytest.mark.parametrize("mode", ["gate", "against"])
+def test_merge_leaves_a_removed_test_to_the_shard_that_missed_it(gpuperf, mode):
+    a, b = result(0.001, 0.001), result(0.001, 0.001, id=B)
+    shard = {"mode": mode, "strict": True, "expected": [A, B], "missing": [b.key]}
+    save("allowed", a, **shard)
+    save("refused", a, problems=["it did not run"], **shard)
+    status, output = gpuperf("merge allowed.json")
+    assert (status, "1 of 2 latencies checked" in output) == (0, True)
+    status, output = gpuperf("merge refused.json")
+    assert (status, output.count("did not run")) == (1, 1)
+    assert "is for a shard's pytest" in output
 
 
 def test_merge_gives_one_verdict(gpuperf):

@@ -184,6 +184,17 @@ def test_a_missing_back_end_skips_and_fails_a_strict_run(gpu):
     assert outcome.status == 1
 
 
+def test_a_run_that_skips_a_back_end_is_not_headed_as_passed(gpu):
+    gpu.tests("""
+    @pytest.mark.gpuperf(devices=["cuda", "cpu"])
+    def test_a(gpu_timer): gpu_timer(lambda: spend(1))
+    """)
+    gpu.commit()
+    outcome = gpu.gate("--gpuperf-against=HEAD", "--gpuperf-markdown=../report.md", FAKE_GPUS="")
+    assert "test_a[cuda]: skipped for want of a cuda device" in outcome
+    assert "Partly checked" in (gpu.scratch / "report.md").read_text()
+
+
 def test_onnx_runtime_may_not_fall_back_to_the_cpu(gpu):
     gpu.tests("""
     import onnx

@@ -142,6 +142,13 @@ def test_a_run_that_fails_on_memory_does_not_count_it_as_a_latency():
     assert Summary(run(hungrier())).conclusion == "1 of 1 figure checked: 1 regressed"
 
 
+def test_a_failure_on_latency_and_memory_says_so_in_its_line():
+    now = measurement(0.002, peak_memory_bytes=24_000_000, settings=Settings(watch=("memory",)))
+    old = measurement(0.001, peak_memory_bytes=8_000_000, settings=now.settings)
+    (failure,) = Summary(run(gated(repeat((old, now)), mode="against"))).failures.values()
+    assert failure.brief.endswith("+100.0%, and 1 more")
+
+
 def test_a_wrong_answer_comes_first_with_its_cause():
     errors = {"t.py::a": "OSError: no disk", "t.py::z": "AssertionError: 3 of 8 elements differ"}
     shown = run(result(0.002, 0.001), failed_tests=list(errors), failure_messages=errors)

@@ -241,6 +241,8 @@ class Run(Record, kw_only=True):
     # The ids of the suite's timed tests, and of those that ran here and measured nothing.
     expected: list[str] = []
     unmeasured: list[str] = []
+    # The timed tests that were skipped, each on a back end that has no device here.
+    without_device: list[Key] = []
     failed_tests: list[str] = []
     # For each of those that has no result to say so, the first line of its error.
     failure_messages: dict[str, str] | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ..devices import registry
-from ..model import Baseline, Key
+from ..model import DEFAULT_TIMER, Baseline, Key
 from . import keys, options
 from .outcomes import Outcomes
 from .runner import Collection, Runner
@@ -149,8 +149,14 @@ class Scope:
         ran = self._ran() - self._outcomes.failed_ids
         return [key for key in unvisited if key.id in ran]
 
+    def without_device(self) -> list[Key]:
+        idle = self._outcomes.idle
+        return sorted(
+            {Key(t.id, DEFAULT_TIMER, t.absent_backend) for t in idle if t.absent_backend}
+        )
+
     def absent_backends(self, unvisited: Sequence[Key]) -> list[str]:
-        skipped = {(trial.id, trial.absent_backend) for trial in self._outcomes.idle}
+        skipped = {(key.id, key.backend) for key in self.without_device()}
         return sorted({key.backend for key in unvisited if (key.id, key.backend) in skipped})
 
     def orphans(self, unvisited: Sequence[Key]) -> list[Key]:

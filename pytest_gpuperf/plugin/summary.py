@@ -142,6 +142,7 @@ class Summary:
             missing=missing,
             expected=stock.expected,
             unmeasured=sorted({trial.id for trial in outcomes.idle}),
+            without_device=scope.without_device(),
             failed_tests=list(outcomes.failed_tests),
             failure_messages=outcomes.errors,
             problems=problems,

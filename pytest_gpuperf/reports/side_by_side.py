@@ -102,7 +102,7 @@ def _cells(row: Row | None, line: Line) -> list[str]:
     said = [
         cells["delta"],
         f"({cells['interval']})" if cells["interval"] and verdict != "pass" else "",
-        "" if verdict == "reference" or (verdict == "pass" and not row.why) else verdict,
+        "" if verdict == "reference" or (verdict == "pass" and not row.why) else cells["verdict"],
         start and f"({start})",
     ]
     return [cells["now"] or "-", " ".join(filter(None, said))]

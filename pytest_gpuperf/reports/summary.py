@@ -21,7 +21,7 @@ _NEXT_STEPS = {
 }
 _PRUNE = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
 _NOT_RUN = {
-    "against": "in the old code, but removed or skipped now",
+    "against": "in the old code, but not run now",
     "compare": "in the baseline, but not in this source. Check that both ran the same tests",
 }
 
@@ -37,7 +37,8 @@ class Summary:
         results = table.test_by_test([*self._run.results, *self._unmeasured])
         as_factors = needs_factors(results)
         self.rows = [Row.of(result, as_factors, saved(result)) for result in results]
-        self.names = table.short_names([*(result.key for result in results), *self._missing])
+        unrun = [*self._missing, *run.without_device]
+        self.names = table.short_names([*(result.key for result in results), *unrun])
         self.labels, legend = table.labels(self.rows, self.names)
         self.failures = self._failures(results)
         self.problems, self.notes = run.problems, list(filter(None, run.notes))
@@ -51,7 +52,10 @@ class Summary:
         for result in sorted(results, key=lambda result: result.key not in self._shifts):
             for text in self.remarks_on(result):
                 self.remarks[text].append(self.names[result.key])
-        for key in self._missing:
+        for key in run.without_device:
+            skipped = f"skipped for want of a {key.backend} device. `gpuperf devices` says why"
+            self.remarks[skipped].append(self.names[key])
+        for key in (key for key in self._missing if key not in run.without_device):
             self.remarks[_NOT_RUN.get(run.mode, _PRUNE)].append(self.names[key])
 
     def remarks_on(self, result: Result) -> list[str]:
@@ -87,12 +91,13 @@ class Summary:
         run = self._run
         if run.fails:
             return "bad", "Failed"
+        ran_all = run.complete and not run.without_device
         if run.mode == "update" and any(result.entry for result in run.results):
-            is_whole = run.complete and all(result.entry for result in run.results)
+            is_whole = ran_all and all(result.entry for result in run.results)
             return ("good", "Recorded") if is_whole else ("doubt", "Partly recorded")
         if not any(result.checked for result in run.results):
             return "doubt", "Not checked"
-        if run.missing or not run.complete or not all(r.checked for r in run.results):
+        if run.missing or not ran_all or not all(r.checked for r in run.results):
             return "doubt", "Partly checked"
         return "good", "Passed"
 

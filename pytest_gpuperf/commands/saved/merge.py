@@ -35,7 +35,7 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     expected = {id for run in runs for id in run.expected}
     unmeasured = {id for run in runs for id in run.unmeasured}
     if first.mode == "against":  # no baseline lists the suite
-        unrun = expected - unmeasured - {result.id for result in results}
+        unrun = expected - unmeasured - {key.id for key in (*absent, *(r.key for r in results))}
         absent |= {Key(id, DEFAULT_TIMER, "unknown") for id in unrun}
     missing = sorted(key for key in absent if key[:2] not in measured)
 
@@ -45,7 +45,15 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     if is_strict:
         stopped = (name for name, run in shards.items() if not run.complete and not run.fails)
         problems += [f"{name} was stopped before its end" for name in stopped]
-        problems += strict.problems(results, missing, allow, "--allow", first.mode == "against")
+        # What a strict shard found missing has failed it, or was allowed there.
+        judged = {key for run in runs if run.strict for key in run.missing}
+        left_out = [key for key in missing if key not in judged]
+        problems += strict.problems(results, left_out, allow, "--allow", first.mode == "against")
+    notes = list(dict.fromkeys(note for run in runs for note in run.notes))
+    if failed := [name for name, run in shards.items() if run.fails]:
+        notes.append(
+            f"{table.some(failed, 3)} failed. Any --gpuperf option is for a shard's pytest"
+        )
     return replace(
         first,
         strict=is_strict,
@@ -56,8 +64,9 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
         missing=missing,
         expected=sorted(expected),
         unmeasured=sorted(unmeasured),
+        without_device=sorted({key for run in runs for key in run.without_device}),
         failed_tests=[test for run in runs for test in run.failed_tests],
         failure_messages={t: said for r in runs for t, said in r.failures_with_no_result.items()},
         problems=problems,
-        notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
+        notes=notes,
     )
