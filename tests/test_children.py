@@ -26,11 +26,12 @@ def start_in_the_old_side(tmp_path, code):
     before = {"src/tiles.py": "MS = 1", "ask.py": ASK.format(str(tmp_path / "tree/src"))}
     path = f"{Path(sys.executable).parent}:{os.defpath}"
     trees = sides(tmp_path, before, before | {"src/tiles.py": "MS = 2"}, PATH=path)
+    (tmp_path / "fresh").symlink_to(sys.prefix)  # its name ends like a shell's
     scripts = {
         "by_name.sh": "python3 -uE ask.py",
         "plain.sh": "# not python -I\nenv -u CUDA_VISIBLE_DEVICES python3 ask.py -I include",
         "by_path.sh": f"{sys.executable} -I ask.py",
-        "tool": f"#!{sys.executable} -E\n{before['ask.py']}",
+        "tool": f"#!{tmp_path}/fresh/bin/python -E\n{before['ask.py']}",
     }
     (write(trees.old.tree, scripts) / "tool").chmod(0o755)
     proof, launch = Proof(trees.working, trees.new, trees.old, False), trees.old.launch

@@ -181,7 +181,7 @@ def _shell_text(path: str) -> str:
         with suppress(OSError), open(os.open(path, _OWN_LOOK), "rb") as file:
             text = os.fsdecode(file.read(2**16))
     first = text.partition("\n")[0] if text.startswith("#!") else ""
-    is_shell = path.endswith(".sh") or re.search(r"sh\b", first)
+    is_shell = path.endswith(".sh") or re.search(r"sh(\s|$)", first)
     return re.sub(r"(?m)^\s*#.*", "", text) if is_shell else first
 
 
