@@ -28,6 +28,7 @@ def test_a_folder_works_and_one_unlucky_pair_is_outvoted(project):
     assert "is the working tree itself" in project.gate("--gpuperf-against=.")
 
 
+@pytest.mark.slow
 def test_tests_that_only_one_side_runs(project):
     project.tests(
         same=1, removed=1, was_broken="1 / 0", crashed="os.abort()", was_skipped="pytest.skip()"

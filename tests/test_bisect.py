@@ -103,6 +103,7 @@ def test_it_follows_a_merge_into_its_branch(repository, on_branch, culprit):
     assert (found, said[-1].split()[-1]) == (True, culprit)
 
 
+@pytest.mark.slow
 def test_the_suggested_command_finds_the_commit_and_leaves_the_tree_alone(project):
     def library(source):
         project.write("lib.py", f"from scripted import spend\ndef work():\n    return {source}\n")
@@ -129,6 +130,7 @@ def test_the_suggested_command_finds_the_commit_and_leaves_the_tree_alone(projec
     assert "must be an ancestor" in project.gpuperf("bisect", "HEAD", "HEAD^")
 
 
+@pytest.mark.slow
 def test_todays_helpers_and_the_tests_before_are_used_where_they_are_needed(project):
     library = (
         "from scripted import spend\nseen = set()\ndef work(n): return seen.add(n) or spend({})"

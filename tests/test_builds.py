@@ -74,6 +74,7 @@ def test_a_library_from_before_the_edit_fails_in_both_modes(project):
         assert "libcost.so was built before cost.c changed" in outcome
 
 
+@pytest.mark.slow
 def test_the_old_code_gets_a_build_cache_of_its_own(project):
     project.env["HOME"] = str(project.scratch)
     project.write("cost.c", cost(1))
@@ -85,6 +86,7 @@ def test_the_old_code_gets_a_build_cache_of_its_own(project):
     assert project.gate().results["a"]["value"] == pytest.approx(0.002, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_kept_apart_stops_the_run(project):
     project.write("cost.c", cost(1))
     project.record(COMPILES.format(place=repr(str(project.scratch / "cache"))))

@@ -74,6 +74,7 @@ def test_a(gpu_timer):
 """
 
 
+@pytest.mark.slow
 def test_breaks_and_recompilations_are_counted_with_their_reason_and_line(project):
     pytest.importorskip("torch")
     script = project.write("calls.py", CALLS)

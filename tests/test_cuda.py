@@ -133,6 +133,7 @@ def test_work_that_escapes_the_device_clock_is_no_speed_up(gpu, escape):
     assert (result["verdict"], result["clock"]) == ("regressed", "host")
 
 
+@pytest.mark.slow
 def test_three_percent_is_caught_at_a_tolerance_of_two(gpu):
     gpu.ini(gpuperf_processes=3)
     gpu.record(KERNEL.format("kernel(1)", "tolerance='2%'"))
@@ -245,6 +246,7 @@ def test_any_query_may_fail_alone(nvml):
     assert nvml.gate(NVML_DENY="nvmlInitWithFlags").results["a"]["measurement"]["telemetry"] == []
 
 
+@pytest.mark.slow
 def test_throttling_excuses_a_slow_result_but_the_power_cap_and_a_new_driver_do_not(nvml):
     nvml.record(KERNEL.format("kernel(1)", ""))
     hot = timed(nvml, "kernel(2)", NVML_REASONS="0x20", NVML_MHZ="600")

@@ -64,9 +64,15 @@ def test_the_sides_do_not_share_a_daemon(project, serving):
 
 def test_a_server_that_outlives_its_fixture_is_not_taken_for_the_old_code(project, serving):
     serving("atexit.register(stop)")
-    project.update()
     slow_down(project)
     outcome = project.gate("--gpuperf-against=HEAD")
     assert outcome.status != 0
     assert "Stop it when its fixture ends" in outcome
+
+
+@pytest.mark.slow
+def test_beside_such_a_server_the_entry_decides(project, serving):
+    serving("atexit.register(stop)")
+    project.update()
+    slow_down(project)
     assert project.gate().verdicts == {"a": "regressed"}

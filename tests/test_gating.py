@@ -99,7 +99,11 @@ def test_drift_that_returns_is_a_regression(project):
 
 @pytest.mark.parametrize(
     ("trouble", "told"),
-    [("os.abort()", "crashed"), ("time.sleep(99)", "hung"), ("pytest.skip('no')", "skipped")],
+    [
+        ("os.abort()", "crashed"),
+        pytest.param("time.sleep(99)", "hung", marks=pytest.mark.slow),
+        ("pytest.skip('no')", "skipped"),
+    ],
 )
 def test_trouble_in_a_fresh_process_never_passes(project, trouble, told):
     project.recorded(a=1)
@@ -282,6 +286,7 @@ def test_a_slowdown_that_needs_the_tests_before_it_is_caught_and_can_be_recorded
     assert project.recorded_ms() == {"a": 2}
 
 
+@pytest.mark.slow
 def test_a_rare_stall_is_caught_by_the_mean(project):
     project.recorded(a=1)
     project.commit()

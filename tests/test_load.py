@@ -461,6 +461,7 @@ def test_the_timer_awaits_a_coroutine(timer, spend):
         asyncio.run(inside_a_loop())
 
 
+@pytest.mark.slow
 def test_a_longer_tail_alone_is_red_against_a_baseline_and_a_ref(project):
     source = """
         from itertools import count

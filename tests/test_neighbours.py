@@ -19,7 +19,10 @@ def test_a(gpu_timer, service): gpu_timer(lambda: spend(1))
 """
 
 
-@pytest.mark.parametrize("flags", ["fcntl.LOCK_EX", "fcntl.LOCK_EX | fcntl.LOCK_NB"])
+@pytest.mark.parametrize(
+    "flags",
+    [pytest.param("fcntl.LOCK_EX", marks=pytest.mark.slow), "fcntl.LOCK_EX | fcntl.LOCK_NB"],
+)
 def test_a_fixture_that_only_one_process_can_hold_gets_its_sides_in_turn(project, flags):
     project.tests(HOLDS.format(lock=project.scratch / "held", flags=flags))
     project.commit()

@@ -106,7 +106,7 @@ def test_a_new_test_inside_a_package_does_not_bring_the_new_library(project):
     ("source", "installed", "module"),
     [
         ("packages/core/src/acme/fft/__init__.py", "acme/fft/__init__.py", "acme.fft"),
-        ("tools/tiles.py", "tiles.py", "tiles"),
+        pytest.param("tools/tiles.py", "tiles.py", "tiles", marks=pytest.mark.slow),
     ],
 )
 def test_an_installed_copy_stops_the_run_until_the_old_code_is_built(
@@ -136,6 +136,7 @@ def test_the_projects_distribution_is_its_code_and_a_vendored_dependency_is_not(
     assert "both sides load generated" in project.gate(AGAINST, "test_generated.py")
 
 
+@pytest.mark.slow
 def test_a_fallback_for_an_extension_is_another_route(project):
     include = sysconfig.get_path("include")
     build = f"cc -shared -fPIC -I{include} fast.c -o tiles/_fast.so"
@@ -222,6 +223,7 @@ def test_tests_of_one_name_get_keys_of_their_own(project):
     assert (outcome.status, set(project.recorded_ms())) == (0, {"a", "a #2"})
 
 
+@pytest.mark.slow
 def test_tests_may_live_in_a_submodule(project):
     project.tests(USES.format("tiles"))
     project.commit()

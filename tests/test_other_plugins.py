@@ -8,6 +8,7 @@ import pytest
 XDIST = ["-p", "xdist.plugin", "-n", "2"]
 
 
+@pytest.mark.slow
 def test_all_of_them_at_once(project):
     del project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
     project.env["PYTEST_PLUGINS"] = "scripted,unloaded"

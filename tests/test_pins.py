@@ -106,6 +106,7 @@ def write_wheel(folder, name, version, source):
         wheel.writestr(f"{info}/RECORD", f"{name}.py,,\n")
 
 
+@pytest.mark.slow
 def test_the_old_side_installs_a_raised_pin_and_a_dropped_one_once(project):
     wheels, site = project.scratch / "wheels", project.scratch / "site"
     wheels.mkdir()

@@ -16,6 +16,7 @@ UNEVEN = """
 """
 
 
+@pytest.mark.slow
 def test_a_lap_lasts_as_long_as_its_slowest_rank_which_a_failure_names(project):
     project.env["TMPDIR"] = str(project.write(f"../{'long' * 30}/kept", "").parent)  # for a socket
     project.record(UNEVEN.format(2))

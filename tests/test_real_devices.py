@@ -116,6 +116,7 @@ def test_jax_work_on_a_second_device_is_waited_for(project):
     assert [result["now_s"] > 1e-3 for result in outcome.results.values()] == [True, True]
 
 
+@pytest.mark.slow
 def test_memory_is_of_the_allocator_that_did_the_work_or_unknown():
     torch = pytest.importorskip("torch")
 

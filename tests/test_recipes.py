@@ -37,7 +37,7 @@ def shell(project, command, **env):
     return project.call("bash", "-eo", "pipefail", "-c", command, **env)
 
 
-@pytest.mark.parametrize("mode", ["baseline", "against"])
+@pytest.mark.parametrize("mode", ["baseline", pytest.param("against", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("service", ["github", pytest.param("gitlab", marks=pytest.mark.slow)])
 def test_only_a_clean_or_accepted_change_goes_green(project, service, mode):
     def change(name="a", ms=1, least=0):

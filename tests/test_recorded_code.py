@@ -102,6 +102,7 @@ def test_each_timer_meets_its_own_commit_on_a_slower_card(project):
     assert {result["judged_by"] for result in unpaired.results.values()} == {"entry"}
 
 
+@pytest.mark.slow
 def test_the_recorded_code_is_built_once_or_else_the_entry_decides(project):
     project.write(".gitignore", "built.py")
     project.write("source.txt", "MS = 1")
@@ -119,6 +120,7 @@ def test_the_recorded_code_is_built_once_or_else_the_entry_decides(project):
     assert (project.scratch / "builds").read_text() == "\n"
 
 
+@pytest.mark.slow
 def test_a_fixture_that_only_one_process_can_hold_still_gets_its_verdict(project):
     source = HOLDS.format(lock=project.scratch / "held", flags="fcntl.LOCK_EX | fcntl.LOCK_NB")
     later = "def test_b(service): pass\n"

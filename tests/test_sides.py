@@ -136,6 +136,7 @@ def test_old_code_that_makes_do_without_a_built_file_is_refused(tmp_path):
         SharedFiles(trees.working, trees.new, trees.old).refuse_what_is_lacking(*logs)
 
 
+@pytest.mark.slow
 def test_each_side_tunes_for_itself_whoever_filled_the_cache(project):
     project.env |= {"HOME": str(write(project.scratch / "home", {})), "XDG_CACHE_HOME": ""}
     project.write("tiles.py", TUNER.format([1, 2]))
@@ -170,6 +171,7 @@ def test_the_choices_for_all_shapes_are_tried_at_once_whatever_their_folder(tmp_
     assert os.listdir(seen_by(trees.old, "HOME", ".m")) == ["config"]
 
 
+@pytest.mark.slow
 def test_sides_whose_fixtures_write_one_path_run_one_after_the_other(project):
     source = f"""
     import pathlib

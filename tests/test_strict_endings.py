@@ -42,7 +42,14 @@ def test_a_reference_that_fails_only_in_a_fresh_process_fails_the_run(project):
     assert "test_job[plain]: a fresh process failed" in outcome
 
 
-@pytest.mark.parametrize("split", ["test_{}.py", "-ktest_{}", "--only={}"])
+@pytest.mark.parametrize(
+    "split",
+    [
+        "-ktest_{}",
+        pytest.param("test_{}.py", marks=pytest.mark.slow),
+        pytest.param("--only={}", marks=pytest.mark.slow),
+    ],
+)
 def test_merge_misses_a_shard_against_a_ref(project, split):
     project.write(
         "conftest.py",

@@ -6,6 +6,8 @@ import signal
 import socket
 import time
 
+import pytest
+
 
 def test_it_changes_only_what_left_its_limit(project):
     project.record(same=1, slower=1, unselected=1)
@@ -29,6 +31,7 @@ def test_with_no_name_the_file_is_named_for_the_hardware_and_is_anonymous(projec
     assert project.gate().verdicts == {"a": "pass"}
 
 
+@pytest.mark.slow
 def test_a_slow_spell_leaves_the_entry_and_slower_code_replaces_it(project):
     project.ini(gpuperf_processes=3)
     project.record(a="float(os.environ.get('SPELL', 1))")

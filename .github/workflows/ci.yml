@@ -16,6 +16,7 @@ jobs:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v3
       - run: .ci/run
+      - run: PATH="$PATH:$PWD/build/tools/bin" make test-slow
 
   # The example suite against the base branch, on PoCL. docs/ci.md explains the steps.
   gpuperf:
