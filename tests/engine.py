@@ -38,7 +38,7 @@ class ScriptedCrew:
     def at(self, step):
         return nullcontext([])
 
-    def servers_of_the_run(self, side):
+    def leftovers_called(self):
         return set()
 
     def serve(self, group, case, timers):

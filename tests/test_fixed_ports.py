@@ -1,8 +1,14 @@
 """A server on a fixed port must never answer for the other side."""
 
+import os
 import socket
+import sys
+from contextlib import ExitStack
+from subprocess import PIPE, Popen
 
 import pytest
+
+from pytest_gpuperf.processes.leftovers import Leftovers
 
 SERVER = """
 import socket, sys, lib
@@ -11,6 +17,12 @@ print(flush=True)
 while True:
     with server.accept()[0] as client:
         client.sendall(bytes([lib.MS]))
+"""
+LISTENS = """
+import socket
+server = socket.create_server(('127.0.0.1', 0))
+print(server.getsockname()[1])
+input()
 """
 TEST = """
 import atexit, contextlib, signal, socket, subprocess, sys
@@ -67,7 +79,25 @@ def test_a_server_that_outlives_its_fixture_is_not_taken_for_the_old_code(projec
     slow_down(project)
     outcome = project.gate("--gpuperf-against=HEAD")
     assert outcome.status != 0
-    assert "Stop it when its fixture ends" in outcome
+    assert "stop it when its fixture ends" in outcome
+
+
+def test_only_a_call_to_a_server_of_this_run_counts(monkeypatch):
+    monkeypatch.setenv("GPUPERF_RUN", f"test {os.getpid()}")
+    # Each shell ends at once, and its daemon when the input does.
+    daemon = f'exec 3<&0; {sys.executable} -uc "{LISTENS}" <&3 2>/dev/null &'
+    with ExitStack() as stack:
+        ports = []
+        for environ in (None, os.environ | {"GPUPERF_RUN": "another"}):
+            shell = Popen(daemon, shell=True, stdin=PIPE, stdout=PIPE, env=environ)
+            stack.enter_context(shell).wait()
+            ports.append(int(shell.stdout.readline()))
+        stack.enter_context(socket.create_connection(("127.0.0.1", ports[0])))
+        leftovers = Leftovers()
+        assert leftovers.called() == set()
+        for port in ports:
+            socket.create_connection(("127.0.0.1", port)).close()
+        assert leftovers.called() == {ports[0]}
 
 
 @pytest.mark.slow

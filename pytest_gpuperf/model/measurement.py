@@ -227,7 +227,7 @@ class Trial(Record, kw_only=True, dict=True):
     locks: list[str] = []
     # How many more processes like this one the free memory holds.
     room: int | None = None
-    # The sockets, each after its port, that listened as it ended and not when the run began.
+    # The machine's listening sockets as it ended, each after its port.
     listeners: set[tuple[int, int]] = set()
 
     @property

@@ -28,6 +28,9 @@ def pytest_load_initial_conftests(
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # A fresh process must start as this one did, before any conftest changed it.
     early_config.stash[options.PRISTINE] = list(sys.path), dict(os.environ)
+    if options.asks_to_measure(early_config.known_args_namespace):
+        # It marks the daemons that this run's conftests and tests start.
+        os.environ.setdefault("GPUPERF_RUN", str(os.getpid()))
     with suppress(GpuperfError):  # pytest_configure says what is wrong
         benchmark.offer(early_config, early_config.known_args_namespace)
     before = options.declared(parser)

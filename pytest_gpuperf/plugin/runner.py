@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from ..devices.family import own_family
-from ..devices.ports import Listener, listeners
+from ..devices.ports import listeners
 from ..devices.room import Room
 from ..formats.locks import lock_devices
 from ..inputs import built
@@ -54,7 +54,6 @@ class Runner:
         self.ids, self.anchor, self.mode = ids, ids.anchor, mode
         self.packages: Packages | None = None
         self.room: Room | None = None
-        self.first_listeners: set[Listener] = set()
         # In a worker: whether a test waits for the device before its body, or at its first timer.
         self.waits_at_body = False
         self.slot = int(getattr(config, "workerinput", {}).get("workerid", "gw0")[2:] or 0)
@@ -74,7 +73,7 @@ class Runner:
         )
         runner = cls(config, own_ids(config), mode, lock=True)
         runner.packages = Packages(tree := tree_of(config.rootpath))
-        runner.room, runner.first_listeners = Room(), listeners()
+        runner.room = Room()
         built.follow_programs((str(tree),))
         return runner
 
@@ -174,7 +173,7 @@ class Runner:
             trial = state.trial(self.ids.of(item), self.packages, passed=self._body_passed)
             if self.room and trial.measurements:
                 trial.room = trial.room or self.room.processes(own_family()) // state.ranks
-                trial.listeners = listeners() - self.first_listeners
+                trial.listeners = listeners()
             # One string: xdist drops a worker whose report holds anything but built-in types.
             vars(report).update(
                 gpuperf_trial=msgspec.json.encode(trial).decode(),

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from glob import glob
@@ -31,12 +32,18 @@ def signal_group(pid: int, *numbers: int) -> None:
             os.killpg(pid, number)
 
 
-def kill_daemons(folder: Path) -> None:
-    """They have left both their group and their parent, but not their environment."""
+def marked(variable: str, value: object) -> Iterator[int]:
+    """A daemon has left both its group and its parent, but not its environment."""
     for environ in map(Path, glob("/proc/[0-9]*/environ")):
         with suppress(OSError):
-            if os.fsencode(f"{MARK}={folder}") in environ.read_bytes().split(b"\0"):
-                os.kill(int(environ.parent.name), signal.SIGKILL)
+            if os.fsencode(f"{variable}={value}") in environ.read_bytes().split(b"\0"):
+                yield int(environ.parent.name)
+
+
+def kill_daemons(folder: Path) -> None:
+    for pid in marked(MARK, folder):
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
 
 
 class Cleanup:

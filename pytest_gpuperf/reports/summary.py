@@ -21,7 +21,7 @@ _NEXT_STEPS = {
 }
 _PRUNE = "in the baseline, but not run. If gone for good, update with --gpuperf-prune"
 _NOT_RUN = {
-    "against": "in the old code, but not run now",
+    "against": "not run with the new code",
     "compare": "in the baseline, but not in this source. Check that both ran the same tests",
 }
 

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from ..devices.family import family
-from ..devices.ports import listeners, ports_of
+from ..devices.ports import listeners
 from ..formats.locks import lock_devices
 from ..model import AGAIN, BRIEFLY, Assignment
+from ..processes.leftovers import Leftovers
 from ..processes.messages import Arrived, Collision, Finished, Go, Reply, RunTest
 from ..processes.worker import Worker, together
 from . import turns
@@ -44,6 +44,7 @@ class Crew:
         self._blocked_after_s = _BLOCKED_S + _BLOCKED_TESTS * longest_s if is_crowded else None
         # How each test ended on the side that runs first, if they cannot live together.
         self._of_first_side: dict[str, Finished] = {}
+        self._leftovers = Leftovers()
         places = [(group, side) for group in wave.groups for side in (*group.sides, None)]
         if wave.first_side:
             self.dismiss_early()
@@ -107,13 +108,8 @@ class Crew:
             if isinstance(said, Finished) and said.collision == "assertion":
                 said.collision = None
 
-    def servers_of_the_run(self, side: OldSide) -> set[int]:
-        """The ports which the run's own tests left listening, and that old side has called."""
-        opened = {listener for case in self._wave.cases for listener in case.trial.listeners}
-        called = side.proof.logs[side.old].called & {port for port, _ in opened & listeners()}
-        # A process that was started early may have had a server of its own by then.
-        pids = [member.worker.pid for member in self._members.values()] if called else []
-        return called - ports_of(process for pid in pids for process in family(pid))
+    def leftovers_called(self) -> set[int]:
+        return self._leftovers.called()
 
     def _with_the_device(self, step: Step) -> AbstractContextManager[None]:
         self.latest_step = step

@@ -142,7 +142,7 @@ class Scheduler:
             try:
                 side.check(self._suite.environment, test, is_over=is_over)
                 if test is not None:
-                    self._refuse_the_runs_server(side)
+                    self._refuse_leftovers()
             except Collides:
                 if not wave.first_side:
                     raise
@@ -151,15 +151,15 @@ class Scheduler:
             except GpuperfError as error:
                 self._old_code.void(side, error)
 
-    def _refuse_the_runs_server(self, side: OldSide) -> None:
-        if not (ports := self._crew.servers_of_the_run(side)):
+    def _refuse_leftovers(self) -> None:
+        if not (ports := self._crew.leftovers_called()):
             return
         if self._is_beside_run:
             raise Postponed
         raise GpuperfError(
-            f"in {side.old.name}, a test calls port {min(ports)}, where a server that today's "
-            "tests started still listens, so both sides would time that one. Stop it when its "
-            "fixture ends, or start it with gpu_server."
+            f"a test calls port {min(ports)}, where a server that this run started with today's "
+            "code still listens, so both sides would time that one. Start it in a fixture and "
+            "stop it when its fixture ends, as gpu_server does."
         )
 
     def _serve(self, wave: Wave, step: Step) -> None:

@@ -65,8 +65,6 @@ class Origins:
         self.openers: dict[Path, Path] = {}
         # The commands that started a Python which nothing could keep on this side.
         self.escaped: set[str] = set()
-        # The ports that it connected to.
-        self.called: set[int] = set()
 
     def read(self) -> None:
         with self._log.open("rb") as file:
@@ -77,8 +75,6 @@ class Origins:
             if what in ("read", "wrote"):
                 self.opened.setdefault(Path(path), what)
                 self.openers |= {Path(path): Path(name)} if name else {}
-            elif what == "called":
-                self.called.add(int(name))
             elif what == "escaped":
                 self.escaped.add(os.path.basename(path))
             else:

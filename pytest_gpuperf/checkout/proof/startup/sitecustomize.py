@@ -10,7 +10,6 @@ import json
 import os
 import re
 import sys
-from _socket import AF_INET, AF_INET6
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
@@ -148,18 +147,10 @@ def file_hook(log: str, tree: str, scratch: str) -> Callable[[str, tuple[Any, ..
     return note
 
 
-def escape_hook(log: str, tree: str) -> Callable[[str, tuple[Any, ...]], None]:
-    """An audit hook. It logs the ways by which a test may reach the other side's code.
-
-    Those are the ports that it calls, and commands with a Python that will ignore PYTHONPATH.
-    """
-    ports: set[int] = set()
+def command_hook(log: str, tree: str) -> Callable[[str, tuple[Any, ...]], None]:
+    """An audit hook. It logs each command with a Python that will ignore this side's PYTHONPATH."""
 
     def note(event: str, args: tuple[Any, ...]) -> None:
-        has_port = event == "socket.connect" and args[0].family in (AF_INET, AF_INET6)
-        if has_port and (port := int(args[1][1])) not in ports:
-            ports.add(port)
-            append(log, [("called", str(port), "")])
         if event not in _COMMANDS:
             return
         given = args[_COMMANDS[event]]
@@ -237,7 +228,7 @@ def main() -> None:
         finder = SideFinder(**side)
         scratch = os.path.dirname(os.path.dirname(side["log"]))
         sys.addaudithook(file_hook(side["log"], side["tree"], scratch))
-        sys.addaudithook(escape_hook(side["log"], side["tree"]))
+        sys.addaudithook(command_hook(side["log"], side["tree"]))
         script = os.path.realpath(sys.argv[0])  # no import would show it
         if script.endswith(".py") and in_tree(script, side["tree"], side["nested_trees"]):
             append(side["log"], [("read", "", script)])
