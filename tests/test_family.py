@@ -23,6 +23,7 @@ def test_the_machine_lists_a_port_while_it_listens(monkeypatch, has_netlink):
         port = server.getsockname()[1]
         assert not is_listed()
         server.listen()
+        monkeypatch.setattr(socket, "socket", None)  # as in a suite that forbids the network
         assert is_listed() and port in ports.ports_of([psutil.Process()])
     assert not is_listed()
 

@@ -5,7 +5,7 @@ import socket
 import struct
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import psutil
 
@@ -46,7 +46,9 @@ def listeners() -> set[Listener]:
 def _from_the_kernel(addresses: int) -> Iterator[Listener]:
     """It is asked after each test, and psutil takes over a hundred times as long."""
     wanted = addresses, socket.IPPROTO_TCP, _LISTENING
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as kernel:
+    # A suite that forbids the network replaces `socket.socket`.
+    kernel = socket.SocketType(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG)
+    with closing(kernel):
         kernel.send(_REQUEST.pack(_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST, *wanted))
         replies = b""
         while True:
