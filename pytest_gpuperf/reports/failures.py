@@ -64,8 +64,8 @@ class Failure:
         allowance = _allowance([r for r in (*failing, *unsettled) if not r.is_final] or failing)
         advice = dict.fromkeys(a for r in failing for a in _advice(r, allowance, context))
         worst = failing[0]
-        other_kinds = list({found.metric.kind for found in worst.regressions})[1:]
-        more = len(findings) - 1 + len(other_kinds)
+        kinds = {found.metric.kind for found in worst.regressions}
+        more = len(findings) - 1 + max(len(kinds) - 1, 0)
         is_named = worst.timer != DEFAULT_TIMER and worst.verdict != "failed"
         brief = f"{worst.timer}: " * is_named + str(Row.of(worst))
         brief += f", and {more} more" * bool(more)

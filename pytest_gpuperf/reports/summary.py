@@ -55,8 +55,9 @@ class Summary:
         for key in run.without_device:
             skipped = f"skipped for want of a {key.backend} device. `gpuperf devices` says why"
             self.remarks[skipped].append(self.names[key])
-        for key in (key for key in self._missing if key not in run.without_device):
-            self.remarks[_NOT_RUN.get(run.mode, _PRUNE)].append(self.names[key])
+        for key in self._missing:
+            if key not in run.without_device:
+                self.remarks[_NOT_RUN.get(run.mode, _PRUNE)].append(self.names[key])
 
     def remarks_on(self, result: Result) -> list[str]:
         said, mode, verdict = list(result.notes), self._run.mode, result.verdict

@@ -35,7 +35,7 @@ def merge(shards: Mapping[str, Run], allow: Sequence[str] = ()) -> Run:
     expected = {id for run in runs for id in run.expected}
     unmeasured = {id for run in runs for id in run.unmeasured}
     if first.mode == "against":  # no baseline lists the suite
-        unrun = expected - unmeasured - {key.id for key in (*absent, *(r.key for r in results))}
+        unrun = expected - unmeasured - {r.id for r in results} - {key.id for key in absent}
         absent |= {Key(id, DEFAULT_TIMER, "unknown") for id in unrun}
     missing = sorted(key for key in absent if key[:2] not in measured)
 
